@@ -1,0 +1,1 @@
+"""Grouping findings into alerts, silences and delivery."""

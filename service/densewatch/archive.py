@@ -1,0 +1,84 @@
+"""The stored format of models and checkpoints: versioned, checksummed, and never pickled.
+
+A header (magic, format version, CRC-32 of the body) precedes a Zstandard frame of MessagePack, in which
+arrays are an extension type holding their `.npy` form.
+"""
+
+import io
+import os
+import struct
+import zlib
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import zstandard
+
+from densewatch.arrays import State
+from densewatch.errors import CorruptStateError, NewerStateError
+
+FORMAT_VERSION = 1
+_MAGIC = b"densewch"
+_HEADER = struct.Struct("<8sII")
+_ARRAY_EXTENSION = 1
+
+
+def pack(state: State) -> bytes:
+    body = zstandard.compress(msgspec.msgpack.encode(state, enc_hook=_encode_array), level=1)
+    return _HEADER.pack(_MAGIC, FORMAT_VERSION, _checksum(FORMAT_VERSION, body)) + body
+
+
+def unpack(data: bytes) -> State:
+    """The inverse of `pack`, except that tuples come back as lists."""
+    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
+        raise CorruptStateError("this is not densewatch state, or it is truncated")
+    _, version, checksum = _HEADER.unpack_from(data)
+    body = data[_HEADER.size :]
+    if _checksum(version, body) != checksum:
+        raise CorruptStateError("the stored state fails its checksum: it is truncated or damaged")
+    if version > FORMAT_VERSION:
+        raise NewerStateError(
+            f"the stored state has format {version} and this release reads up to {FORMAT_VERSION}: "
+            "upgrade densewatch"
+        )
+    state: State = msgspec.msgpack.decode(zstandard.decompress(body), ext_hook=_decode_array)
+    return state
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Readers see the old file or the new one. If `durable`, so does a restart after a power cut."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    if durable and os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _checksum(version: int, body: bytes) -> int:
+    # Covering the version tells a damaged version field from a newer format.
+    return zlib.crc32(body, version)
+
+
+def _encode_array(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, np.ndarray):
+        raise NotImplementedError(f"cannot store a {type(value).__name__}")
+    buffer = io.BytesIO()
+    np.save(buffer, value, allow_pickle=False)
+    return msgspec.msgpack.Ext(_ARRAY_EXTENSION, buffer.getvalue())
+
+
+def _decode_array(_code: int, data: memoryview) -> object:
+    return np.load(io.BytesIO(data), allow_pickle=False)

@@ -1,0 +1,97 @@
+"""Stream time: a clock driven by the records, which stray timestamps cannot move."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from densewatch.arrays import Floats, State
+from densewatch.jit import kernel
+
+_SEEN, _CALENDAR, _ELAPSED, _BEHIND = range(4)
+
+
+class Ticks(NamedTuple):
+    """The clock's readings at each record."""
+
+    elapsed: Floats  # time aged since the stream began; never falls, and long gaps are shortened
+    calendar: Floats  # the date that the records agree on; NaN until one carries a time
+
+
+class Clock:
+    """Follows the median of the last `window` record times.
+
+    A time within `tolerance` of that median is believed at once. A gap ages the stream by at most
+    `longest_gap`. If the records stay more than `longest_gap` behind the calendar, as when a producer's wrong
+    clock is corrected, the calendar rejoins them and `elapsed` goes on from where it was.
+    """
+
+    def __init__(self, window: int, tolerance: float, longest_gap: float = math.inf) -> None:
+        self._tolerance, self._longest_gap = tolerance, longest_gap
+        self._recent, self._ordered = np.zeros(window), np.zeros(window)
+        self._readings = np.array([0.0, np.nan, 0.0, 0.0])
+
+    @property
+    def calendar(self) -> float:
+        return float(self._readings[_CALENDAR])
+
+    @property
+    def elapsed(self) -> float:
+        return float(self._readings[_ELAPSED])
+
+    def advance(self, times: Floats) -> Ticks:
+        return Ticks(
+            *_advance(times, self._recent, self._ordered, self._readings, self._tolerance, self._longest_gap)
+        )
+
+    def state(self) -> State:
+        return {"recent": self._recent, "ordered": self._ordered, "readings": self._readings}
+
+    def restore(self, state: State) -> None:
+        self._recent, self._ordered, self._readings = (state[name].copy() for name in self.state())
+
+
+@kernel
+def _advance(
+    times: Floats, recent: Floats, ordered: Floats, readings: Floats, tolerance: float, longest_gap: float
+) -> tuple[Floats, Floats]:
+    window = len(recent)
+    seen, calendar, elapsed, behind = int(readings[_SEEN]), readings[1], readings[2], readings[3]
+    elapsed_at, calendar_at = np.empty(len(times)), np.empty(len(times))
+    for row, time in enumerate(times):
+        if math.isfinite(time):
+            # Keep the window sorted: the new time takes the oldest one's place and slides to its own.
+            place, filled = seen, min(seen + 1, window)
+            if seen >= window:
+                oldest, place = recent[seen % window], 0
+                for index in range(window):
+                    place += ordered[index] < oldest
+            while place > 0 and ordered[place - 1] > time:
+                ordered[place] = ordered[place - 1]
+                place -= 1
+            while place < filled - 1 and ordered[place + 1] < time:
+                ordered[place] = ordered[place + 1]
+                place += 1
+            ordered[place] = recent[seen % window] = time
+            seen += 1
+
+            median = ordered[(filled - 1) // 2]
+            target = time if median < time <= median + tolerance else median
+            behind = behind + 1 if median < calendar - longest_gap else 0
+            # The first few times may themselves be the strays, so a jump among them is not a gap.
+            unsettled = seen <= window and abs(target - calendar) > min(
+                longest_gap, 1e6 * max(tolerance, 1.0)
+            )
+            if seen == 1 or unsettled or behind > 8 * window:
+                calendar, behind = target, 0
+            elif target > calendar:
+                elapsed += min(target - calendar, longest_gap)
+                calendar = target
+        elapsed_at[row], calendar_at[row] = elapsed, calendar
+    readings[_SEEN], readings[_CALENDAR], readings[_ELAPSED], readings[_BEHIND] = (
+        seen,
+        calendar,
+        elapsed,
+        behind,
+    )
+    return elapsed_at, calendar_at

@@ -1,0 +1,1 @@
+"""The models, offline clustering and lineage: arrays in, arrays out."""

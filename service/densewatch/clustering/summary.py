@@ -1,0 +1,79 @@
+"""What a model publishes: its micro-clusters, and their grouping into clusters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from densewatch.arrays import Bools, Floats, Ints
+
+NOISE = -1
+
+
+@dataclass(frozen=True, slots=True)
+class MicroClusters:
+    """A copy of a model's potential micro-clusters, in the units of its input."""
+
+    ids: Ints  # rise with creation time and are never reused
+    centers: Floats  # (n, d)
+    weights: Floats  # faded record counts
+    variances: Floats  # (n, d)
+    scales: Floats  # (d,) the model divides each axis by this before it measures a distance
+    preferred: Bools | None = None  # (n, d), from the projected models
+    covariances: Floats | None = None  # (n, d, d), from the Gaussian mixture
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def radii(self) -> Floats:
+        """Root mean square distance of each micro-cluster's records from its centre."""
+        radii: Floats = np.sqrt(self.variances.sum(axis=1))
+        return radii
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["MicroClusters"]) -> "MicroClusters":
+        """Pool several models' micro-clusters, whose ids must not collide, on their median scale."""
+        pooled = {
+            column.name: np.concatenate([getattr(part, column.name) for part in parts])
+            for column in fields(cls)
+            if column.name != "scales" and getattr(parts[0], column.name) is not None
+        }
+        return cls(scales=np.median([part.scales for part in parts], axis=0), **pooled)
+
+
+@dataclass(frozen=True, slots=True)
+class Clustering:
+    """Micro-clusters with the id of the cluster that each belongs to, or NOISE."""
+
+    micro_clusters: MicroClusters
+    labels: Ints
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def ids(self) -> Ints:
+        return np.unique(self.labels[self.labels != NOISE])
+
+    @property
+    def weights(self) -> Floats:
+        return self._sum_by_cluster(np.ones((len(self.labels), 1)))[:, 0]
+
+    @property
+    def centers(self) -> Floats:
+        return self._sum_by_cluster(self.micro_clusters.centers) / self.weights[:, None]
+
+    @property
+    def preferred(self) -> Bools | None:
+        """For each cluster, the axes that most of its weight prefers."""
+        if self.micro_clusters.preferred is None:
+            return None
+        return self._sum_by_cluster(self.micro_clusters.preferred * 1.0) > self.weights[:, None] / 2
+
+    def _sum_by_cluster(self, values: Floats) -> Floats:
+        ids, members = self.ids, self.labels != NOISE
+        totals = np.zeros((len(ids), values.shape[1]))
+        weighted = values * self.micro_clusters.weights[:, None]
+        np.add.at(totals, np.searchsorted(ids, self.labels[members]), weighted[members])
+        return totals

@@ -1,0 +1,1 @@
+"""Features, the baseline, p-values and findings."""

@@ -1,0 +1,1 @@
+"""Bytes to columns, with one small module per producer."""

@@ -1,0 +1,1 @@
+"""What is kept on disk: checkpoints, status, history, findings and commands."""
