@@ -1,0 +1,55 @@
+"""Settings of the API sidecar."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+
+
+def _split_at_commas(value: Any) -> Any:
+    parts = [value] if isinstance(value, str) else value
+    if not isinstance(parts, list | tuple):
+        return value
+    return tuple(item.strip() for part in parts for item in str(part).split(",") if item.strip())
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)]
+
+
+class ApiOptions(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    host: str = Field(
+        default="127.0.0.1", description="Address the API listens on. Any but loopback needs a token."
+    )
+    port: int = Field(
+        default=8080, ge=0, le=65535, description="Port the API listens on; 0 picks a free one."
+    )
+    public_url: str | None = Field(
+        default=None,
+        pattern=r"^https?://[^/\s]+(/\S*)?$",
+        description="The API's address as its users see it, for links in notifications and behind a proxy.",
+    )
+    read_token: SecretStr | None = Field(default=None, description="Bearer token that may query and score.")
+    read_token_file: Path | None = Field(default=None, description="File that holds the read token.")
+    write_token: SecretStr | None = Field(
+        default=None, description="Bearer token that may also accept alerts and change silences."
+    )
+    write_token_file: Path | None = Field(default=None, description="File that holds the write token.")
+    alertmanager: Names = Field(
+        default=(), repr=False, description="URL of every Alertmanager instance, separated by commas."
+    )
+    alertmanager_file: Path | None = Field(
+        default=None, description="File of Alertmanager URLs, one a line, for URLs that hold a password."
+    )
+    alert_retention_days: float = Field(
+        default=30.0, gt=0, allow_inf_nan=False, description="Days an alert is kept after it last grew."
+    )
+    max_alerts: int = Field(default=1_000_000, ge=1, description="Most alerts kept; the oldest go first.")
+    max_body_bytes: int = Field(default=16 * 2**20, ge=1, description="Largest request body.")
+    max_requests_per_second: int = Field(
+        default=1000, ge=1, description="Sustained request rate allowed to each client address."
+    )
+    max_clustering_requests: int = Field(
+        default=32, ge=1, description="Most clustering and scoring requests running or waiting at once."
+    )
