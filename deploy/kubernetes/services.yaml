@@ -1,0 +1,22 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: densewatch
+spec:
+  ports:
+    - name: http
+      port: 8080
+      targetPort: http
+---
+# Names every pod, ready or not, so that Prometheus can scrape each sidecar.
+apiVersion: v1
+kind: Service
+metadata:
+  name: densewatch-pods
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  ports:
+    - name: http
+      port: 8080
+      targetPort: http
