@@ -30,6 +30,7 @@ FLOW = np.dtype(
     ]
 )
 NO_ADDRESS = 2**64 - 1  # in both halves; all zeros is the real address ::
+MOST_PARTITIONS = 1000  # in a topic: the last three digits of a cluster id are its partition
 
 
 class Rejection(NamedTuple):

@@ -1,0 +1,1 @@
+"""One partition: records in; model, verdicts and findings out."""

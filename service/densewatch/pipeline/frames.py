@@ -1,0 +1,43 @@
+"""A partition's micro-clusters at one moment, and the thinning of such moments with age."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from densewatch.arrays import Array, Floats, Ints, State
+from densewatch.clustering.summary import MicroClusters
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """All that is needed to cluster, name and describe a partition's traffic as it was."""
+
+    time: float | None  # stream time in epoch seconds, if the records carry one
+    records: int
+    micro: MicroClusters
+    ancestors: Ints  # the tracked cluster that each micro-cluster descends from, or NOISE
+    births: dict[int, float]  # the moment at which each tracked cluster appeared
+    exemplar_ids: Ints
+    exemplars: Array
+    outliers: Floats  # features of the latest outliers
+
+    @property
+    def moment(self) -> float:
+        """Its place in the stream: the time, or else the record count."""
+        return self.records if self.time is None else self.time
+
+    def state(self) -> State:
+        micro = {column.name: getattr(self.micro, column.name) for column in fields(self.micro)}
+        return {column.name: getattr(self, column.name) for column in fields(self)} | {"micro": micro}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Frame":
+        return cls(**state | {"micro": MicroClusters(**state["micro"])})
+
+
+def least_missed(moments: Sequence[float]) -> int:
+    """Which of these rising moments to drop so that their spacing grows with age. Never the first or last."""
+    times = np.asarray(moments)
+    gaps_left = times[2:] - times[:-2]
+    return 1 + int(np.argmin(gaps_left / np.sqrt(times[-1] - times[:-2] + 1e-9)))

@@ -1,0 +1,79 @@
+"""The clustering side of a partition: its model, lineage and exemplars."""
+
+import math
+
+import numpy as np
+
+from densewatch.arrays import Array, Floats, State
+from densewatch.clock import Ticks
+from densewatch.clustering.base import StreamModel
+from densewatch.pipeline.exemplars import Exemplars
+from densewatch.pipeline.frames import Frame
+from densewatch.pipeline.models import build_model, model_class
+from densewatch.pipeline.options import StreamOptions
+from densewatch.pipeline.tracker import Tracker
+
+KEPT_OUTLIERS = 100
+
+
+class Learner:
+    def __init__(self, options: StreamOptions, width: int, *, flows: bool) -> None:
+        self.model: StreamModel = build_model(options, flows=flows)
+        self.model.start(width)
+        self.tracker = Tracker()
+        self._model_name = options.model
+        # A mixture has few components, so each needs more flows to describe it.
+        self._exemplars = Exemplars(places=64 if options.model == "hybrid-gmm" else 4)
+        self._outliers: Floats = np.empty((0, width))
+
+    def learn(
+        self, features: Floats, ticks: Ticks | None, flows: Array | None, outliers: Array
+    ) -> list[Frame]:
+        """Learn the rows, pausing to track wherever that falls due. Returns a frame for each pause."""
+        frames, start = [], 0
+        while start < len(features):
+            seen = self.model.n_seen_
+            due = start + self.tracker.records_until_due(seen, ticks.elapsed[start:] if ticks else None)
+            rows = slice(start, due)
+            micro_ids = self.model.learn(features[rows], ticks.elapsed[rows] if ticks else None)
+            if flows is not None:
+                self._exemplars.add(micro_ids, flows[rows], seen)
+            if len(flagged := np.flatnonzero(outliers[rows])[-KEPT_OUTLIERS:]):
+                self._outliers = np.concatenate([self._outliers, features[rows][flagged]])[-KEPT_OUTLIERS:]
+            if due <= len(features):
+                elapsed, calendar = (
+                    (float(reading[due - 1]) for reading in ticks) if ticks else (0.0, math.nan)
+                )
+                self._exemplars.retain(self.tracker.track(self.model, calendar, elapsed).micro_clusters.ids)
+                frames.append(self.frame(calendar))
+            start = due
+        return [frame for frame in frames if len(frame.micro)]
+
+    def frame(self, calendar: float) -> Frame:
+        micro = self.model.micro_clusters()
+        exemplar_ids, exemplars = self._exemplars.current()
+        live = np.isin(exemplar_ids, micro.ids)
+        return Frame(
+            time=None if math.isnan(calendar) else calendar,
+            records=self.model.n_seen_,
+            micro=micro,
+            ancestors=self.tracker.lineage.ancestors(micro),
+            births=self.tracker.births,
+            exemplar_ids=exemplar_ids[live],
+            exemplars=exemplars[live],
+            outliers=self._outliers,
+        )
+
+    def state(self) -> State:
+        return {
+            "model": self.model.state(),
+            "tracker": self.tracker.state(),
+            "exemplars": self._exemplars.state(),
+            "outliers": self._outliers,
+        }
+
+    def restore(self, state: State) -> None:
+        self.model = model_class(self._model_name).from_state(state["model"])
+        self.tracker.restore(state["tracker"])
+        self._exemplars.restore(state["exemplars"])
+        self._outliers = state["outliers"]

@@ -1,0 +1,36 @@
+"""How many records were accepted, skipped and rejected, and why."""
+
+import msgspec
+
+from densewatch.records import Batch
+
+KEPT_REJECTIONS = 20
+EXCERPT_BYTES = 300
+
+
+class RejectedRecord(msgspec.Struct, frozen=True):
+    offset: int
+    reason: str
+    detail: str
+    excerpt: str
+
+
+class Tally(msgspec.Struct):
+    accepted: int = 0
+    skipped: int = 0
+    rejected: int = 0
+    outliers: int = 0
+    rejected_by_reason: dict[str, int] = {}
+    latest_rejected: list[RejectedRecord] = []
+
+    def count(self, batch: Batch) -> None:
+        self.accepted += len(batch)
+        self.skipped += batch.skipped
+        self.rejected += len(batch.rejections)
+        for rejection in batch.rejections:
+            self.rejected_by_reason[rejection.reason] = self.rejected_by_reason.get(rejection.reason, 0) + 1
+        self.latest_rejected += [
+            RejectedRecord(int(offset), reason, detail, raw[:EXCERPT_BYTES].decode(errors="replace"))
+            for offset, reason, detail, raw in batch.rejections[-KEPT_REJECTIONS:]
+        ]
+        del self.latest_rejected[:-KEPT_REJECTIONS]

@@ -1,0 +1,54 @@
+"""A partition's counters, which reach the API far more often than its checkpoints."""
+
+import math
+import time
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from densewatch.pipeline.tally import Tally
+
+if TYPE_CHECKING:
+    from densewatch.pipeline.partition import Pipeline
+
+
+class Status(msgspec.Struct, kw_only=True):
+    topic: str
+    partition: int
+    offset: int  # the next to read
+    tally: Tally
+    feed: str | None
+    model: str
+    stream_time: float | None
+    warm_up_progress: float  # 1 when it is over
+    warm_up_waiting_for: str | None
+    stage_seconds: dict[str, float]
+    updated_at: float  # this and the other `_at` fields are wall-clock epoch seconds
+
+    # Known to the worker, not to the pipeline.
+    end_offset: int | None = None
+    partition_count: int | None = None  # of the topic
+    last_record_at: float | None = None
+    checkpointed_at: float | None = None
+    checkpoint_failures: int = 0
+    rebalances: int = 0
+    recent_rejected_share: float = 0.0
+    problem: str | None = None  # why the partition is not being read, and what to do
+    mirrored: bool = False  # copied from another host, whose sidecar exports its metrics
+
+    @classmethod
+    def of(cls, pipeline: "Pipeline") -> "Status":
+        warm_up = pipeline.stages.detector.warm_up() if pipeline.stages else None
+        return cls(
+            topic=pipeline.topic,
+            partition=pipeline.partition,
+            offset=pipeline.offset,
+            tally=pipeline.tally,
+            feed=pipeline.decoder.feed,
+            model=pipeline.options.model,
+            stream_time=None if math.isnan(pipeline.clock.calendar) else pipeline.clock.calendar,
+            warm_up_progress=warm_up.progress if warm_up else 0.0,
+            warm_up_waiting_for=warm_up.waiting_for if warm_up else "a first record",
+            stage_seconds=pipeline.stage_seconds,
+            updated_at=time.time(),
+        )

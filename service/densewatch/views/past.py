@@ -1,0 +1,72 @@
+"""Events and shares over time, combined across partitions."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from densewatch.pipeline.tracker import TIMELINE_CLUSTERS, TIMELINE_POINTS, Tracker
+from densewatch.views.pooling import topic_id
+from densewatch.views.shapes import ClusterEvent, Series, Timeline, moment_of
+
+
+def events(trackers: Mapping[int, Tracker], aliases: Mapping[int, int]) -> list[ClusterEvent]:
+    """Newest first. What several partitions saw of one pooled cluster's birth is told once."""
+    recorded = [
+        (event.records if event.time is None else event.time, number, event)
+        for number, tracker in trackers.items()
+        for event in tracker.lineage.events
+    ]
+    told, born = [], set()
+    for moment, number, event in sorted(recorded, key=lambda entry: entry[:2]):
+        own_ids = (topic_id(serial, number) for serial in (event.cluster, *event.others))
+        cluster, *others = (aliases.get(own, own) for own in own_ids)
+        others = [other for other in dict.fromkeys(others) if other != cluster]
+        if (event.kind == "birth" and cluster in born) or (event.others and not others):
+            continue
+        born.add(cluster)
+        at = moment_of(moment, timed=event.time is not None)
+        told.append(
+            ClusterEvent(
+                kind=event.kind, cluster=cluster, others=others, size=event.weight, at=at, partition=number
+            )
+        )
+    return told[::-1]
+
+
+def timeline(
+    trackers: Mapping[int, Tracker],
+    *,
+    aliases: Mapping[int, int],
+    labels: Mapping[int, str],
+    history: Sequence[Sequence[float]],
+    timed: bool,
+) -> Timeline:
+    moments = _spread([[point.moment for point in tracker.timeline] for tracker in trackers.values()])
+    totals = np.zeros(len(moments))
+    weights = defaultdict(lambda: np.zeros(len(moments)))  # type: ignore[var-annotated]
+    for number, tracker in trackers.items():
+        # A partition's shares hold until it is next tracked.
+        starts = np.searchsorted(moments, [point.moment for point in tracker.timeline]).tolist()
+        for point, start, end in zip(tracker.timeline, starts, [*starts[1:], len(moments)], strict=False):
+            totals[start:end] += point.weight
+            for serial, share in zip(point.clusters, point.shares, strict=True):
+                own = topic_id(serial, number)
+                weights[aliases.get(own, own)][start:end] += share * point.weight
+    shares = {cluster: series / totals for cluster, series in weights.items()}
+    largest = sorted(shares, key=lambda cluster: -shares[cluster].max())[:TIMELINE_CLUSTERS]
+    return Timeline(
+        times=[moment_of(moment, timed=timed) for moment in moments],
+        series=[
+            Series(cluster=cluster, label=labels.get(cluster), shares=shares[cluster].round(4).tolist())
+            for cluster in sorted(largest)
+        ],
+        history=[moment_of(moment, timed=timed) for moment in _spread(history)],
+    )
+
+
+def _spread(moments_by_partition: Sequence[Sequence[float]]) -> list[float]:
+    """A bounded, even selection of all the moments, which keeps the first and the last."""
+    moments = sorted({moment for moments in moments_by_partition for moment in moments})
+    count = min(len(moments), TIMELINE_POINTS)
+    return [moments[round(place)] for place in np.linspace(0, len(moments) - 1, count)]

@@ -1,0 +1,77 @@
+"""Clusters the frames of several partitions together, under ids that are unique in the topic."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from densewatch.arrays import Array, Floats, Ints
+from densewatch.clustering.base import StreamModel
+from densewatch.clustering.lineage import Descent, label_members
+from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
+from densewatch.pipeline.frames import Frame
+from densewatch.records import MOST_PARTITIONS
+
+# Far above any tracked cluster's serial number, and exact in a JavaScript number after `topic_id`.
+_PROVISIONAL = 10**9
+
+
+def topic_id(serial: int, partition: int) -> int:
+    return serial * MOST_PARTITIONS + partition
+
+
+def is_provisional(cluster: int) -> bool:
+    return cluster >= topic_id(_PROVISIONAL, 0)
+
+
+class Pool:
+    """`frames` is keyed by partition, and is not empty."""
+
+    def __init__(
+        self, frames: Mapping[int, Frame], model: StreamModel, method: str, granularity: float
+    ) -> None:
+        self.frames = frames
+        micro = MicroClusters.concatenate(
+            [
+                replace(frame.micro, ids=frame.micro.ids * MOST_PARTITIONS + number)
+                for number, frame in frames.items()
+            ]
+        )
+        self.partitions: Ints = micro.ids % MOST_PARTITIONS
+        # For each partition's own tracked cluster, the pooled cluster that most of it lies in.
+        self.aliases: dict[int, int] = {}
+        self.clustering = Clustering(micro, self._name(micro, model.group(micro, method, granularity)))
+
+    @cached_property
+    def exemplars(self) -> tuple[Ints, Floats, Array]:
+        """The kept flows, oldest first: each one's micro-cluster row, the weight it stands for, and itself."""
+        micro = self.clustering.micro_clusters
+        ids = np.concatenate(
+            [frame.exemplar_ids * MOST_PARTITIONS + number for number, frame in self.frames.items()]
+        )
+        order = np.argsort(micro.ids)
+        rows = order[np.searchsorted(micro.ids, ids, sorter=order)]
+        weights = micro.weights[rows] / np.bincount(rows, minlength=len(micro))[rows]
+        return rows, weights, np.concatenate([frame.exemplars for frame in self.frames.values()])
+
+    def _name(self, micro: MicroClusters, groups: Ints) -> Ints:
+        oldest: dict[int, tuple[float, int]] = {}
+        heirs: dict[int, int] = {}
+        for number, frame in self.frames.items():
+            descent = Descent(frame.ancestors, groups[self.partitions == number], frame.micro.weights)
+            for group, serial in enumerate(descent.inherited_ids().tolist()):
+                if serial != NOISE:
+                    claim = (frame.births.get(serial, frame.moment), topic_id(serial, number))
+                    oldest[group] = min(claim, oldest.get(group, claim))
+            heirs |= {topic_id(serial, number): descent.main_heir(serial) for serial in frame.births}
+        ids = np.full(groups.max() + 1, NOISE)
+        for group in np.unique(groups[groups != NOISE]).tolist():
+            # An untracked cluster is named after its oldest micro-cluster, which holds from query to query.
+            ids[group] = (
+                oldest[group][1]
+                if group in oldest
+                else topic_id(_PROVISIONAL, 0) + micro.ids[groups == group].min()
+            )
+        self.aliases = {own: int(ids[group]) for own, group in heirs.items() if group != NOISE}
+        return label_members(groups, ids)
