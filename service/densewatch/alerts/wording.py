@@ -1,0 +1,159 @@
+"""Who took part in an incident, and the one line that says what they did."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from densewatch.detection.distinct import count_distinct
+from densewatch.detection.findings import Finding, Kind, Standout
+
+_DOMINANT_SHARE = 2 / 3
+_MANY = 8
+
+
+@dataclass(frozen=True)
+class Parties:
+    """The sum of the findings' traffic. For vectors all but `flows` is empty."""
+
+    flows: int
+    sources: Counter[str]
+    destinations: Counter[str]
+    services: Counter[str]
+    source_count: int
+    destination_count: int
+    port_count: int
+    bytes: int
+    brief: int
+    upload_bytes: int
+    usual_upload_bytes: int
+    unsolicited: bool  # replies that nobody asked for: the servers are the sources
+
+    @classmethod
+    def of(cls, findings: Sequence[Finding]) -> "Parties":
+        parts = [finding.traffic for finding in findings if finding.traffic]
+        flows = sum(finding.flows for finding in findings)
+        clients = _total(part.top_clients for part in parts)
+        servers = _total(part.top_servers for part in parts)
+        client_count, server_count, port_count = count_distinct(part.sketch for part in parts)
+        unsolicited = sum(part.replies for part in parts) > 0.75 * flows
+        return cls(
+            flows=flows,
+            sources=servers if unsolicited else clients,
+            destinations=clients if unsolicited else servers,
+            services=_total(part.top_services for part in parts),
+            source_count=min(server_count if unsolicited else client_count, flows),
+            destination_count=min(client_count if unsolicited else server_count, flows),
+            port_count=min(port_count, flows, 65_536),
+            bytes=sum(part.bytes for part in parts),
+            brief=sum(part.brief for part in parts),
+            upload_bytes=sum(part.upload_bytes for part in parts),
+            usual_upload_bytes=max((part.usual_upload_bytes for part in parts), default=0),
+            unsolicited=unsolicited,
+        )
+
+    @property
+    def source(self) -> str | None:
+        return self._dominant(self.sources)
+
+    @property
+    def destination(self) -> str | None:
+        return self._dominant(self.destinations)
+
+    @property
+    def service(self) -> str | None:
+        return self._dominant(self.services)
+
+    def _dominant(self, counts: Counter[str]) -> str | None:
+        leaders = counts.most_common(1)
+        return leaders[0][0] if leaders and leaders[0][1] >= _DOMINANT_SHARE * self.flows else None
+
+
+def describe(kind: Kind, parties: Parties, explanation: Sequence[Standout], span: float | None) -> str:
+    during = f" in {_duration(span)}" if span is not None and parties.flows > 1 else ""
+    if parties.services:
+        return _describe_flows(kind, parties, explanation, during)
+    records = _count(parties.flows, "record")
+    what = {
+        "outliers": _count(parties.flows, "unusual record"),
+        "new_cluster": f"A new cluster of {records}",
+        "surge": f"A known cluster surged by {records}",
+    }[kind]
+    return what + during + _contrast(explanation)
+
+
+def _describe_flows(kind: Kind, parties: Parties, explanation: Sequence[Standout], during: str) -> str:
+    source = parties.source or _hosts(parties.source_count)
+    target = parties.destination or _hosts(parties.destination_count)
+    service = parties.service or _count(_rounded(parties.port_count), "port")
+    flows = _count(parties.flows, "flow")
+    usual = {standout.feature: standout.usual for standout in explanation}
+
+    def limit(feature: str, unit: str = "") -> str:
+        return f"; usual is under {math.floor(usual[feature]) + 1:,}{unit}" if feature in usual else ""
+
+    if kind == "surge":
+        return f"{service} surged by {flows} from {source} to {target}{during}{_contrast(explanation)}"
+    if parties.unsolicited:
+        replies = f"{_size(parties.bytes)} of {service} replies"
+        return f"{target} received {replies} from {source}, in {flows}{during.replace(' in ', ' over ')}"
+    if parties.upload_bytes > max(parties.bytes / 2, 1e6 * parties.flows):
+        largest = f"; the largest usual upload is {_size(parties.usual_upload_bytes)}"
+        return f"{source} sent {_size(parties.upload_bytes)} to {target} on {service}{during}{largest}"
+    if parties.destination and not parties.source:
+        clients = limit("clients_of_destination", " hosts")
+        return f"{target} received {flows} on {service} from {source}{during}{clients}"
+    if not parties.service and parties.port_count >= max(_MANY, parties.destination_count):
+        return f"{source} reached {service} on {target}{during}{limit('ports_probed')}"
+    if parties.destination_count >= _MANY and parties.brief > parties.flows / 2 and not parties.destination:
+        return f"{source} reached {target} on {service}{during}{limit('hosts_probed')}"
+    reason = limit("flows_per_minute", " a minute") or _contrast(explanation)
+    return f"{source} opened {flows} to {target} on {service}{during}{reason}"
+
+
+def _contrast(explanation: Sequence[Standout]) -> str:
+    if not explanation:
+        return ""
+    first = explanation[0]
+    if first.feature == "new_service":
+        return "; this service is new here"
+    return f"; {first.feature} is {_number(first.actual)}, usual is {_number(first.usual)}"
+
+
+def _total(lists: Iterable[tuple[tuple[str, int], ...]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for entries in lists:
+        for name, count in entries:
+            total[name] += count
+    return total
+
+
+def _rounded(estimate: int) -> int:
+    """Two significant digits, which is all that a sketch knows."""
+    return round(estimate, min(0, 2 - len(str(estimate))))
+
+
+def _hosts(estimate: int) -> str:
+    return _count(_rounded(estimate), "host") if estimate else "unknown hosts"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1_000 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def _size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1_000
+    return f"{_number(count)} TB"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7_200 else f"{seconds / 3_600:.1f} h"

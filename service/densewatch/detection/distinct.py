@@ -1,0 +1,56 @@
+"""HyperLogLog sketches of an incident's distinct clients, servers and ports, which merge across findings."""
+
+import base64
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from densewatch.arrays import Bytes
+from densewatch.jit import inlined
+
+CLIENTS, SERVERS, PORTS = range(3)
+REGISTERS = 512  # for each of the three; the standard error is under 5%
+SKETCH_SIZE = 3 * REGISTERS
+_RANK_BITS = 5
+
+
+@inlined
+def mix(first: int, second: int) -> int:
+    """A 62-bit hash of two integers, by the finaliser of SplitMix64."""
+    bits = np.uint64(first) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(second)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(2))  # type: ignore[return-value]
+
+
+@inlined
+def rank(bits: int, highest: int) -> int:
+    """One more than the number of trailing zeros."""
+    found = 1
+    while found < highest and not bits >> (found - 1) & 1:
+        found += 1
+    return found
+
+
+def encode(sketch: Bytes) -> str:
+    """Only the registers in use, so that a small finding stays small."""
+    used = np.flatnonzero(sketch)
+    return base64.b64encode((used << _RANK_BITS | sketch[used]).astype("<u2").tobytes()).decode()
+
+
+def count_distinct(encoded: Iterable[str]) -> tuple[int, int, int]:
+    """The clients, servers and ports in the union of the sketches."""
+    entries = np.frombuffer(b"".join(map(base64.b64decode, encoded)), "<u2")
+    ranks = np.zeros(SKETCH_SIZE, np.uint16)
+    np.maximum.at(ranks, entries >> _RANK_BITS, entries & (1 << _RANK_BITS) - 1)
+    clients, servers, ports = (_estimate(part) for part in ranks.astype(np.uint8).reshape(3, REGISTERS))
+    return clients, servers, ports
+
+
+def _estimate(ranks: Bytes) -> int:
+    harmonic = 0.72 * REGISTERS**2 / float(np.sum(0.5**ranks))
+    empty = REGISTERS - np.count_nonzero(ranks)
+    if empty and harmonic < 2.5 * REGISTERS:
+        return round(REGISTERS * math.log(REGISTERS / empty))
+    return round(harmonic)
