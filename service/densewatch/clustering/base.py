@@ -115,11 +115,7 @@ class StreamModel(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def micro_clusters(self) -> MicroClusters:
         """The potential micro-clusters now."""
-        if self.__sklearn_is_fitted__():
-            return self._micro_clusters()
-        return MicroClusters(
-            np.empty(0, np.int64), np.empty((0, 0)), np.empty(0), np.empty((0, 0)), np.empty(0)
-        )
+        return self._micro_clusters() if self.__sklearn_is_fitted__() else MicroClusters.empty()
 
     def cluster(self, method: str | None = None, granularity: float = 1.0) -> Clustering:
         """Group the micro-clusters. Only the default method and granularity record events."""

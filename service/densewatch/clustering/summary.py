@@ -32,6 +32,12 @@ class MicroClusters:
         return radii
 
     @classmethod
+    def empty(cls, width: int = 0, *, projected: bool = False) -> "MicroClusters":
+        none = np.empty((0, width))
+        preferred = np.empty((0, width), np.bool_) if projected else None
+        return cls(np.empty(0, np.int64), none, np.empty(0), none, np.ones(width), preferred)
+
+    @classmethod
     def concatenate(cls, parts: Sequence["MicroClusters"]) -> "MicroClusters":
         """Pool several models' micro-clusters, whose ids must not collide, on their median scale."""
         pooled = {

@@ -1,0 +1,337 @@
+"""What DenStream, HDDStream and HSDStream share: warm-up, self-tuning, the budget and queries."""
+
+import copy
+import math
+from abc import abstractmethod
+from numbers import Integral, Real
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from densewatch.arrays import Floats, Ints, State
+from densewatch.clustering import hierarchy, tuning
+from densewatch.clustering.ageing import DEFAULT_DECAY, HALF_LIFE_SECONDS, Ageing
+from densewatch.clustering.base import StreamModel
+from densewatch.clustering.index import NOWHERE, Finder
+from densewatch.clustering.online import Rules
+from densewatch.clustering.store import Store
+from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
+from densewatch.clustering.table import Rows
+from densewatch.errors import SettingsError
+
+PAPER_MU, PAPER_BETA = 10.0, 0.2
+BUDGET, BUDGET_WITH_EPSILON = 1000, 20_000
+MOST_INITIAL_RECORDS = 20_000  # the papers' initialisations compare every pair
+FEWEST_RECORDS_TO_TUNE = 100
+SHORTEST_EPOCH, LONGEST_EPOCH = 500, 16_000  # records between retunings
+
+
+class Assignments(NamedTuple):
+    """What became of each record as it was learnt. During warm-up: -1 and infinity."""
+
+    micro_cluster: Ints  # the id of the micro-cluster that took it, potential or outlier
+    distance: Floats  # to the nearest potential micro-cluster just before, in the model's scaled units
+
+
+class DensityModel(StreamModel):
+    epsilon: float | None
+    mu: float | None
+    beta: float | None
+    n_init: int
+    max_micro_clusters: int | None
+    standardize: bool
+
+    _store: Store | None  # None while warming up
+
+    @abstractmethod
+    def _pace(self) -> tuple[float | None, float]:
+        """The decay, or None to choose it, and the records in a unit of time."""
+
+    @abstractmethod
+    def _own_rules(self, rules: Rules) -> Rules: ...
+
+    @abstractmethod
+    def _initial_groups(self, X: Floats, epsilon: float) -> Ints:
+        """The paper's initialisation: each record's first potential micro-cluster, from 0, or NOISE."""
+
+    @abstractmethod
+    def _group_as_paper(self, micro: MicroClusters, epsilon: float, mu: float) -> Ints: ...
+
+    def _tight_variances(self) -> Floats:
+        return np.zeros(self.n_features_in_)
+
+    def _axis_weights(self, micro: MicroClusters) -> Floats:
+        return np.ones_like(micro.centers)
+
+    def _seed(self, store: Store) -> float:
+        """Gather what plain distance cannot, and return the least epsilon that keeps it whole."""
+        return 0.0
+
+    def check_params(self) -> None:
+        for name in ("epsilon", "mu"):
+            self._require(name, "a number above 0", above=0)
+        self._require("beta", "a number above 0 and at most 1", above=0, at_most=1)
+        rule = f"a whole number from 0 to {MOST_INITIAL_RECORDS}"
+        self._require("n_init", rule, above=-1, at_most=MOST_INITIAL_RECORDS, kind=Integral, optional=False)
+        self._require("max_micro_clusters", "a whole number from 16 up", above=15, kind=Integral)
+        if (least := self._fixed_least_weight()) is not None and least <= 1:
+            raise SettingsError(
+                f"beta * mu must be above 1, not {least:g}, or a single record would be a micro-cluster that "
+                "is never pruned: raise beta or mu"
+            )
+
+    def _require(
+        self,
+        name: str,
+        rule: str,
+        *,
+        above: float,
+        at_most: float = 1e100,
+        kind: type = Real,
+        optional: bool = True,
+    ) -> None:
+        value = getattr(self, name)
+        if not ((value is None and optional) or (isinstance(value, kind) and above < value <= at_most)):
+            raise SettingsError(f"{name} must be {rule}, not {value!r}")
+
+    @property
+    def warming_up(self) -> bool:
+        return getattr(self, "_store", None) is None
+
+    @property
+    def epsilon_(self) -> float:
+        """Epsilon now, in units of `micro_clusters().scales`."""
+        return self._current().rules.epsilon
+
+    @property
+    def n_outlier_micro_clusters_(self) -> int:
+        return len(self._current()) - len(self._micro_clusters())
+
+    def assign(self, X: ArrayLike, timestamps: ArrayLike | None = None) -> Assignments:
+        """Like `partial_fit`, but report each row's micro-cluster and distance."""
+        self.partial_fit(X, timestamps=timestamps)
+        return self._assignments
+
+    def _believed_step(self) -> float:
+        decay, _ = self._pace()
+        return HALF_LIFE_SECONDS if decay is None else 16 / decay
+
+    def _allocate(self, n_features: int) -> None:
+        decay, stream_speed = self._pace()
+        self._ageing = Ageing(float(stream_speed), paced=decay is None)
+        self._store, self._preview = None, None
+        self._waiting, self._waiting_times = np.empty((0, n_features)), np.empty(0)
+        self._spreads = np.zeros(n_features)
+        self._epoch = _Epoch(0, 0.0, 0)
+        self._locator: _Locator | None = None
+
+    def _learn(self, X: Floats, times: Floats | None) -> Ints:
+        self._preview = None
+        self._assignments = results = Assignments(np.full(len(X), NOISE), np.full(len(X), np.inf))
+        if not len(X):
+            return results.micro_cluster
+        times, done = self._ageing.advance(len(X), times), 0
+        if self._store is None:
+            needed = self.n_init if self.epsilon else max(self.n_init, FEWEST_RECORDS_TO_TUNE)
+            done = min(len(X), needed - len(self._waiting))
+            self._waiting = np.concatenate([self._waiting, X[:done]])
+            self._waiting_times = np.concatenate([self._waiting_times, times[:done]])
+            if len(self._waiting) < needed:
+                return results.micro_cluster
+            self._initialise()
+        positions = np.arange(self.n_seen_, self.n_seen_ + len(X))
+        while done < len(X):
+            due = self._epoch.end - self.n_seen_ if self.epsilon is None else math.inf
+            part = slice(done, int(min(due, len(X))))
+            self._merge(X[part], times[part], positions[part], *(column[part] for column in results))
+            done = part.stop
+            if done == due:
+                self._retune(self.n_seen_ + done, float(times[done - 1]))
+        return results.micro_cluster
+
+    def _merge(self, X: Floats, times: Floats, positions: Ints, taken_by: Ints, distances: Floats) -> None:
+        store, columns = self._current(), (X, times, positions, taken_by, distances)
+        done = store.learn(*columns)
+        while done < len(X):
+            self._make_room(store)
+            done += store.learn(*(column[done:] for column in columns))
+
+    def _initialise(self) -> None:
+        X, times = self._waiting, self._waiting_times
+        self._waiting, self._waiting_times = X[:0].copy(), times[:0].copy()
+        now = float(times[-1]) if len(X) else 0.0
+        least = self._fixed_least_weight() or tuning.LEAST_WEIGHT
+        decay = self._rules(1.0, least).decay
+        times = np.maximum(times, now - 500 / decay)  # a weight must not underflow to 0
+        records = Rows.of_records(X, np.exp2(decay * (times - now)), times)
+        if self.epsilon is None:
+            self._spreads = tuning.spreads(records)
+            epsilon = tuning.neighbour_distance(X / self._scales()) or tuning.FINEST
+            groups = self._seed_groups(X)
+        else:
+            epsilon = self.epsilon
+            groups = self._initial_groups(X, epsilon)
+        store = self._open_store(epsilon, least)
+        groups[groups >= store.budget // 2] = NOISE
+        grouped = groups != NOISE
+        first = records.take(grouped)
+        if grouped.any():
+            first = first.merged(groups[grouped])
+        store.begin(first._replace(potential=np.ones(len(first.ids), np.bool_)), now)
+        rest = np.flatnonzero(~grouped)
+        self._merge(X[rest], times[rest], rest, np.empty_like(rest), np.empty(len(rest)))
+        self._epoch = _Epoch(len(X), now, store.founded)
+
+    def _seed_groups(self, X: Floats) -> Ints:
+        return np.full(len(X), NOISE)
+
+    def _retune(self, position: int, time: float) -> None:
+        store, epoch = self._current(), self._epoch
+        store.prune(time)
+        self._epoch = _Epoch(position, time, store.founded)
+        rows, (epsilon, _, least, *_) = store.rows, store.rules
+        strangers = (store.founded - epoch.founded) / (position - epoch.start)
+        # When most records fit nowhere, the outlier micro-clusters are the ones that describe the stream.
+        lost = strangers > 0.5
+        typical = rows.take(rows.potential != lost)
+        if len(typical.ids):
+            half_lives = store.rules.decay * (time - epoch.time)
+            if self.standardize or store.rules.projected:
+                measured = tuning.spreads(rows if lost else typical)
+                self._spreads = tuning.follow_spreads(self._spreads, measured, half_lives)
+                store.scales, store.tight_variances = self._scales(), self._tight_variances()
+                store.reindex()
+            points, fill = typical.centers / store.scales, len(typical.ids) / store.budget
+            if lost:
+                epsilon = max(1.2 * epsilon, tuning.neighbour_distance(points))
+            else:
+                radii = np.sqrt((typical.variances / store.scales**2).sum(axis=1))
+                finest = tuning.FINEST * math.hypot(tuning.extent(points), radii.max())
+                if strangers < 0.3 and epsilon > finest > 0:
+                    epsilon = tuning.finer_epsilon(epsilon, typical.weights, radii, fill)
+                least = self._fixed_least_weight() or tuning.least_weight(typical.weights)
+        store.rules = self._rules(epsilon, least)
+
+    def _make_room(self, store: Store) -> None:
+        """Free a tenth of the budget: by a larger epsilon if that is ours to choose, else by eviction."""
+        rows, most = store.rows, store.budget * 9 // 10
+        if self.epsilon is None and rows.potential.sum() > tuning.CROWDED * store.budget:
+            rows, epsilon = tuning.coarsened(rows, store.scales, store.rules.epsilon, most)
+            store.rules = self._rules(epsilon, store.rules.least_weight)
+        else:
+            rows = rows.take(np.sort(np.lexsort((rows.weights, rows.potential))[-most:]))
+        store.replace(rows)
+
+    def _open_store(self, epsilon: float, least_weight: float) -> Store:
+        budget = self.max_micro_clusters or (BUDGET if self.epsilon is None else BUDGET_WITH_EPSILON)
+        self._store = Store(
+            self._rules(epsilon, least_weight), self._scales(), self._tight_variances(), budget
+        )
+        return self._store
+
+    def _rules(self, epsilon: float, least_weight: float) -> Rules:
+        decay = float(self._pace()[0] or DEFAULT_DECAY)
+        period = math.log2(least_weight / (least_weight - 1)) / decay
+        whole = float(max(math.ceil(period), 1))
+        floor_period = period if self.epsilon is None else whole
+        rules = Rules(float(epsilon), self.epsilon is None, float(least_weight), decay, whole, floor_period)
+        return self._own_rules(rules)
+
+    def _fixed_least_weight(self) -> float | None:
+        if self.epsilon is None and self.mu is None and self.beta is None:
+            return None
+        return (self.beta or PAPER_BETA) * (self.mu or PAPER_MU)
+
+    def _scales(self) -> Floats:
+        if self.standardize and self.epsilon is None:
+            return np.where(self._spreads > 1e-100, self._spreads, 1.0)
+        return np.ones(self.n_features_in_)
+
+    def _current(self) -> Store:
+        """The micro-clusters, or during warm-up those that the records so far would give."""
+        if self._store is not None:
+            return self._store
+        if self._preview is None:
+            draft = copy.copy(self)
+            draft._initialise()
+            self._preview = draft._current()
+        return self._preview
+
+    def _micro_clusters(self) -> MicroClusters:
+        if self.warming_up and not len(self._waiting):
+            return MicroClusters.empty(self.n_features_in_, projected=self._rules(1.0, 2.0).projected)
+        store = self._current()
+        rows = store.rows._replace(weights=store.rows.weights * store.fading(self._ageing.now))
+        live = np.flatnonzero(rows.potential & (rows.weights >= store.rules.least_weight))
+        rows = rows.take(live[np.argsort(rows.ids[live])])
+        preferred = rows.variances <= store.tight_variances if store.rules.projected else None
+        return MicroClusters(
+            rows.ids, rows.centers, rows.weights, rows.variances, store.scales.copy(), preferred
+        )
+
+    def group(self, micro: MicroClusters, method: str, granularity: float = 1.0) -> Ints:
+        if not len(micro):
+            return np.empty(0, np.int64)
+        axis_weights = self._axis_weights(micro)
+        if method == "paper":
+            # A chosen epsilon is read off the micro-clusters, which may be pooled or from the past.
+            radii = np.sqrt((axis_weights * micro.variances / micro.scales**2).sum(axis=1))
+            epsilon = self.epsilon or float(np.quantile(radii, 0.95))
+            mu = self.mu or (
+                PAPER_MU if self.epsilon else float(np.quantile(micro.weights, 0.1)) * (1 - 1e-9)
+            )
+            return self._group_as_paper(micro, epsilon / granularity, mu)
+        return hierarchy.group(micro, axis_weights, granularity, self.mu)
+
+    def locate(self, clustering: Clustering, X: Floats) -> Ints:
+        micro, locator = clustering.micro_clusters, getattr(self, "_locator", None)
+        if not len(micro):
+            return np.full(len(X), NOISE)
+        if locator is None or locator.micro is not micro:
+            axis_weights = self._axis_weights(micro)
+            reaches = np.maximum(hierarchy.reaches(micro, axis_weights), self.epsilon or 0.0)
+            locator = self._locator = _Locator(
+                micro, Finder(micro.centers, axis_weights, micro.scales), reaches
+            )
+        slots, squares = locator.find(X, float(locator.reaches.max()))
+        within = (slots != NOWHERE) & (squares <= locator.reaches[slots] ** 2)
+        return np.where(within, clustering.labels[slots], NOISE)
+
+    def _state(self) -> State:
+        state: State = {"ageing": self._ageing.state()}
+        if (store := self._store) is None:
+            return state | {"waiting": self._waiting, "waiting_times": self._waiting_times}
+        return state | {
+            "epsilon": store.rules.epsilon,
+            "least_weight": store.rules.least_weight,
+            "spreads": self._spreads,
+            "epoch": self._epoch._asdict(),
+            "store": store.state(),
+        }
+
+    def _restore(self, state: State) -> None:
+        self._ageing.restore(state["ageing"])
+        if "store" in state:
+            self._spreads, self._epoch = state["spreads"], _Epoch(**state["epoch"])
+            self._open_store(state["epsilon"], state["least_weight"]).restore(state["store"])
+        else:
+            self._waiting, self._waiting_times = state["waiting"], state["waiting_times"]
+
+
+class _Epoch(NamedTuple):
+    """The readings at the last retuning."""
+
+    start: int
+    time: float
+    founded: int
+
+    @property
+    def end(self) -> int:
+        return self.start + min(max(self.start // 32, SHORTEST_EPOCH), LONGEST_EPOCH)
+
+
+class _Locator(NamedTuple):
+    micro: MicroClusters
+    find: Finder
+    reaches: Floats

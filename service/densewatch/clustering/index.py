@@ -1,0 +1,268 @@
+"""An exact nearest-centre search over centres that move: a k-d tree whose leaves are blocks of lanes.
+
+Each inner node records how far its left side extends up one axis and its right side down it. A centre that
+moves widens those bounds instead of changing leaf. Ties go to the lowest slot, so no answer depends on the
+shape of the tree, and the tree is never stored.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from densewatch.arrays import Floats, Ints
+from densewatch.clustering.lanes import LANES, closest_lanes, lean, lean_step
+
+POTENTIAL, OUTLIER = 0, 1  # a search looks at one kind
+NOWHERE = -1
+
+
+class Index(NamedTuple):
+    """Splitting a leaf makes leaf n and node n. Node 0 holds the root as its left child.
+
+    A child is a node's number, or ~n for leaf n. A parent is 2 * node + side.
+    """
+
+    centers: Floats  # (leaf, axis, lane)
+    axis_weights: Floats  # the same shape, or no leaves if every weight is 1
+    starts: Floats  # (leaf, kind, lane): 0 where the lane holds that kind, else infinity
+    slots: Ints  # (leaf, lane)
+    sizes: Ints  # (leaf,)
+    leaf_parents: Ints
+    node_parents: Ints
+    axes: Ints  # (node,)
+    children: Ints  # (node, side)
+    bounds: Floats  # (node, side): the highest value on the left, the lowest on the right
+    places: Ints  # (slot,): leaf * LANES + lane
+    n_leaves: Ints  # (1,)
+    pending: Ints  # a search's stack of children
+    pending_bounds: Floats
+    least_weight: float  # no axis weight is smaller
+
+
+def new_index(capacity: int, width: int, least_weight: float = 1.0) -> Index:
+    leaves = capacity // (LANES // 2) + 2
+
+    def integers(*shape: int) -> Ints:
+        return np.zeros(shape, np.int64)
+
+    index = Index(
+        centers=_aligned_blocks(leaves, width),
+        axis_weights=_aligned_blocks(leaves if least_weight < 1 else 0, width),
+        starts=_aligned_blocks(leaves, 2),
+        slots=integers(leaves, LANES),
+        sizes=integers(leaves),
+        leaf_parents=integers(leaves),
+        node_parents=integers(leaves),
+        axes=integers(leaves),
+        children=integers(leaves, 2),
+        bounds=np.zeros((leaves, 2)),
+        places=integers(capacity),
+        n_leaves=integers(1),
+        pending=integers(leaves),
+        pending_bounds=np.zeros(leaves),
+        least_weight=float(least_weight),
+    )
+    clear(index)
+    return index
+
+
+def _aligned_blocks(leaves: int, rows: int) -> Floats:
+    # A vector load that straddles two cache lines costs double.
+    spare = np.zeros(leaves * rows * LANES + 8)
+    skipped = -spare.ctypes.data % 64 // 8
+    return spare[skipped : skipped + leaves * rows * LANES].reshape(leaves, rows, LANES)
+
+
+@lean
+def clear(index: Index) -> None:
+    index.n_leaves[0], index.children[0, 0], index.leaf_parents[0], index.sizes[0] = 1, ~0, 0, 0
+    for lane in range(LANES):
+        index.starts[0, POTENTIAL, lane] = index.starts[0, OUTLIER, lane] = np.inf
+
+
+@lean_step
+def nearest(index: Index, point: Floats, kind: int, limit: float) -> tuple[int, float]:
+    """The slot of this kind nearest to `point` and its squared distance, or NOWHERE if beyond `limit`."""
+    best_slot, best = NOWHERE, limit
+    index.pending[0], index.pending_bounds[0] = index.children[0, 0], 0.0
+    depth = 1
+    while depth:
+        depth -= 1
+        child, bound = index.pending[depth], index.pending_bounds[depth]
+        if bound > best:
+            continue
+        while child > 0:
+            value = point[index.axes[child]]
+            past_left, before_right = value - index.bounds[child, 0], index.bounds[child, 1] - value
+            side = int(past_left > before_right)
+            gap = max(past_left, before_right, 0.0)
+            index.pending[depth] = index.children[child, 1 - side]
+            index.pending_bounds[depth] = max(bound, gap * gap * index.least_weight)
+            depth += 1
+            child = index.children[child, side]
+        leaf = ~child
+        starts = index.starts[leaf, kind]
+        if len(index.axis_weights):
+            least, lanes = closest_lanes(point, index.centers[leaf], index.axis_weights[leaf], starts)
+        else:
+            least, lanes = closest_lanes(point, index.centers[leaf], None, starts)
+        while lanes and least <= best and least < np.inf:
+            slot = index.slots[leaf, trailing_zeros(lanes)]
+            if least < best or best_slot == NOWHERE or slot < best_slot:
+                best_slot, best = slot, least
+            lanes &= lanes - 1
+    return best_slot, best
+
+
+@lean_step
+def mark(index: Index, slot: int, kind: int, present: bool) -> None:
+    """Show a slot to searches of one kind, or hide it."""
+    leaf, lane = divmod(index.places[slot], LANES)
+    index.starts[leaf, kind, lane] = 0.0 if present else np.inf
+
+
+@lean_step
+def move(index: Index, slot: int, center: Floats, axis_weights: Floats) -> None:
+    leaf, lane = divmod(index.places[slot], LANES)
+    for axis in range(len(center)):
+        index.centers[leaf, axis, lane] = center[axis]
+    if len(index.axis_weights):
+        for axis in range(len(center)):
+            index.axis_weights[leaf, axis, lane] = axis_weights[axis]
+    parent = index.leaf_parents[leaf]
+    while parent:
+        node, side = parent >> 1, parent & 1
+        value, bound = center[index.axes[node]], index.bounds[node, side]
+        index.bounds[node, side] = min(value, bound) if side else max(value, bound)
+        parent = index.node_parents[node]
+
+
+@lean
+def insert(index: Index, slot: int, center: Floats, axis_weights: Floats, kind: int) -> None:
+    child = index.children[0, 0]
+    while child > 0 or index.sizes[~child] == LANES:
+        if child < 0:
+            child = _split(index, ~child)
+        value = center[index.axes[child]]
+        child = index.children[child, int(value - index.bounds[child, 0] > index.bounds[child, 1] - value)]
+    leaf = ~child
+    lane = index.sizes[leaf]
+    index.sizes[leaf] += 1
+    index.slots[leaf, lane], index.places[slot] = slot, leaf * LANES + lane
+    index.starts[leaf, kind, lane] = 0.0
+    move(index, slot, center, axis_weights)
+
+
+@lean_step
+def _split(index: Index, leaf: int) -> int:
+    """Move the upper half of a full leaf to a new one, and return the node that joins the two."""
+    half, new = LANES // 2, index.n_leaves[0]
+    index.n_leaves[0] += 1
+    axis = _most_spread_axis(index.centers[leaf])
+    values = index.centers[leaf, axis]
+    for lane in range(LANES):
+        index.starts[new, POTENTIAL, lane] = index.starts[new, OUTLIER, lane] = np.inf
+    for last in range(LANES - 1, half - 1, -1):
+        highest = 0
+        for lane in range(last + 1):
+            if values[lane] > values[highest]:
+                highest = lane
+        index.bounds[new, 1] = values[highest]
+        _copy_lane(index, leaf, highest, new, last - half)
+        if highest != last:
+            _copy_lane(index, leaf, last, leaf, highest)
+        index.starts[leaf, POTENTIAL, last] = index.starts[leaf, OUTLIER, last] = np.inf
+    index.bounds[new, 0] = -np.inf
+    for lane in range(half):
+        index.bounds[new, 0] = max(index.bounds[new, 0], values[lane])
+
+    parent = index.leaf_parents[leaf]
+    index.children[parent >> 1, parent & 1], index.node_parents[new] = new, parent
+    index.axes[new], index.children[new, 0], index.children[new, 1] = axis, ~leaf, ~new
+    index.leaf_parents[leaf], index.leaf_parents[new] = 2 * new, 2 * new + 1
+    index.sizes[leaf] = index.sizes[new] = half
+    return int(new)
+
+
+@lean_step
+def _most_spread_axis(block: Floats) -> int:
+    # Absolute deviation favours an axis that halves the block over one with a single far value.
+    best_axis, best = 0, 0.0
+    for axis in range(len(block)):
+        mean = deviation = 0.0
+        for lane in range(LANES):
+            mean += block[axis, lane] / LANES
+        for lane in range(LANES):
+            deviation += abs(block[axis, lane] - mean)
+        if deviation > best:
+            best_axis, best = axis, deviation
+    return best_axis
+
+
+@lean_step
+def _copy_lane(index: Index, leaf: int, lane: int, to_leaf: int, to_lane: int) -> None:
+    for blocks in (index.centers, index.axis_weights, index.starts):
+        if len(blocks):
+            for row in range(blocks.shape[1]):
+                blocks[to_leaf, row, to_lane] = blocks[leaf, row, lane]
+    slot = index.slots[to_leaf, to_lane] = index.slots[leaf, lane]
+    index.places[slot] = to_leaf * LANES + to_lane
+
+
+class Finder:
+    """The nearest of a fixed set of centres, for many points."""
+
+    def __init__(self, centers: Floats, axis_weights: Floats, scales: Floats) -> None:
+        self._index = new_index(len(centers), centers.shape[1], axis_weights.min(initial=1.0))
+        self._inverse_scales = 1 / scales
+        _insert_all(self._index, centers * self._inverse_scales, axis_weights)
+
+    def __call__(self, X: Floats, limit: float) -> tuple[Ints, Floats]:
+        """Each row's nearest centre, or NOWHERE if that is beyond `limit`, and the squared distance."""
+        slots, squares = np.empty(len(X), np.int64), np.empty(len(X))
+        # Threads share the tree, so each search has its own stack.
+        index = self._index._replace(
+            pending=self._index.pending.copy(), pending_bounds=self._index.pending_bounds.copy()
+        )
+        _find_all(index, X, self._inverse_scales, limit**2, np.empty(X.shape[1]), slots, squares)
+        return slots, squares
+
+
+def gather(points: Floats, reach: float, most: int) -> Ints | None:
+    """Number each point by the nearest earlier leader within `reach`; a point with none becomes a leader.
+
+    None if that takes more than `most` leaders.
+    """
+    leaders = np.empty(len(points), np.int64)
+    return leaders if _gather(new_index(most, points.shape[1]), points, reach**2, leaders) else None
+
+
+@lean
+def _insert_all(index: Index, centers: Floats, axis_weights: Floats) -> None:
+    for slot in range(len(centers)):
+        insert(index, slot, centers[slot], axis_weights[slot], np.int64(POTENTIAL))
+
+
+@lean
+def _find_all(
+    index: Index, X: Floats, inverse_scales: Floats, limit: float, point: Floats, slots: Ints, squares: Floats
+) -> None:
+    for row in range(len(X)):
+        for axis in range(len(point)):
+            point[axis] = X[row, axis] * inverse_scales[axis]
+        slots[row], squares[row] = nearest(index, point, np.int64(POTENTIAL), limit)
+
+
+@lean
+def _gather(index: Index, points: Floats, limit: float, leaders: Ints) -> bool:
+    count = 0
+    for row in range(len(points)):
+        leaders[row], _ = nearest(index, points[row], np.int64(POTENTIAL), limit)
+        if leaders[row] == NOWHERE:
+            if count == len(index.places):
+                return False
+            insert(index, count, points[row], points[row], np.int64(POTENTIAL))
+            leaders[row] = count
+            count += 1
+    return True

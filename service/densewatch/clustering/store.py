@@ -1,0 +1,95 @@
+"""A table of micro-clusters and its index, kept in step."""
+
+import numpy as np
+
+from densewatch.arrays import Floats, Ints, State
+from densewatch.clustering import online
+from densewatch.clustering.index import new_index
+from densewatch.clustering.online import FADED_TO, FOUNDED, NEXT_PRUNING, SIZE, TOTAL_WEIGHT, Rules, Table
+from densewatch.clustering.table import Rows
+
+FIRST_CAPACITY = 64
+
+
+class Store:
+    """Holds at most `budget` micro-clusters, and takes memory only as it fills."""
+
+    def __init__(self, rules: Rules, scales: Floats, tight_variances: Floats, budget: int) -> None:
+        self.rules, self.scales, self.tight_variances, self.budget = rules, scales, tight_variances, budget
+        self._counts, self._readings = np.zeros(2, np.int64), np.array([0.0, rules.pruning_period, 0.0])
+        self._allocate(min(FIRST_CAPACITY, budget))
+
+    def __len__(self) -> int:
+        return int(self._counts[SIZE])
+
+    @property
+    def rows(self) -> Rows:
+        """A view, with weights as of the last fading."""
+        return self._table.rows.take(slice(len(self)))
+
+    @property
+    def founded(self) -> int:
+        """How many records have fitted no micro-cluster."""
+        return int(self._counts[FOUNDED])
+
+    @property
+    def total_weight(self) -> float:
+        return float(self._readings[TOTAL_WEIGHT])
+
+    def fading(self, time: float) -> float:
+        """What a stored weight must be multiplied by to hold at `time`."""
+        return float(np.exp2(-self.rules.decay * (time - self._readings[FADED_TO])))
+
+    def begin(self, rows: Rows, time: float) -> None:
+        """Start from micro-clusters whose weights hold at `time`."""
+        self._readings[:] = time, time + self.rules.pruning_period, rows.weights.sum()
+        self.replace(rows)
+
+    def learn(self, X: Floats, times: Floats, positions: Ints, taken_by: Ints, distances: Floats) -> int:
+        """Merge rows, filling the last two arrays, until the budget is spent. Returns how many it merged."""
+        done = 0
+        while done < len(X) and len(self) < self.budget:
+            if len(self) == len(self._table.rows.ids):
+                self.replace(self.rows)
+            rest = (column[done:] for column in (X, times, positions, taken_by, distances))
+            done += online.learn(self._table, self._index, self.rules, *rest)
+        return done
+
+    def prune(self, time: float) -> None:
+        """Bring the weights to `time`, and drop the micro-clusters that have faded."""
+        online.prune(self._table, self._index, self.rules, time)
+        self.reindex()
+
+    def replace(self, rows: Rows) -> None:
+        size = len(rows.ids)
+        if size >= len(self._table.rows.ids) < self.budget:
+            self._allocate(min(2 * size, self.budget))
+        for column, values in zip(self._table.rows, rows, strict=True):
+            column[:size] = values
+        self._counts[SIZE] = size
+        self.reindex()
+
+    def reindex(self) -> None:
+        """Call after changing `scales` or `tight_variances`."""
+        self._table.inverse_scales[:], self._table.tight_variances[:] = 1 / self.scales, self.tight_variances
+        online.reindex(self._table, self._index, self.rules)
+
+    def _allocate(self, capacity: int) -> None:
+        width = len(self.scales)
+        per_axis = 1 / self.scales, self.tight_variances.copy(), *np.zeros((3, width))
+        self._table = Table(Rows.empty(capacity, width), self._counts, self._readings, *per_axis)
+        self._index = new_index(capacity, width, min(self.rules.preferred_weight, self.rules.loose_weight))
+
+    def state(self) -> State:
+        return {
+            "micro_clusters": self.rows._asdict(),
+            "founded": self.founded,
+            "faded_to": self._readings[FADED_TO],
+            "next_pruning": self._readings[NEXT_PRUNING],
+            "total_weight": self.total_weight,
+        }
+
+    def restore(self, state: State) -> None:
+        self._counts[FOUNDED] = state["founded"]
+        self._readings[:] = state["faded_to"], state["next_pruning"], state["total_weight"]
+        self.replace(Rows(**state["micro_clusters"]))

@@ -1,0 +1,65 @@
+"""Every micro-cluster of a model, potential and outlier, in flat arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from densewatch.arrays import Array, Bools, Floats, Ints
+
+
+class Rows(NamedTuple):
+    """Micro-clusters in the units of the input.
+
+    Keeping (weight, centre, variance) in place of the papers' sums loses no precision far from the origin,
+    and fading touches only the weight.
+    """
+
+    ids: Ints  # the position in the stream of the record that founded each
+    weights: Floats
+    centers: Floats
+    variances: Floats
+    potential: Bools
+    born: Floats  # when it became an outlier micro-cluster
+    last_hit: Floats
+
+    @classmethod
+    def empty(cls, size: int, width: int) -> "Rows":
+        ids, potential = np.zeros(size, np.int64), np.zeros(size, np.bool_)
+        centers, variances = np.zeros((size, width)), np.zeros((size, width))
+        return cls(ids, np.zeros(size), centers, variances, potential, np.zeros(size), np.zeros(size))
+
+    @classmethod
+    def of_records(cls, X: Floats, weights: Floats, times: Floats) -> "Rows":
+        """One outlier micro-cluster for each of a stream's first records."""
+        return cls(np.arange(len(X)), weights, X, np.zeros_like(X), np.zeros(len(X), np.bool_), times, times)
+
+    def take(self, selection: Array | slice) -> "Rows":
+        return Rows(*(column[selection] for column in self))  # type: ignore[arg-type]
+
+    def merged(self, groups: Ints) -> "Rows":
+        """One row for each group, numbered from 0. It keeps the id of its heaviest member."""
+        order = np.lexsort((-self.weights, groups))
+        members, starts = self.take(order), np.flatnonzero(np.diff(groups[order], prepend=-1))
+        return Rows(
+            members.ids[starts],
+            *pool_moments(self.weights, self.centers, self.variances, groups),
+            np.logical_or.reduceat(members.potential, starts),
+            np.minimum.reduceat(members.born, starts),
+            np.maximum.reduceat(members.last_hit, starts),
+        )
+
+
+def pool_moments(
+    weights: Floats, centers: Floats, variances: Floats, groups: Ints
+) -> tuple[Floats, Floats, Floats]:
+    """The weight, centre and variances of each group. Groups are numbered from 0, and none is empty."""
+    totals = np.bincount(groups, weights).astype(np.float64)
+    shares = (weights / np.maximum(totals, np.finfo(float).tiny)[groups])[:, None]
+
+    def mean(values: Floats) -> Floats:
+        return np.column_stack([np.bincount(groups, column) for column in (shares * values).T])
+
+    # Measuring from a member keeps the centre of identical records exact.
+    origins = centers[np.unique(groups, return_index=True)[1]]
+    pooled = origins + mean(centers - origins[groups])
+    return totals, pooled, mean(variances + (centers - pooled[groups]) ** 2)

@@ -1,0 +1,73 @@
+"""Column scales, epsilon and the weight threshold, chosen from the micro-clusters themselves.
+
+A micro-cluster counts once however heavy it is, so a flood cannot take the measurements over.
+"""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from densewatch.arrays import Floats
+from densewatch.clustering.index import gather
+from densewatch.clustering.table import Rows
+
+LEAST_WEIGHT = 1.2  # two records, not too long apart
+FEW_RECORDS = 4.0  # a typical micro-cluster lighter than this is not worth dividing
+CROWDED, ROOMY = 0.85, 0.7  # shares of the budget held by potential micro-clusters
+FINEST = 1e-3  # of the data's spread
+
+
+def spreads(rows: Rows) -> Floats:
+    """Each column's standard deviation over the micro-clusters, with the extreme 2% at each end reined in."""
+    ordered = np.sort(rows.centers, axis=0)
+    trimmed = len(ordered) // 50
+    reined = np.clip(ordered, ordered[trimmed], ordered[-1 - trimmed])
+    within = rows.variances.mean(axis=0)
+    # Subtracting a member first gives a constant column exactly 0.
+    robust, plain = ((values - values[0]).var(axis=0) for values in (reined, ordered))
+    return np.sqrt(np.where(robust > 0, robust, plain) + within)  # type: ignore[no-any-return]
+
+
+def follow_spreads(known: Floats, measured: Floats, half_lives: float) -> Floats:
+    """Grow at once, but shrink slowly: a lull that leaves one kind of record must not magnify its jitter."""
+    kept = np.maximum(measured, known * 2 ** -min(half_lives / 4, 1.0))
+    return np.where(measured > 0, kept, known)
+
+
+def neighbour_distance(points: Floats) -> float:
+    """A distance within which most distinct points have a few neighbours. 0 if they are all the same."""
+    distinct = np.unique(points, axis=0)
+    if len(distinct) < 2:
+        return 0.0
+    distances = np.sort(cdist(distinct[:: 1 + len(distinct) // 128], distinct), axis=1)
+    spacing = float(np.median(distances[:, min(1 + len(distinct) // 10, 4)]))
+    # Among a few distinct points the neighbours may be whole clusters apart.
+    return min(spacing, extent(distinct) * min(len(distinct) / 100, 1.0))
+
+
+def extent(points: Floats) -> float:
+    return float(np.sqrt((points - points[0]).var(axis=0).sum()))
+
+
+def finer_epsilon(epsilon: float, weights: Floats, radii: Floats, fill: float) -> float:
+    """A smaller epsilon if the budget has room and the micro-clusters have the records to fill it."""
+    if fill > ROOMY or np.median(weights) < FEW_RECORDS:
+        return epsilon
+    # In many dimensions records lie on a shell, and an epsilon inside the shell would turn them all away.
+    shell = 1.25 * float(np.median(radii))
+    return min(epsilon, max(shell, epsilon * max((fill / CROWDED) ** 0.25, 0.8)))
+
+
+def coarsened(rows: Rows, scales: Floats, epsilon: float, most: int) -> tuple[Rows, float]:
+    """At most `most` micro-clusters, and the first larger epsilon at which they merge into so few."""
+    rows = rows.take(np.argsort(-rows.weights, kind="stable"))
+    points, growth = rows.centers / scales, 0.1
+    while True:
+        epsilon *= 1 + growth
+        if (groups := gather(points, epsilon, most)) is not None:
+            return rows.merged(groups), epsilon
+        growth = min(1.5 * growth, 1.0)
+
+
+def least_weight(weights: Floats) -> float:
+    """beta * mu, which must rise with the stream's rate or every stray pair of records would be kept."""
+    return max(LEAST_WEIGHT, 0.1 * float(np.median(weights)))
