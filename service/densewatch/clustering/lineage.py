@@ -2,17 +2,20 @@
 
 import math
 from collections import deque
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from densewatch.arrays import Floats, Ints, State
+from densewatch.arrays import Bools, Floats, Ints, State
 from densewatch.clustering.summary import NOISE, MicroClusters
 
 KEPT_EVENTS = 1000
-# A new micro-cluster descends from an old one within this many of their summed radii.
+# Micro-clusters of successive clusterings are kin within this many of their summed radii.
 KINSHIP_RADII = 2.0
+# Ids from here up name groups that only an untracked request has seen. Tracked ids never get this far.
+PROVISIONAL = 10**9
 
 Kind = Literal["birth", "death", "merge", "split"]
 
@@ -26,92 +29,132 @@ class Event(NamedTuple):
     records: int  # how many the stream had seen
 
 
+class Places(NamedTuple):
+    """The part of a set of micro-clusters that kinship depends on."""
+
+    ids: Ints
+    centers: Floats
+    variances: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, micro: MicroClusters) -> "Places":
+        return cls(micro.ids, micro.centers, micro.variances, micro.weights)
+
+
 class Lineage:
     """Remembers the last tracked clustering, and hands its ids to the clusters that descend from it."""
 
     def __init__(self) -> None:
         self.events: deque[Event] = deque(maxlen=KEPT_EVENTS)
         self._next_id = 0
-        self._micro_ids, self._labels = np.empty(0, np.int64), np.empty(0, np.int64)
-        self._centers, self._variances, self._weights = np.empty((0, 0)), np.empty((0, 0)), np.empty(0)
+        self._tracked = Places(np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0)), np.empty(0))
+        self._labels = np.empty(0, np.int64)
 
     def ancestors(self, micro: MicroClusters) -> Ints:
         """The tracked cluster of each micro-cluster, or else of a close neighbour's, or NOISE."""
-        ancestors = np.full(len(micro), NOISE)
-        if not len(micro) or not len(self._micro_ids):
-            return ancestors
-        _, here, there = np.intersect1d(micro.ids, self._micro_ids, assume_unique=True, return_indices=True)
-        ancestors[here] = self._labels[there]
-        # Micro-clusters turn over while their cluster lives on, so strangers are matched by place.
-        strangers = np.setdiff1d(np.arange(len(micro)), here, assume_unique=True)
-        if len(strangers):
-            distances, nearest = KDTree(self._centers / micro.scales).query(
-                micro.centers[strangers] / micro.scales
-            )
-            reach = sum(
-                np.sqrt((variances / micro.scales**2).sum(axis=1))
-                for variances in (micro.variances[strangers], self._variances[nearest])
-            )
-            ancestors[strangers] = np.where(
-                distances <= KINSHIP_RADII * reach + 1e-9, self._labels[nearest], NOISE
-            )
-        return ancestors
+        return label_members(_kin(Places.of(micro), self._tracked, micro), self._labels)
 
     def name(self, micro: MicroClusters, groups: Ints) -> Ints:
-        """Each micro-cluster's cluster id, without tracking. A group that inherits none spends a new id."""
-        return label_members(groups, self._name(Descent(self.ancestors(micro), groups, micro.weights)))
+        """Each micro-cluster's cluster id. It changes nothing, so asking again gives the same ids.
+
+        A group that inherits no id is named after its oldest micro-cluster.
+        """
+        ids = Descent(self.ancestors(micro), groups, micro.weights).inherited_ids()
+        for group in np.intersect1d(np.flatnonzero(ids == NOISE), groups):
+            ids[group] = PROVISIONAL + micro.ids[groups == group].min()
+        return label_members(groups, ids)
 
     def track(self, micro: MicroClusters, groups: Ints, time: float, records: int) -> Ints:
-        """Like `name`, and also record what changed and remember this clustering."""
+        """Each micro-cluster's lasting cluster id. It records what changed, and remembers this clustering."""
+        present = np.unique(groups[groups != NOISE])
+        groups = np.where(groups == NOISE, NOISE, np.searchsorted(present, groups))
         descent = Descent(self.ancestors(micro), groups, micro.weights)
-        ids = self._name(descent)
-        moment = None if math.isnan(time) else time
-        self.events.extend(Event(*change, moment, records) for change in self._changes(descent, ids))
-        self._micro_ids, self._labels = micro.ids, label_members(groups, ids)
-        self._centers, self._variances, self._weights = micro.centers, micro.variances, micro.weights
-        return self._labels
-
-    def _name(self, descent: "Descent") -> Ints:
         ids = descent.inherited_ids()
-        for group in np.argsort(-descent.group_weights, kind="stable"):
-            if ids[group] == NOISE:
-                ids[group] = self._next_id
-                self._next_id += 1
-        return ids
+        heaviest_first = np.argsort(-descent.group_weights, kind="stable")
+        newcomers = heaviest_first[ids[heaviest_first] == NOISE]
+        ids[newcomers] = self._next_id + np.arange(len(newcomers))
+        self._next_id += len(newcomers)
+        labels = label_members(groups, ids)
 
-    def _changes(self, descent: "Descent", ids: Ints) -> list[tuple[Kind, int, tuple[int, ...], float]]:
-        before = set(self._labels[self._labels != NOISE].tolist())
         weights = dict(zip(ids.tolist(), descent.group_weights.tolist(), strict=True))
-        changes: list[tuple[Kind, int, tuple[int, ...], float]] = []
-        related: dict[tuple[Kind, int], list[int]] = {}
-        for group, cluster in enumerate(ids.tolist()):
-            if cluster in before:
-                continue
-            if (parent := descent.main_parent(group)) == NOISE:
-                changes.append(("birth", cluster, (), weights[cluster]))
-            else:
-                related.setdefault(("split", parent), []).append(cluster)
-        for cluster in sorted(before - weights.keys()):
-            if (heir := descent.main_heir(cluster)) == NOISE:
-                changes.append(("death", cluster, (), float(self._weights[self._labels == cluster].sum())))
-            else:
-                related.setdefault(("merge", int(ids[heir])), []).append(cluster)
-        return changes + [
-            (kind, cluster, tuple(others), weights.get(cluster, 0.0))
-            for (kind, cluster), others in related.items()
-        ]
+        origins = {int(ids[group]): descent.main_parent(group) for group in newcomers}
+        moment = None if math.isnan(time) else float(time)
+        for kind, cluster, others in _changes(origins, self._fates(micro, labels)):
+            weight = weights.get(cluster, float(self._tracked.weights[self._labels == cluster].sum()))
+            self.events.append(Event(kind, cluster, others, weight, moment, records))
+        # The caller may write to what it was given.
+        self._tracked, self._labels = Places(*map(np.copy, Places.of(micro))), labels.copy()
+        return labels
+
+    def _fates(self, micro: MicroClusters, labels: Ints) -> dict[int, int]:
+        """For each cluster whose id ends, the cluster that most of its weight went to, or NOISE."""
+        ended = np.setdiff1d(self._labels[self._labels != NOISE], labels)
+        if not len(ended):
+            return {}
+        successors = label_members(_kin(self._tracked, Places.of(micro), micro), labels)
+        # Descent, with time reversed.
+        ascent = Descent(
+            successors,
+            np.where(np.isin(self._labels, ended), np.searchsorted(ended, self._labels), NOISE),
+            self._tracked.weights,
+        )
+        return {cluster: ascent.main_parent(group) for group, cluster in enumerate(ended.tolist())}
 
     def state(self) -> State:
-        arrays = [self._micro_ids, self._labels, self._centers, self._variances, self._weights]
-        return {"next_id": self._next_id, "tracked": arrays, "events": list(self.events)}
+        tracked = self._tracked._asdict() | {"labels": self._labels}
+        return {"next_id": self._next_id, "tracked": tracked, "events": list(self.events)}
 
     def restore(self, state: State) -> None:
-        self._next_id = state["next_id"]
-        self._micro_ids, self._labels, self._centers, self._variances, self._weights = state["tracked"]
+        self._next_id, self._labels = state["next_id"], state["tracked"]["labels"]
+        self._tracked = Places(*(state["tracked"][name] for name in Places._fields))
         events = (
             Event(kind, cluster, tuple(others), *rest) for kind, cluster, others, *rest in state["events"]
         )
         self.events = deque(events, maxlen=KEPT_EVENTS)
+
+
+def _changes(origins: dict[int, int], fates: dict[int, int]) -> Iterator[tuple[Kind, int, tuple[int, ...]]]:
+    """The events that follow from where each new cluster came from and each ended one went."""
+    cases: tuple[tuple[dict[int, int], Kind, Kind], ...] = ((origins, "birth", "split"), (fates, "death", "merge"))
+    for links, alone, together in cases:
+        yield from ((alone, cluster, ()) for cluster, other in links.items() if other == NOISE)
+        for other in sorted(set(links.values()) - {NOISE}):
+            yield together, other, tuple(cluster for cluster in links if links[cluster] == other)
+
+
+def _kin(these: Places, those: Places, micro: MicroClusters) -> Ints:
+    """For each of these, the index of itself among those, or else of a close neighbour, or NOISE."""
+    kin = np.full(len(these.ids), NOISE)
+    if not len(these.ids) or not len(those.ids):
+        return kin
+    _, here, there = np.intersect1d(these.ids, those.ids, assume_unique=True, return_indices=True)
+    kin[here] = there
+    # Micro-clusters turn over while their cluster lives on, so strangers are matched by place.
+    if len(strangers := np.flatnonzero(kin == NOISE)):
+        match = _nearest_ball if micro.covariances is None else _nearest_gaussian
+        nearest, close = match(Places(*(column[strangers] for column in these)), those, micro.scales)
+        kin[strangers[close]] = nearest[close]
+    return kin
+
+
+def _nearest_ball(these: Places, those: Places, scales: Floats) -> tuple[Ints, Bools]:
+    distances, nearest = KDTree(those.centers / scales).query(these.centers / scales)
+    # A distance that overflows finds no neighbour, which KDTree reports as an index past the end.
+    nearest = np.minimum(nearest, len(those.ids) - 1)
+    own, other = (
+        np.linalg.norm(np.sqrt(variances) / scales, axis=1)
+        for variances in (these.variances, those.variances[nearest])
+    )
+    return nearest, distances <= KINSHIP_RADII * (own + other) + 1e-9
+
+
+def _nearest_gaussian(these: Places, those: Places, scales: Floats) -> tuple[Ints, Bools]:
+    """A Gaussian is a whole cluster and may be far from round, so its radius is its deviation on each axis."""
+    own, other = (np.maximum(np.sqrt(places.variances), scales) for places in (these, those))
+    gaps = (these.centers[:, None] - those.centers) / (own[:, None] + other)
+    distances = np.hypot.reduce(gaps, axis=2, initial=0.0)
+    return distances.argmin(axis=1), distances.min(axis=1) <= KINSHIP_RADII
 
 
 class Descent:
@@ -119,7 +162,7 @@ class Descent:
 
     def __init__(self, ancestors: Ints, groups: Ints, weights: Floats) -> None:
         members = groups != NOISE
-        self.group_weights = np.bincount(groups[members], weights[members])
+        self.group_weights = np.bincount(groups[members], weights[members]).astype(np.float64)
         related = members & (ancestors != NOISE)
         self._parents, parent_of = np.unique(ancestors[related], return_inverse=True)
         self._shared = np.zeros((len(self._parents), len(self.group_weights)))

@@ -1,0 +1,63 @@
+"""What can be asked of published components, wherever they came from: p-values, membership and grouping."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.optimize import brentq
+
+from densewatch.arrays import Floats, Ints
+from densewatch.clustering.hybrid import kernels
+from densewatch.clustering.hybrid.gaussians import Gaussians
+from densewatch.clustering.hybrid.units import Units
+from densewatch.clustering.summary import NOISE, MicroClusters
+
+MOST_DENSITIES = 1 << 18  # held at once, however many rows and components there are
+DEEPEST_DROP = 1e3  # in log density below the lowest peak, where every p-value has underflowed
+
+
+class Mixture:
+    """The density of equation (1), over at least one component."""
+
+    def __init__(self, micro: MicroClusters) -> None:
+        if micro.covariances is None:
+            raise ValueError("these micro-clusters have no covariances, so they are not a HybridGMM's")
+        self._units = Units(micro.centers[micro.weights.argmax()], micro.scales)
+        self._gaussians = self._units.scaled(Gaussians(micro.weights, micro.centers, micro.covariances))
+        self._shares = np.maximum(micro.weights / micro.weights.sum(), 1e-300)
+        self._peaks, self._ranks = self._gaussians.shapes()
+
+    def evaluate(self, rows: Floats) -> tuple[Ints, Floats]:
+        """Each row's likeliest component, by equation (6), and the mixture's log density there."""
+        likeliest, log_mixture = np.empty(len(rows), np.int64), np.empty(len(rows))
+        for part in self._parts(len(rows)):
+            densities = self._gaussians.log_densities(self._units.points(rows[part]))
+            nothing_else = np.full(densities.shape[1], -np.inf)
+            responsibilities, log_mixture[part] = kernels.posteriors(densities, self._shares, nothing_else)
+            likeliest[part] = responsibilities.argmax(axis=0)
+        return likeliest, log_mixture
+
+    def p_values(self, log_mixture: Floats) -> Floats:
+        return np.minimum(kernels.p_values(log_mixture, self._shares, self._peaks, self._ranks), 1.0)
+
+    def members(self, rows: Floats, threshold: float) -> Ints:
+        """Each row's component, or NOISE where its p-value is at most `threshold`."""
+        # The p-value rises with the density, so one cut in density stands for all the p-values.
+        tops = self._peaks + np.log(self._shares)
+        cut = brentq(
+            lambda level: self.p_values(np.array([level]))[0] - threshold, tops.min() - DEEPEST_DROP, tops.max()
+        )
+        likeliest, log_mixture = self.evaluate(rows)
+        return np.where(log_mixture > cut, likeliest, NOISE)
+
+    def groups(self, reach: float) -> Ints:
+        """Number from 0 the sets of components whose mean Bhattacharyya distance is within `reach`."""
+        if len(self._shares) == 1:
+            return np.zeros(1, np.int64)
+        distances = kernels.separations(self._gaussians.means, self._gaussians.covariances, 2 * reach)
+        groups: Ints = fcluster(linkage(distances, "average"), reach, "distance").astype(np.int64) - 1
+        return groups
+
+    def _parts(self, size: int) -> Iterator[slice]:
+        step = max(MOST_DENSITIES // len(self._shares), 256)
+        return (slice(start, start + step) for start in range(0, size, step))

@@ -1,0 +1,66 @@
+"""The units in which a mixture is fitted: multiples of the finest detail that it resolves on each axis."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from densewatch.arrays import Floats
+from densewatch.clustering.hybrid.gaussians import Gaussians
+
+FARTHEST = 1e50  # so that squared distances stay finite
+SMALLEST_SCALE = 1e-140  # so that its square stays above zero
+SPREAD_QUANTILE = 0.75
+# An axis with this many distinct values may be a rounded measurement. With fewer, they are categories.
+LATTICE_VALUES = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Units:
+    origin: Floats
+    scales: Floats
+
+    def points(self, rows: Floats) -> Floats:
+        """Rows as the (d, n) array that the kernels take."""
+        return np.ascontiguousarray(np.clip((rows - self.origin) / self.scales, -FARTHEST, FARTHEST).T)
+
+    def scaled(self, gaussians: Gaussians) -> Gaussians:
+        covariances = gaussians.covariances / np.outer(self.scales, self.scales)
+        return Gaussians(gaussians.counts, self.points(gaussians.means).T.copy(), covariances)
+
+    def unscaled(self, gaussians: Gaussians) -> Gaussians:
+        covariances = gaussians.covariances * np.outer(self.scales, self.scales)
+        return Gaussians(gaussians.counts, gaussians.means * self.scales + self.origin, covariances)
+
+
+class Survey(NamedTuple):
+    """Robust statistics of each column of a window."""
+
+    medians: Floats
+    spreads: Floats  # a typical distance from the median among the values that differ from it; 0 if none do
+    steps: Floats  # a typical small gap between distinct values; 0 if they are few
+
+    @classmethod
+    def of(cls, rows: Floats) -> "Survey":
+        ordered = np.sort(np.ascontiguousarray(rows.T))
+        medians = ordered[:, len(rows) // 2]
+        gaps = np.diff(ordered, prepend=ordered[:, :1])
+        return cls(
+            medians,
+            _positive_quantile(np.abs(ordered - medians[:, None]), SPREAD_QUANTILE),
+            np.where(np.count_nonzero(gaps, axis=1) >= LATTICE_VALUES - 1, _positive_quantile(gaps, 0.25), 0),
+        )
+
+    def scales(self, spreads: Floats, resolution: float) -> Floats:
+        """A Gaussian narrower than half a step would sit on one rounded value and beat any honest fit."""
+        size = np.abs(self.medians)
+        unit = np.where(spreads > 0, spreads, np.where(size > 0, size, 1.0))
+        floor = np.maximum(1e-13 * size, SMALLEST_SCALE)
+        scales: Floats = np.maximum(np.maximum(resolution * unit, self.steps / 2), floor)
+        return scales
+
+
+def _positive_quantile(values: Floats, quantile: float) -> Floats:
+    positive = np.count_nonzero(values, axis=1)
+    places = values.shape[1] - 1 - ((1 - quantile) * positive).astype(np.int64)
+    return np.sort(values)[np.arange(len(values)), places]
