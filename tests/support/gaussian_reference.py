@@ -6,7 +6,9 @@ from scipy.stats import chi2, multivariate_normal
 
 
 def log_densities(X, means, covariances):
-    return np.array([multivariate_normal(*gaussian).logpdf(X) for gaussian in zip(means, covariances, strict=True)])
+    return np.array(
+        [multivariate_normal(*gaussian).logpdf(X) for gaussian in zip(means, covariances, strict=True)]
+    )
 
 
 def p_values(X, shares, means, covariances):

@@ -50,7 +50,9 @@ def scripted(seed, noise=0.15):
     rng = np.random.default_rng(seed)
     for clusters in SCRIPT:
         means, covariances, sizes = zip(*clusters, strict=True)
-        yield draw(rng, sizes, [MEANS[m] for m in means], [COVARIANCES[c] for c in covariances], noise, (-6, 6))
+        yield draw(
+            rng, sizes, [MEANS[m] for m in means], [COVARIANCES[c] for c in covariances], noise, (-6, 6)
+        )
 
 
 def wandering(seed, width, noise, windows=20):

@@ -116,7 +116,10 @@ class Lineage:
 
 def _changes(origins: dict[int, int], fates: dict[int, int]) -> Iterator[tuple[Kind, int, tuple[int, ...]]]:
     """The events that follow from where each new cluster came from and each ended one went."""
-    cases: tuple[tuple[dict[int, int], Kind, Kind], ...] = ((origins, "birth", "split"), (fates, "death", "merge"))
+    cases: tuple[tuple[dict[int, int], Kind, Kind], ...] = (
+        (origins, "birth", "split"),
+        (fates, "death", "merge"),
+    )
     for links, alone, together in cases:
         yield from ((alone, cluster, ()) for cluster, other in links.items() if other == NOISE)
         for other in sorted(set(links.values()) - {NOISE}):

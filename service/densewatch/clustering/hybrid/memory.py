@@ -60,7 +60,8 @@ class Memory:
         distinct, copy_of = _distinct(rows)
         points = units.points(distinct)
         weights, fresh_weights = (
-            np.bincount(part, minlength=len(distinct)).astype(np.float64) for part in (copy_of, copy_of[-fresh:])
+            np.bincount(part, minlength=len(distinct)).astype(np.float64)
+            for part in (copy_of, copy_of[-fresh:])
         )
 
         earlier = units.scaled(self.gaussians)
@@ -72,7 +73,9 @@ class Memory:
         past = earlier[search.origins[old]]
         present = Gaussians.of(points, weights, responsibilities)
         past = _credible(past.with_counts(rules.fade * past.counts), present[old], rules.least, len(rows))
-        gaussians = past.pooled(Gaussians.of(points, fresh_weights, responsibilities[old])).joined(present[~old])
+        gaussians = past.pooled(Gaussians.of(points, fresh_weights, responsibilities[old])).joined(
+            present[~old]
+        )
 
         born = np.count_nonzero(~old)
         ids = np.append(self.ids[search.origins[old]], self.next_id + np.arange(born))
@@ -107,7 +110,9 @@ class Memory:
     @classmethod
     def from_state(cls, state: State) -> "Memory":
         rest = dict(state)
-        return cls(gaussians=Gaussians(rest.pop("counts"), rest.pop("means"), rest.pop("covariances")), **rest)
+        return cls(
+            gaussians=Gaussians(rest.pop("counts"), rest.pop("means"), rest.pop("covariances")), **rest
+        )
 
 
 def _credible(past: Gaussians, present: Gaussians, least: int, records: int) -> Gaussians:

@@ -45,7 +45,9 @@ class Mixture:
         # The p-value rises with the density, so one cut in density stands for all the p-values.
         tops = self._peaks + np.log(self._shares)
         cut = brentq(
-            lambda level: self.p_values(np.array([level]))[0] - threshold, tops.min() - DEEPEST_DROP, tops.max()
+            lambda level: self.p_values(np.array([level]))[0] - threshold,
+            tops.min() - DEEPEST_DROP,
+            tops.max(),
         )
         likeliest, log_mixture = self.evaluate(rows)
         return np.where(log_mixture > cut, likeliest, NOISE)

@@ -16,7 +16,8 @@ FENCE_SPREADS = 20.0  # the background ends here, so that one wild value cannot 
 OWNED = 0.01  # partial EM ignores points for which a component is less responsible
 LEAST_OVERLAP = 0.05  # the entropy, per member of the smaller, that two candidates for a merge must share
 UNBEATABLE = 1e3  # a log density above any Gaussian's, since none is narrower than 1
-DISCOVERY_ROUNDS = 3
+ENTANGLED = 0.3  # and that a component must share with all others before the window is refitted without it
+DISCOVERY_ROUNDS, REVISION_ROUNDS = 3, 3
 FULL_STEPS, PARTIAL_STEPS = 6, 25
 # EM stops when a step gains less than this share of the price of a component.
 FULL_TOLERANCE, PARTIAL_TOLERANCE = 0.1, 0.02
@@ -36,9 +37,12 @@ class Search:
         for _ in range(DISCOVERY_ROUNDS):
             if not self._discover():
                 break
-        self._refit(self.fit.gaussians, self.origins, FULL_STEPS)
-        self._merge()
-        self._split()
+        for _ in range(REVISION_ROUNDS):
+            self._refit(self.fit.gaussians, self.origins, FULL_STEPS)
+            self._merge()
+            self._dissolve()
+            if not self._split():
+                break
         self._remove(earlier.counts)
 
     def _refit(self, gaussians: Gaussians, origins: Ints, steps: int) -> None:
@@ -139,6 +143,23 @@ class Search:
             origins = np.append(self.origins[~used], self.origins[heirs])
             self._refit(self.fit.gaussians[~used].joined(merged[chosen]), origins, 2)
 
+    def _dissolve(self) -> None:
+        """Refit without the most entangled component while the BIC falls: no merge undoes a bridge."""
+        while len(self.origins) > 1:
+            entropy = kernels.disputes(self.fit.responsibilities, self._window.weights)
+            shared = (entropy + entropy.T).sum(axis=0) / np.maximum(self.fit.gaussians.counts, 1.0)
+            if shared.max() < ENTANGLED:
+                return
+            before, score = (self.fit, self.origins), self._penalised()
+            others = np.arange(len(shared)) != shared.argmax()
+            self._refit(self.fit.gaussians[others], self.origins[others], FULL_STEPS)
+            if self._penalised() <= score:
+                self.fit, self.origins = before
+                return
+
+    def _penalised(self) -> float:
+        return self.fit.log_likelihood - float(self.fit.gaussians.prices(self._records).sum())
+
     def _score(self, gaussians: Gaussians) -> Floats:
         """Each Gaussian's log-likelihood of the very members that gave it its moments, less its price."""
         counts = np.maximum(gaussians.counts, 1e-300)
@@ -146,21 +167,22 @@ class Search:
         scores: Floats = counts * fit - gaussians.prices(self._records)
         return scores
 
-    def _split(self) -> None:
+    def _split(self) -> bool:
         """Try every component in two, and its halves in turn, while the BIC falls."""
-        untried = np.ones(len(self.origins), bool)
+        untried, before = np.ones(len(self.origins), bool), len(self.origins)
         while (room := self._most - len(self.origins)) > 0:
             parents = np.flatnonzero(untried & (self.fit.gaussians.counts >= 2 * self._least))
             trials = [(*self._halves(parent), parent) for parent in parents]
             best = sorted((trial for trial in trials if trial[0] > 0), key=lambda trial: -trial[0])[:room]
             if not best:
-                return
+                break
             whole = np.ones(len(self.origins), bool)
             whole[[parent for *_, parent in best]] = False
             heirs = [origin for *_, parent in best for origin in (self.origins[parent], NEW)]
             gaussians = self.fit.gaussians[whole].joined(*(halves for _, halves, _ in best))
             self._refit(gaussians, np.append(self.origins[whole], heirs), 2)
             untried = np.arange(len(gaussians)) >= np.count_nonzero(whole)
+        return len(self.origins) > before
 
     def _halves(self, parent: int) -> tuple[float, Gaussians]:
         """What splitting a component gains in log-likelihood beyond its price, and the halves, larger first."""
