@@ -53,6 +53,11 @@ def linking_gap(finding: Finding) -> float:
     return LINKING_SECONDS if finding.timed else LINKING_RECORDS
 
 
+def alert_id(finding: Finding) -> str:
+    """The id of an alert whose earliest finding this is."""
+    return hashlib.sha256(finding.id.encode()).hexdigest()[:16]
+
+
 def group(findings: Iterable[Finding]) -> list[list[Finding]]:
     """The connected sets of findings that share a key within the linking gap, earliest first."""
     ordered = sorted({finding.id: finding for finding in findings}.values(), key=_order)
@@ -94,7 +99,7 @@ def summarise(findings: Iterable[Finding]) -> Alert | None:
     parties = Parties.of(ordered)
     span = last_seen - earliest.first_seen if earliest.timed else None
     return Alert(
-        id=hashlib.sha256(earliest.id.encode()).hexdigest()[:16],
+        id=alert_id(earliest),
         topic=earliest.topic,
         kind=kind,
         severity=_severity(evidence),

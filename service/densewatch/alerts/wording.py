@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from densewatch.detection.distinct import count_distinct
 from densewatch.detection.findings import Finding, Kind, Standout
 
-_DOMINANT_SHARE = 2 / 3
+DOMINANT_SHARE = 2 / 3
 _MANY = 8
 
 
@@ -66,11 +66,11 @@ class Parties:
 
     def _dominant(self, counts: Counter[str]) -> str | None:
         leaders = counts.most_common(1)
-        return leaders[0][0] if leaders and leaders[0][1] >= _DOMINANT_SHARE * self.flows else None
+        return leaders[0][0] if leaders and leaders[0][1] >= DOMINANT_SHARE * self.flows else None
 
 
 def describe(kind: Kind, parties: Parties, explanation: Sequence[Standout], span: float | None) -> str:
-    during = f" in {_duration(span)}" if span is not None and parties.flows > 1 else ""
+    during = f" in {duration_text(span)}" if span is not None and parties.flows > 1 else ""
     if parties.services:
         return _describe_flows(kind, parties, explanation, during)
     records = _count(parties.flows, "record")
@@ -95,11 +95,11 @@ def _describe_flows(kind: Kind, parties: Parties, explanation: Sequence[Standout
     if kind == "surge":
         return f"{service} surged by {flows} from {source} to {target}{during}{_contrast(explanation)}"
     if parties.unsolicited:
-        replies = f"{_size(parties.bytes)} of {service} replies"
+        replies = f"{size_text(parties.bytes)} of {service} replies"
         return f"{target} received {replies} from {source}, in {flows}{during.replace(' in ', ' over ')}"
     if parties.upload_bytes > max(parties.bytes / 2, 1e6 * parties.flows):
-        largest = f"; the largest usual upload is {_size(parties.usual_upload_bytes)}"
-        return f"{source} sent {_size(parties.upload_bytes)} to {target} on {service}{during}{largest}"
+        largest = f"; the largest usual upload is {size_text(parties.usual_upload_bytes)}"
+        return f"{source} sent {size_text(parties.upload_bytes)} to {target} on {service}{during}{largest}"
     if parties.destination and not parties.source:
         clients = limit("clients_of_destination", " hosts")
         return f"{target} received {flows} on {service} from {source}{during}{clients}"
@@ -145,7 +145,7 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if 1_000 <= abs(value) < 1e15 else f"{value:.3g}"
 
 
-def _size(count: float) -> str:
+def size_text(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if count < 999.5:
             return f"{count:.3g} {unit}"
@@ -153,7 +153,7 @@ def _size(count: float) -> str:
     return f"{_number(count)} TB"
 
 
-def _duration(seconds: float) -> str:
+def duration_text(seconds: float) -> str:
     if seconds < 120:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7_200 else f"{seconds / 3_600:.1f} h"

@@ -26,6 +26,7 @@ FLOW_FEATURES = (
 IS_UDP, IS_OTHER, PORT, SENT, RETURNED, PACKETS, DURATION, UNANSWERED, SCATTER = range(len(FLOW_FEATURES))
 
 TCP, UDP = 6, 17
+_PROTOCOL_NAMES = {ABSENT: "ip", 1: "icmp", TCP: "tcp", UDP: "udp", 47: "gre", 50: "esp", 58: "icmpv6"}
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 FIRST_REGISTERED_PORT, FIRST_EPHEMERAL_PORT = 1_024, 32_768
 BRIEF_PACKETS = 4  # a probe, its retries and a reset
@@ -40,6 +41,12 @@ def flow_features(flows: Array) -> Floats:
     features = np.empty((len(flows), len(FLOW_FEATURES)))
     _fill_features(np.ascontiguousarray(flows), features)
     return features
+
+
+def service_name(protocol: int, port: int) -> str:
+    """Such as "tcp/443", or "icmp" where there is no port."""
+    name = _PROTOCOL_NAMES.get(protocol, f"protocol {protocol}")
+    return f"{name}/{port}" if port else name
 
 
 def quantity(position: float, scale: tuple[float, float]) -> float:

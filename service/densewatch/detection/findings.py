@@ -1,4 +1,4 @@
-"""What a partition reports about unusual records. Findings are immutable, and each covers new records only."""
+"""What a partition reports of unusual records. A finding is immutable and covers new records only."""
 
 from typing import Any, Literal, TypeAlias
 
@@ -20,7 +20,7 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
     low: tuple[float, ...]
     high: tuple[float, ...]
     host: str | None = None  # the box holds only for flows of this host
-    service: int | None = None  # of a surge of flows
+    service: int | None = None  # and only for this service
     surge_level: float | None = None  # the recent record count that a surge reached
 
 

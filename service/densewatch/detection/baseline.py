@@ -1,0 +1,293 @@
+"""What is normal: weighted exemplar cells, and the candidates that wait to join them.
+
+The cells change only between windows and never move. A record outside every cell starts a candidate, which
+settles into a cell after a short delay. An unusual record starts one on probation instead. So the baseline
+follows drift a step at a time, and cannot be led anywhere quickly.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from densewatch.arrays import Array, Bools, Floats, Floats32, Ints, State
+from densewatch.jit import inlined, kernel
+
+CAPACITY = 512
+FAMILIES = 16
+_INDEX_MASK = CAPACITY - 1
+_CANDIDATES = 256
+_FORGOTTEN_WEIGHT = 0.05
+_REACH = 1.2  # how far beyond a cell's radius a record is a stranger
+
+# What a window's records may teach.
+ORDINARY, OUTLIER, STRANGER, NOTHING = range(4)
+
+_CELL = np.dtype([("weight", "<f8"), ("family", "<i8")])
+_CANDIDATE = np.dtype([("weight", "<f8"), ("born", "<f8"), ("seen", "<f8"), ("on_probation", "<i8")])
+
+
+class Measures(NamedTuple):
+    scores: Floats  # a soft distance to the bulk of the baseline
+    gaps: Floats  # the distance to the nearest cell
+    nearest: Ints
+
+
+class Delays(NamedTuple):
+    settling: float
+    probation: float
+
+
+class Baseline:
+    def __init__(self, width: int, one_sided_from: int, least_radius: float) -> None:
+        """On axes from `one_sided_from` on, lying below a cell is no distance at all."""
+        self._floors = np.where(np.arange(width) < one_sided_from, -np.inf, 0).astype(np.float32)
+        self._least_radius = self.radius = least_radius
+        self._count = 0
+        self._centres, self._cells = np.zeros((width, CAPACITY), np.float32), np.zeros(CAPACITY, _CELL)
+        self._sites = np.zeros((width, _CANDIDATES), np.float32)
+        self._candidates = np.zeros(_CANDIDATES, _CANDIDATE)
+        self._pull = np.zeros(CAPACITY, np.float32)
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def centres(self) -> Floats32:
+        return self._centres[:, : self._count].T
+
+    @property
+    def families(self) -> Ints:
+        """A coarse grouping of the cells: each of the first founds a family, and later ones join a neighbour's."""
+        return self._cells["family"][: self._count]
+
+    @property
+    def far(self) -> float:
+        return self.radius + _REACH
+
+    def measure(self, points: Floats32) -> Measures:
+        return Measures(*_measure(points, self._centres, self._count, self._floors, self._pull, self.radius))
+
+    def learn(self, points: Floats32, nearest: Ints, lessons: Array, now: float, delays: Delays) -> Bools:
+        """Learn a window. `nearest` is -1 outside every cell. Returns the records that ended a probation."""
+        inside = (nearest >= 0) & (lessons == ORDINARY)
+        self._cells["weight"] += np.bincount(nearest[inside], minlength=CAPACITY)
+        waiting = self._candidates
+        waiting[(waiting["on_probation"] == 1) & (now - waiting["seen"] > delays.probation / 2)] = 0
+        rows = np.flatnonzero(~inside & (lessons != NOTHING))
+        pardoned = np.zeros(len(points), np.bool_)
+        if not delays.settling:
+            self._admit(points[rows], np.ones(len(rows)))
+            return pardoned
+        if len(rows):
+            pardons = _nominate(
+                points[rows],
+                lessons[rows],
+                self._sites,
+                waiting,
+                self._floors,
+                self.radius,
+                now,
+                delays.probation,
+            )
+            pardoned[rows] = pardons > 0
+            self._admit(points[pardoned], pardons[pardons > 0])
+        settled = (waiting["weight"] > 0) & (waiting["on_probation"] == 0)
+        settled &= now - waiting["born"] >= delays.settling
+        self._admit(self._sites.T[settled], waiting["weight"][settled])
+        waiting[settled] = 0
+        return pardoned
+
+    def age(self, fade: float) -> None:
+        """Fade the weights, forget cells that have none left, and publish the result to `measure`."""
+        self._cells["weight"] *= fade
+        self._candidates["weight"] *= fade
+        weights = self._cells["weight"][: self._count]
+        if self._count and weights.min() < _FORGOTTEN_WEIGHT <= weights.max():
+            self._rebuild(np.flatnonzero(weights >= _FORGOTTEN_WEIGHT), radius=0.0)
+        if self._count < CAPACITY // 4:
+            self.radius = max(self._least_radius, self.radius * fade**0.25)
+        self._publish()
+
+    def state(self) -> State:
+        return {
+            "radius": self.radius,
+            "centres": self.centres.copy(),
+            "cells": self._cells[: self._count],
+            "sites": self._sites,
+            "candidates": self._candidates,
+        }
+
+    def restore(self, state: State) -> None:
+        self.radius, self._count = state["radius"], len(state["cells"])
+        self._centres[:, : self._count], self._cells[: self._count] = state["centres"].T, state["cells"]
+        self._sites[:], self._candidates[:] = state["sites"], state["candidates"]
+        self._publish()
+
+    def _publish(self) -> None:
+        # The square root keeps a rare habit from scoring like a stranger beside a common one.
+        pull = np.sqrt(self._cells["weight"][: self._count])
+        self._pull[:] = 0
+        self._pull[: self._count] = pull / max(pull.sum(), 1e-300)
+
+    def _admit(
+        self, points: Floats32, weights: Floats, families: Ints | None = None, radius: float = -1
+    ) -> None:
+        done = 0
+        while done < len(points):
+            if self._count == CAPACITY:
+                self._coarsen()
+            done, self._count = _add_cells(
+                np.ascontiguousarray(points),
+                np.ascontiguousarray(weights),
+                np.full(len(points), -1) if families is None else families,
+                done,
+                self._centres,
+                self._cells,
+                self._count,
+                self._floors,
+                self.radius if radius < 0 else radius,
+            )
+
+    def _coarsen(self) -> None:
+        while self._count > 0.8 * CAPACITY:
+            self.radius *= 1.05
+            self._rebuild(np.argsort(-self._cells["weight"][: self._count], kind="stable"), self.radius)
+
+    def _rebuild(self, kept: Ints, radius: float) -> None:
+        centres, cells = self.centres[kept], self._cells[kept]
+        self._count = 0
+        self._cells[:] = 0
+        self._admit(centres, cells["weight"], cells["family"].copy(), radius)
+
+
+@inlined
+def _square_distances(
+    point: Floats32, centres: Floats32, count: int, floors: Floats32, out: Floats32
+) -> None:
+    for cell in range(count):
+        out[cell] = 0
+    for axis in range(len(point)):
+        value, floor = point[axis], floors[axis]
+        for cell in range(count):
+            step = value - centres[axis, cell]
+            step = step if step > floor else floor
+            out[cell] += step * step
+
+
+@inlined
+def _least(bits: Array, count: int) -> int:
+    """The position of the least distance. Positive floats order as their bits do, and that loop vectorises."""
+    least = np.int32(0x7FFFFFFF)
+    for cell in range(count):
+        least = min(least, np.int32(bits[cell] & ~_INDEX_MASK | cell))
+    return int(least & _INDEX_MASK)
+
+
+@kernel
+def _measure(
+    points: Floats32, centres: Floats32, count: int, floors: Floats32, pull: Floats32, radius: float
+) -> tuple[Floats, Floats, Ints]:
+    scores, gaps, nearest = np.empty(len(points)), np.empty(len(points)), np.empty(len(points), np.int64)
+    squares = np.zeros(CAPACITY, np.float32)
+    bits, softening = squares.view(np.int32), np.float32(radius * radius)
+    padded = (count + 31) // 32 * 32
+    for row in range(len(points)):
+        _square_distances(points[row], centres, padded, floors, squares)
+        nearest[row] = _least(bits, count)
+        gaps[row] = np.sqrt(squares[nearest[row]])
+        # A power mean of the distances: near cells decide, and far ones still count when none is near.
+        for cell in range(padded):
+            spread = squares[cell] + softening
+            squares[cell] = pull[cell] / (spread * spread)
+        first = second = third = fourth = np.float32(0)
+        for cell in range(0, padded, 4):
+            first += squares[cell]
+            second += squares[cell + 1]
+            third += squares[cell + 2]
+            fourth += squares[cell + 3]
+        scores[row] = 1 / np.sqrt(np.sqrt(first + second + third + fourth + 1e-30))
+    return scores, gaps, nearest
+
+
+@kernel
+def _add_cells(
+    points: Floats32,
+    weights: Floats,
+    families: Ints,
+    start: int,
+    centres: Floats32,
+    cells: Array,
+    count: int,
+    floors: Floats32,
+    radius: float,
+) -> tuple[int, int]:
+    """Adds points until the cells are full. Returns the next point and the new count."""
+    squares = np.zeros(CAPACITY, np.float32)
+    bits = squares.view(np.int32)
+    for row in range(start, len(points)):
+        if count == CAPACITY:
+            return row, count
+        _square_distances(points[row], centres, count, floors, squares)
+        cell = _least(bits, count)
+        if count and squares[cell] < radius * radius:
+            cells[cell]["weight"] += weights[row]
+            continue
+        inherited = count if count < FAMILIES else cells[cell]["family"]
+        cells[count]["weight"] = weights[row]
+        cells[count]["family"] = families[row] if families[row] >= 0 else inherited
+        for axis in range(len(floors)):
+            centres[axis, count] = points[row, axis]
+        count += 1
+    return len(points), count
+
+
+@kernel
+def _nominate(
+    points: Floats32,
+    lessons: Array,
+    sites: Floats32,
+    candidates: Array,
+    floors: Floats32,
+    radius: float,
+    now: float,
+    probation: float,
+) -> Floats:
+    """Counts each point towards a candidate. Returns the weight it brings if that has served its probation."""
+    pardons, squares = np.zeros(len(points)), np.zeros(_CANDIDATES, np.float32)
+    far, chosen, previous = (radius + _REACH) ** 2, -1, -1
+    for row in range(len(points)):
+        unusual = lessons[row] != ORDINARY
+        limit = far if unusual else radius * radius
+        # Floods repeat themselves, so the last point's candidate is tried first.
+        again = np.inf
+        if lessons[row] == previous:
+            again = 0.0
+            for axis in range(len(floors)):
+                again += max(points[row, axis] - sites[axis, chosen], floors[axis]) ** 2
+        if again > limit:
+            _square_distances(points[row], sites, _CANDIDATES, floors, squares)
+            chosen, lightest, previous = -1, 0, lessons[row]
+            for index in range(_CANDIDATES):
+                candidate = candidates[index]
+                if candidate["on_probation"] == unusual:
+                    if chosen < 0 and candidate["weight"] > 0 and squares[index] <= limit:
+                        chosen = index
+                elif lessons[row] == STRANGER and squares[index] <= far:
+                    candidate["weight"] = 0.0  # it was a step on the way to this stranger
+                if candidate["weight"] < candidates[lightest]["weight"]:
+                    lightest = index
+            if chosen < 0:
+                chosen = lightest
+                fresh = candidates[chosen]
+                fresh["weight"], fresh["born"], fresh["on_probation"] = 0.0, now, unusual
+                for axis in range(len(floors)):
+                    sites[axis, chosen] = points[row, axis]
+        candidate = candidates[chosen]
+        candidate["seen"] = now
+        if unusual and now - candidate["born"] >= probation:
+            share = candidate["weight"] / 64
+            candidate["weight"] -= share
+            pardons[row] = 1 + share
+        else:
+            candidate["weight"] += 1
+    return pardons

@@ -1,0 +1,85 @@
+"""P-values: the share of ordinary records that score at least as high.
+
+A faded histogram gives the share where it has records. Ranks alone cannot fall below one in the number of
+records, so beyond the top few percent a Pareto tail takes over wherever it is the more cautious.
+"""
+
+import math
+
+import numpy as np
+
+from densewatch.arrays import Floats, State
+from densewatch.jit import inlined, kernel
+
+TAIL = 0.01  # records withheld from learning leave the histogram only if their p-value is below this
+_BINS, _LOWEST, _PER_UNIT = 1_024, -4.0, 100.0  # over the logarithm of the score
+_SHOULDER, _ANCHOR = 0.1, 0.02  # the tail passes through these two shares
+_HALF_LIFE = 10_000  # records
+_SMALLEST = 1e-300
+
+
+class Calibration:
+    def __init__(self) -> None:
+        self._counts = np.zeros(_BINS + 1)  # the last stands for ordinary records that were withheld
+        self._shares, self._fit = np.ones(_BINS + 1), np.zeros(3)
+
+    @property
+    def median_score(self) -> float:
+        return math.exp(self._fit[2] / _PER_UNIT + _LOWEST)
+
+    def p_values(self, scores: Floats) -> Floats:
+        return _p_values(scores, self._shares, self._fit)
+
+    def learn(self, scores: Floats, withheld: float) -> None:
+        """`withheld` more ordinary records are believed to have scored higher than any of these."""
+        self._counts *= 0.5 ** (len(scores) / _HALF_LIFE)
+        self._counts[_BINS] += withheld
+        _learn(scores, self._counts, self._shares, self._fit)
+
+    def state(self) -> State:
+        return {"counts": self._counts}
+
+    def restore(self, state: State) -> None:
+        self._counts[:] = state["counts"]
+        self.learn(np.empty(0), 0.0)
+
+
+@inlined
+def _place(score: float) -> float:
+    return max((math.log(score) - _LOWEST) * _PER_UNIT, 0.0)
+
+
+@kernel
+def _learn(scores: Floats, counts: Floats, shares: Floats, fit: Floats) -> None:
+    for score in scores:
+        counts[min(int(_place(score)), _BINS - 1)] += 1
+    total = counts.sum()
+    if total == 0:
+        return
+    above, shoulder, anchor, median = 0.0, 0.0, 0.0, 0.0
+    shares[_BINS] = 0.0
+    for index in range(_BINS - 1, -1, -1):
+        if counts[index] > 0:
+            higher = above + counts[_BINS]
+            if higher < _ANCHOR * total:
+                anchor = index + max(1 - (_ANCHOR * total - higher) / counts[index], 0.0)
+            if higher < _SHOULDER * total:
+                shoulder = index + max(1 - (_SHOULDER * total - higher) / counts[index], 0.0)
+            if higher < total / 2:
+                median = index
+        above += counts[index]
+        shares[index] = above / (total - counts[_BINS])
+    fit[0], fit[1], fit[2] = anchor, max(anchor - shoulder, 2.0) / math.log(_SHOULDER / _ANCHOR), median
+
+
+@kernel
+def _p_values(scores: Floats, shares: Floats, fit: Floats) -> Floats:
+    p_values = np.empty(len(scores))
+    anchor, scale = fit[0], fit[1]
+    for row in range(len(scores)):
+        place = _place(scores[row])
+        # The record's whole bin counts as at least as high, which is right for ties.
+        share = min(shares[min(int(place), _BINS)], 1.0)
+        tail = _ANCHOR * math.exp((anchor - place) / scale) if place > anchor else _ANCHOR
+        p_values[row] = max(share, tail, _SMALLEST)
+    return p_values

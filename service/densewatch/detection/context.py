@@ -1,0 +1,223 @@
+"""What each flow's client and server have been doing lately, in tables of a fixed size.
+
+Each table is set-associative. A newcomer replaces the least active entry of its set, and clients of a server
+under heavy fan-in may take only idle entries, so a flood of forged addresses displaces nothing.
+"""
+
+import math
+
+import numpy as np
+
+from densewatch.arrays import Array, Floats, Floats32, State
+from densewatch.detection.distinct import mix, rank
+from densewatch.detection.features import (
+    BRIEF_PACKETS,
+    FIRST_EPHEMERAL_PORT,
+    SCATTER,
+    UNANSWERED,
+    UNANSWERED_STEP,
+    is_reply,
+    position,
+    service_port,
+)
+from densewatch.jit import inlined, kernel
+
+# A flow's point is its features up to SCATTER followed by these. Only an excess of them is unusual.
+CONTEXT_FEATURES = (
+    "new_service",
+    "flows_per_minute",
+    "hosts_probed",
+    "ports_probed",
+    "clients_of_destination",
+    "unanswered_share",
+)
+NEW_SERVICE, RATE, HOSTS_PROBED, PORTS_PROBED, FAN_IN, UNANSWERED_SHARE = range(SCATTER, SCATTER + 6)
+WIDTH = UNANSWERED_SHARE + 1
+RATE_SCALE, FAN_SCALE = (1.0, 8.0), (1.0, 3.0)
+
+# Who took part in a flow. Hosts are hashes, and a service is a protocol and port: see `service_of`.
+ROLES = np.dtype(
+    [
+        ("client", "<i8"),
+        ("server", "<i8"),
+        ("service", "<i4"),
+        ("port", "<i4"),
+        ("reply", "?"),
+        ("brief", "?"),
+    ],
+    align=True,
+)
+_ENTRY = np.dtype(
+    [
+        ("key", "<i8"),
+        ("seen", "<f8"),
+        ("current", "<i8"),  # sixteen four-bit HyperLogLog registers of this epoch's peers
+        ("earlier", "<i8"),  # and of the one before
+        ("flows", "<f4"),  # faded
+        ("unanswered", "<f4"),
+        ("peers", "<f4"),  # the estimate from both epochs
+        ("epoch", "<i4"),
+    ]
+)
+_SERVERS, _CLIENTS, _CLIENT_SERVICES = range(3)
+_SETS, _WAYS = 1_024, 4
+_SCRATCH = 3 * _SETS * _WAYS
+_RATE_SECONDS = 120.0
+_FAN_IN_EPOCH, _FAN_OUT_EPOCH = 60.0, 3_600.0
+_CROWD = 64.0
+_TOP_RANK = 15
+
+
+class HostContext:
+    def __init__(self) -> None:
+        self._entries = np.zeros(_SCRATCH + 1, _ENTRY)
+
+    def place(self, flows: Array, features: Floats, now: Floats, *, learn: bool) -> tuple[Floats32, Array]:
+        """Each flow's point and roles. Unless `learn`, each is taken as the next flow and then forgotten."""
+        points, roles = np.zeros((len(flows), WIDTH), np.float32), roles_of(flows)
+        _place(roles, features, now, self._entries, learn, points)
+        return points, roles
+
+    def state(self) -> State:
+        return {"entries": self._entries[:_SCRATCH]}
+
+    def restore(self, state: State) -> None:
+        self._entries[:_SCRATCH] = state["entries"]
+
+
+def roles_of(flows: Array) -> Array:
+    roles = np.empty(len(flows), ROLES)
+    _assign_roles(np.ascontiguousarray(flows), roles)
+    return roles
+
+
+@kernel
+def host_hash(high: np.uint64, low: np.uint64) -> int:
+    return mix(mix(high, 0), low)  # type: ignore[arg-type]
+
+
+@inlined
+def service_of(protocol: int, port: int) -> int:
+    return (protocol & 0xFF) << 16 | min(port, FIRST_EPHEMERAL_PORT)
+
+
+@kernel
+def _assign_roles(flows: Array, roles: Array) -> None:
+    for row in range(len(flows)):
+        flow, role = flows[row], roles[row]
+        reply = is_reply(flow)
+        source, destination = (
+            host_hash(flow["src_hi"], flow["src_lo"]),
+            host_hash(flow["dst_hi"], flow["dst_lo"]),
+        )
+        client, server = (destination, source) if reply else (source, destination)
+        port = service_port(flow, reply)
+        service = service_of(flow["proto"], port)
+        brief = flow["packets"] <= BRIEF_PACKETS and flow["rev_packets"] <= BRIEF_PACKETS
+        role["client"], role["server"], role["service"], role["port"] = client, server, service, port
+        role["reply"], role["brief"] = reply, brief
+
+
+@inlined
+def _find(entries: Array, table: int, key: int, now: float, epoch_length: float, displace: bool) -> int:
+    """The key's entry, or else the one that it may replace, or else the scratch entry."""
+    first = (table * _SETS + (key >> 20) % _SETS) * _WAYS
+    for index in range(first, first + _WAYS):
+        if entries[index]["key"] == key:
+            return index
+    weakest, least = _SCRATCH, math.inf if displace else 0.0
+    for index in range(first, first + _WAYS):
+        entry = entries[index]
+        age = now - entry["seen"]
+        if entry["key"] == 0 or age > 2 * epoch_length:
+            return index
+        activity = (entry["peers"] + entry["flows"] / (1 + age / _RATE_SECONDS)) / (1 + age / epoch_length)
+        if activity < least:
+            weakest, least = index, activity
+    return weakest
+
+
+@kernel
+def _count_peers(current: int, earlier: int) -> float:
+    inverse_sum, empty = 0.0, 0
+    for shift in range(0, 64, 4):
+        highest = max(current >> shift & _TOP_RANK, earlier >> shift & _TOP_RANK)
+        inverse_sum += 1.0 / (1 << highest)
+        empty += highest == 0
+    harmonic = 0.673 * 256 / inverse_sum
+    return 16 * math.log(16 / empty) if empty and harmonic < 40 else harmonic
+
+
+@inlined
+def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int) -> None:
+    """Bring the entry up to `now` and count a flow, with its peer unless that is zero."""
+    # Keys start their epochs at different moments, or every count would dip at once.
+    epoch = int(now / epoch_length + (key & 0xFF) / 256) & 0x7FFFFFFF
+    if entry["key"] != key:
+        entry["key"], entry["seen"], entry["epoch"] = key, now, epoch
+        entry["current"] = entry["earlier"] = 0
+        entry["flows"] = entry["unanswered"] = entry["peers"] = 0.0
+    changed = epoch != entry["epoch"]
+    if changed:
+        entry["earlier"] = entry["current"] if epoch == entry["epoch"] + 1 else 0
+        entry["current"], entry["epoch"] = 0, epoch
+    if peer:
+        shift, height = (peer & 15) * 4, rank(peer >> 4, _TOP_RANK)
+        if height > entry["current"] >> shift & _TOP_RANK:
+            entry["current"] = entry["current"] & ~(_TOP_RANK << shift) | height << shift
+            changed = True
+    if changed:
+        entry["peers"] = _count_peers(entry["current"], entry["earlier"])
+    if now > entry["seen"]:
+        fade = math.exp((entry["seen"] - now) / _RATE_SECONDS)
+        entry["flows"] *= fade
+        entry["unanswered"] *= fade
+        entry["seen"] = now
+    entry["flows"] += 1
+
+
+@kernel
+def _place(
+    roles: Array, features: Floats, times: Floats, entries: Array, learn: bool, points: Floats32
+) -> None:
+    for row in range(len(roles)):
+        now, role = times[row], roles[row]
+        client, server, service, port, brief = (
+            role["client"],
+            role["server"],
+            role["service"],
+            role["port"],
+            role["brief"],
+        )
+        for axis in range(SCATTER):
+            points[row, axis] = features[row, axis]
+
+        displace = True
+        for table in range(3):
+            if table == _SERVERS:
+                key, peer, epoch_length = server, client, _FAN_IN_EPOCH
+            elif table == _CLIENT_SERVICES:
+                key, peer, epoch_length = mix(client, service), server if brief else 0, _FAN_OUT_EPOCH
+            elif brief:
+                key, peer, epoch_length = client, mix(port, 1), _FAN_OUT_EPOCH
+            else:
+                continue
+            index = _find(entries, table, key, now, epoch_length, displace)
+            if index == _SCRATCH:
+                entries[_SCRATCH]["key"] = 0
+            elif not learn:
+                entries[_SCRATCH] = entries[index]
+                index = _SCRATCH
+            entry = entries[index]
+            _visit(entry, key, now, epoch_length, peer)
+            if table == _SERVERS:
+                points[row, FAN_IN] = position(entry["peers"], FAN_SCALE)
+                # A known client keeps its entry. A client that also talks to other servers gets one there.
+                displace = entry["peers"] < _CROWD or entry["peers"] < entry["flows"] / 16
+            elif table == _CLIENTS:
+                points[row, PORTS_PROBED] = position(entry["peers"], FAN_SCALE)
+            else:
+                entry["unanswered"] += features[row, UNANSWERED] == UNANSWERED_STEP
+                points[row, RATE] = position(entry["flows"] * 60 / _RATE_SECONDS, RATE_SCALE)
+                points[row, HOSTS_PROBED] = position(entry["peers"], FAN_SCALE) if brief else 0.0
+                points[row, UNANSWERED_SHARE] = entry["unanswered"] / (entry["flows"] + 2)
