@@ -1,16 +1,20 @@
 """Generated office traffic, as two-way flow records between private and documentation addresses."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from ipaddress import IPv4Address
+from itertools import count
 
 import numpy as np
 
 from densewatch.arrays import Array
+from densewatch.demo.incidents import forged_flood, ipv4, merged, port_scan
+from densewatch.detection.features import ACK, FIN, PSH, SYN, TCP, UDP
 from densewatch.records import FLOW
 
-ICMP, TCP, UDP = 1, 6, 17
-_FINISHED_CONNECTION = 0x1B  # SYN, ACK, PSH and FIN
-_IPV4_MAPPED = 0xFFFF << 32
+ICMP = 1
+STORY_RATE = 20  # flows a second of the normal mix
+BACKLOG_SECONDS = 900  # past warm-up, and well within what the embedded broker retains
+EPISODE_SECONDS = 1200  # long enough for one episode's alerts to resolve before the next
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,30 @@ def normal_traffic(start: float, seconds: float, rate: float, seed: int = 0) -> 
     return _end_within(flows, start, seconds, random)
 
 
-def service_traffic(service: Service, start: float, seconds: float, rate: float, seed: int = 0) -> Array:
-    """Like `normal_traffic`, for one service."""
-    random = np.random.default_rng(seed)
-    return _end_within(_conversations(service, round(seconds * rate), random), start, seconds, random)
+def story(now: float, seed: int = 0) -> Iterator[tuple[float, Array]]:
+    """Without end: the seconds after `now` at which to send some flows, and the flows.
+
+    A backdated stretch of the normal mix comes first. Then, in every episode, a new service appears, a host
+    scans another, and a flood hits a server. Each episode has other hosts.
+    """
+    yield 0.0, normal_traffic(now - BACKLOG_SECONDS, BACKLOG_SECONDS, STORY_RATE, seed)
+    for episode in count():
+        offset = episode * EPISODE_SECONDS
+        flows = _episode(episode, now + offset, np.random.default_rng([seed, episode]))
+        ends = flows["time"] + flows["duration"] - now - offset
+        for second, part in enumerate(np.split(flows, np.searchsorted(ends, range(1, EPISODE_SECONDS))), 1):
+            yield float(offset + second), part
+
+
+def _episode(episode: int, start: float, random: np.random.Generator) -> Array:
+    turn = episode % 8
+    sensors = Service(1, ("10.0.4.10", 30), ("10.0.3.60", 1), TCP, 8883, (520, 90), (210, 60), 0.7, 0.15)
+    return merged(
+        normal_traffic(start, EPISODE_SECONDS, STORY_RATE, int(random.integers(2**32))),
+        _end_within(_conversations(sensors, 12 * 300, random), start, 300, random),
+        port_scan(random, start + 6, size=1000, seconds=25, source=f"10.0.1.{66 + turn}", target="10.0.3.20"),
+        forged_flood(random, start + 40, size=6000, seconds=30, target=f"10.0.2.{10 + turn}"),
+    )
 
 
 def _end_within(flows: Array, start: float, seconds: float, random: np.random.Generator) -> Array:
@@ -65,27 +89,27 @@ def _end_within(flows: Array, start: float, seconds: float, random: np.random.Ge
     return flows
 
 
-def _conversations(service: Service, count: int, random: np.random.Generator) -> Array:
-    flows = np.zeros(count, FLOW)
-    flows["src_lo"] = _hosts(service.clients, count, random)
-    flows["dst_lo"] = _hosts(service.servers, count, random)
+def _conversations(service: Service, total: int, random: np.random.Generator) -> Array:
+    flows = np.zeros(total, FLOW)
+    flows["src_lo"] = _hosts(service.clients, total, random)
+    flows["dst_lo"] = _hosts(service.servers, total, random)
     flows["proto"], flows["dst_port"] = service.proto, service.port
     if service.proto != ICMP:
-        flows["src_port"] = random.integers(49152, 65536, count)
+        flows["src_port"] = random.integers(49152, 65536, total)
     if service.proto == TCP:
-        flows["tcp_flags"] = _FINISHED_CONNECTION
+        flows["tcp_flags"] = SYN | ACK | PSH | FIN
 
     # A larger conversation is larger in both directions, and lasts longer.
-    size = random.normal(0, service.spread, count)
-    for prefix, (total, per_packet) in (("", service.sent), ("rev_", service.received)):
-        octets = np.round(total * np.exp(size + random.normal(0, service.spread / 3, count)))
+    size = random.normal(0, service.spread, total)
+    for prefix, (median, per_packet) in (("", service.sent), ("rev_", service.received)):
+        octets = np.round(median * np.exp(size + random.normal(0, service.spread / 3, total)))
         flows[f"{prefix}bytes"], flows[f"{prefix}packets"] = octets, np.ceil(octets / per_packet)
-    delay = random.normal(0, 0.02 + service.spread / 2, count)
+    delay = random.normal(0, 0.02 + service.spread / 2, total)
     flows["duration"] = np.round(service.duration * np.exp(size / 2 + delay), 3)
     return flows
 
 
-def _hosts(block: tuple[str, int], count: int, random: np.random.Generator) -> Array:
+def _hosts(block: tuple[str, int], total: int, random: np.random.Generator) -> Array:
     """Addresses from the block, the first ones being the busiest."""
     first, size = block
-    return _IPV4_MAPPED + int(IPv4Address(first)) + (size * random.random(count) ** 1.5).astype(np.int64)
+    return ipv4(first) + (size * random.random(total) ** 1.5).astype(np.int64)
