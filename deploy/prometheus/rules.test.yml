@@ -3,6 +3,7 @@
 rule_files: [rules.yml]
 tests:
   - name: a sidecar stops answering
+    interval: 1m
     input_series:
       - {series: 'up{job="densewatch", instance="good"}', values: 1x10}
       - {series: 'up{job="densewatch", instance="bad"}', values: 1 1 0x8}
@@ -16,12 +17,14 @@ tests:
               summary: A sidecar cannot be scraped. Check that it runs and that Prometheus has its read token.
 
   - name: no sidecar is discovered
+    interval: 1m
     alert_rule_test:
       - eval_time: 5m
         alertname: DensewatchDown
         exp_alerts: [{exp_labels: {severity: critical, job: densewatch}, exp_annotations: *down}]
 
   - name: two sidecars see the same stale partitions
+    interval: 1m
     input_series:
       - {series: 'densewatch_partitions{topic="good", state="fresh", instance="a"}', values: 4x10}
       - {series: 'densewatch_partitions{topic="good", state="stale", instance="a"}', values: 0x10}
@@ -36,6 +39,7 @@ tests:
             exp_annotations: {summary: 3 partitions of bad are stale or missing. See /v1/partitions.}
 
   - name: skipped records do not hide rejected ones
+    interval: 1m
     input_series:
       - {series: 'densewatch_records_total{topic="good", outcome="accepted"}', values: 0+90x20}
       - {series: 'densewatch_records_total{topic="good", outcome="rejected"}', values: 0+10x20}
@@ -50,6 +54,7 @@ tests:
             exp_annotations: {summary: Most records of bad are rejected. /v1/rejected says why.}
 
   - name: a producer stops
+    interval: 1m
     input_series:
       - {series: 'densewatch_records_total{topic="good", partition="0", outcome="accepted"}', values: 0+5x30}
       - {series: 'densewatch_records_total{topic="good", partition="1", outcome="accepted"}', values: 0x30}
@@ -63,6 +68,7 @@ tests:
             exp_annotations: {summary: No usable record has reached bad for 20 minutes. Check its producers.}
 
   - name: a backlog grows, or is being worked off
+    interval: 1m
     input_series:
       - {series: 'densewatch_records_total{topic="good", outcome="accepted"}', values: 0+6000x20}
       - {series: 'densewatch_lag_messages{topic="good"}', values: 900000-5000x20}
@@ -76,6 +82,7 @@ tests:
             exp_annotations: {summary: The workers cannot keep up with bad. Add workers or partitions.}
 
   - name: checkpoints fail now, or failed long ago
+    interval: 1m
     input_series:
       - {series: 'densewatch_checkpoint_failures_total{topic="good"}', values: 7x10}
       - {series: 'densewatch_checkpoint_failures_total{topic="bad"}', values: 0+1x10}
@@ -87,6 +94,7 @@ tests:
             exp_annotations: {summary: "Checkpoints of bad fail. The worker's log names the cause."}
 
   - name: one rebalance, or one a minute
+    interval: 1m
     input_series:
       - {series: 'densewatch_rebalances_total{topic="good"}', values: 1x10 2x20}
       - {series: 'densewatch_rebalances_total{topic="bad"}', values: 0+1x30}
@@ -99,6 +107,7 @@ tests:
               summary: Partitions of bad keep moving. Look for a worker that crashes or stalls.
 
   - name: warm-up never ends
+    interval: 1m
     input_series:
       - {series: 'densewatch_warm_up_ratio{topic="good"}', values: 0.5x30 1x350}
       - {series: 'densewatch_warm_up_ratio{topic="bad"}', values: 0.5x380}
@@ -111,6 +120,7 @@ tests:
               summary: A partition of bad cannot alert yet. /v1/partitions says what it waits for.
 
   - name: one failed delivery, or an outage
+    interval: 1m
     input_series:
       - {series: 'densewatch_alertmanager_deliveries_total{instance="good", outcome="failed"}', values: 0 1x10}
       - {series: 'densewatch_alertmanager_deliveries_total{instance="bad", outcome="failed"}', values: 0+9x10}

@@ -37,6 +37,10 @@ class Access:
             )
         self._public = urlsplit(options.public_url or "")
 
+    @property
+    def has_tokens(self) -> bool:
+        return bool(self._tokens)
+
     def right_of(self, headers: Headers) -> Right:
         if not self._tokens:
             return Right.WRITE

@@ -19,6 +19,7 @@ class Accept(_Command, frozen=True, kw_only=True):
     topic: str
     alert_id: str
     patterns: tuple[Pattern, ...]
+    until: float | None = None  # an alert that still grows after this stream time opens again
 
 
 class Relearn(_Command, frozen=True, kw_only=True):

@@ -1,0 +1,88 @@
+"""Puts the routes, the gate and the background work together."""
+
+import logging
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from prometheus_client import generate_latest
+from starlette.requests import ClientDisconnect
+
+from densewatch.api import alert_routes, cluster_routes, health_routes, page, silence_routes
+from densewatch.api.access import Access
+from densewatch.api.gate import Gate
+from densewatch.api.metrics import Metrics
+from densewatch.api.options import ApiOptions
+from densewatch.api.parameters import Failure
+from densewatch.api.sidecar import Sidecar
+from densewatch.errors import DensewatchError, InputError
+from densewatch.state.directory import StateDirectory
+
+log = logging.getLogger(__name__)
+
+_FAILURES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Failure, "description": "A wrong request, a missing token, or a limit passed."},
+    503: {"model": Failure, "description": "The state directory cannot be read or written."},
+}
+
+
+def create_app(state: StateDirectory, options: ApiOptions) -> FastAPI:
+    access, sidecar = Access(options), Sidecar(state, options)
+    metrics = Metrics(sidecar)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with sidecar.working():
+            yield
+
+    app = FastAPIOffline(
+        title="densewatch",
+        summary="Stream clustering and outlier alerts for network flows.",
+        version=health_routes.VERSION,
+        lifespan=lifespan,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.state.sidecar = sidecar
+    app.add_middleware(Gate, access=access, options=options)
+    app.add_middleware(metrics.measuring)
+    for wrong in (RequestValidationError, InputError, ClientDisconnect):
+        app.add_exception_handler(wrong, _wrong_request)
+    for unusable in (DensewatchError, sqlite3.OperationalError, OSError):
+        app.add_exception_handler(unusable, _unusable_state)
+
+    # The gate checks the token. This only tells the schema about it.
+    bearer = [Depends(HTTPBearer(auto_error=False))] if access.has_tokens else []
+    for routes in (health_routes, cluster_routes, alert_routes, silence_routes):
+        app.include_router(routes.router, prefix="/v1", responses=_FAILURES, dependencies=bearer)
+    app.include_router(health_routes.probes)
+    app.include_router(page.router)
+
+    @app.get("/metrics", tags=["health"], response_class=PlainTextResponse, dependencies=bearer)
+    def prometheus_metrics() -> Response:
+        """Prometheus's text format."""
+        return Response(generate_latest(metrics.registry), media_type="text/plain; version=0.0.4")
+
+    return app
+
+
+async def _wrong_request(_: Request, error: Exception) -> Response:
+    detail = str(error)
+    if isinstance(error, RequestValidationError):
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+        detail = "; ".join(faults)
+        if isinstance(error.body, bytes):
+            detail = "send the body as JSON, with the header 'Content-Type: application/json'"
+    # The message may quote the request, which JSON allows to hold lone surrogates.
+    return JSONResponse({"detail": detail.encode(errors="replace").decode()}, 422)
+
+
+async def _unusable_state(request: Request, error: Exception) -> Response:
+    log.error("%s %r failed: %s", request.method, request.url.path, error)
+    return JSONResponse({"detail": f"the state directory cannot be used: {error}"}, 503)

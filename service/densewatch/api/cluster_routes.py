@@ -1,0 +1,151 @@
+"""A topic's clusters, their past, and scoring."""
+
+import time
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from densewatch.api import scoring
+from densewatch.api.paging import Cursor, Limit, NextCursor, Page, paged
+from densewatch.api.parameters import TIME_FORMATS, parse_moment
+from densewatch.api.partitions import describe_topics
+from densewatch.api.sidecar import CurrentSidecar
+from densewatch.views import topic as views
+from densewatch.views.shapes import ClusterEvent, Clusters, MicroClusterMap, Timeline
+
+router = APIRouter(prefix="/topics/{topic}", tags=["clusters"])
+
+
+class TopicClusters(Clusters):
+    stale: list[int] = Field(description="Partitions that no worker has reported lately.")
+    missing: list[int] = Field(description="Partitions that this sidecar has nothing on.")
+
+
+class MicroClusterPage(MicroClusterMap):
+    next_cursor: NextCursor
+
+
+class Subject:
+    """The topic, or one partition of it, that a request asks about."""
+
+    def __init__(self, sidecar: CurrentSidecar, topic: str, partition: int | None) -> None:
+        self.sidecar, self.topic, self.partition = sidecar, topic, partition
+
+    async def answer(self, work: Callable[[views.TopicView], BaseModel | bytes]) -> Response:
+        def respond() -> Response:
+            body = work(self._view())
+            content = body if isinstance(body, bytes) else body.model_dump_json()
+            return Response(content, media_type="application/json")
+
+        return await self.sidecar.slots.run(respond)
+
+    def _view(self) -> views.TopicView:
+        view = self.sidecar.catalog.view(self.topic)
+        if view is None:
+            raise HTTPException(404, "no worker has reported this topic; /v1/topics lists those known")
+        if self.partition is not None and all(
+            store.partition != self.partition for store in self.sidecar.state.partitions(self.topic)
+        ):
+            raise HTTPException(
+                404, "no worker has reported this partition; /v1/partitions lists those known"
+            )
+        return view
+
+
+async def _subject(
+    sidecar: CurrentSidecar,
+    topic: Annotated[str, Path(max_length=249)],
+    partition: Annotated[int | None, Query(ge=0, description="By default all, pooled.")] = None,
+) -> Subject:
+    return Subject(sidecar, topic, partition)
+
+
+CurrentSubject = Annotated[Subject, Depends(_subject)]
+
+
+async def _query(
+    subject: CurrentSubject,
+    method: Annotated[str | None, Query(max_length=50, description="`hierarchical` or `paper`.")] = None,
+    granularity: Annotated[float, Query(ge=0.01, le=100, description="Higher gives more clusters.")] = 1.0,
+    at: Annotated[
+        str | None,
+        Query(
+            max_length=50, description=f"A past stream time: {TIME_FORMATS} Without times, a record count."
+        ),
+    ] = None,
+) -> views.Query:
+    return views.Query(subject.partition, method, granularity, parse_moment("at", at))
+
+
+CurrentQuery = Annotated[views.Query, Depends(_query)]
+
+
+@router.get("/clusters", response_model=TopicClusters)
+async def clusters(subject: CurrentSubject, query: CurrentQuery) -> Response:
+    """Clusters the latest checkpoints on request. Largest first."""
+
+    def work(view: views.TopicView) -> TopicClusters:
+        stores = subject.sidecar.state.partitions(view.topic)
+        health = describe_topics([status for store in stores if (status := store.read_status())], time.time())
+        stale, missing = (health[0].stale, health[0].missing) if health else ([], [])
+        return TopicClusters(**dict(view.clusters(query)), stale=stale, missing=missing)
+
+    return await subject.answer(work)
+
+
+@router.get("/micro-clusters", response_model=MicroClusterPage)
+async def micro_clusters(
+    subject: CurrentSubject, query: CurrentQuery, limit: Limit = None, cursor: Cursor = None
+) -> Response:
+    """The potential micro-clusters, in feature units, each with its cluster."""
+
+    def work(view: views.TopicView) -> MicroClusterPage:
+        whole = view.micro_clusters(query)
+        return MicroClusterPage(**dict(whole) | paged(whole.items, lambda item: (item.id, ""), limit, cursor))
+
+    return await subject.answer(work)
+
+
+@router.get("/events", response_model=Page[ClusterEvent])
+async def events(subject: CurrentSubject, limit: Limit = None, cursor: Cursor = None) -> Response:
+    """Births, deaths, merges and splits of clusters, newest first."""
+
+    def order(event: ClusterEvent) -> tuple[float, str]:
+        moment = event.at.timestamp() if isinstance(event.at, datetime) else event.at
+        return -moment, f"{event.partition} {event.cluster} {event.kind} {event.size}"
+
+    return await subject.answer(
+        lambda view: Page[ClusterEvent](**paged(view.events(subject.partition), order, limit, cursor))
+    )
+
+
+@router.get("/timeline", response_model=Timeline)
+async def timeline(subject: CurrentSubject) -> Response:
+    """Each cluster's share of the traffic over time."""
+    return await subject.answer(lambda view: view.timeline(subject.partition))
+
+
+_RECORDS: dict[str, Any] = {"type": "array", "items": {"type": ["object", "array"]}}
+_SCORE_BODY = {
+    "required": True,
+    "description": 'Records in the topic\'s feed or native flows: an array, `{"records": [...]}`, or one.',
+    "content": {
+        "application/json": {
+            "schema": {"anyOf": [_RECORDS, {"type": "object", "properties": {"records": _RECORDS}}]},
+            "example": [
+                {"time": 1.8e9, "duration": 0.2, "src_addr": "10.0.0.5", "dst_addr": "10.0.0.9"}
+                | {"src_port": 50000, "dst_port": 443, "proto": "tcp", "bytes": 1200, "packets": 9}
+            ],
+        }
+    },
+}
+
+
+@router.post("/score", response_model=scoring.Scores, openapi_extra={"requestBody": _SCORE_BODY})
+async def score(subject: CurrentSubject, request: Request) -> Response:
+    """Judges records against a partition's baseline, by default the busiest's. Learns nothing."""
+    body = await request.body()
+    return await subject.answer(lambda view: scoring.score(view, body, subject.partition))

@@ -1,0 +1,122 @@
+"""Prometheus metrics, read from the state directory at each scrape.
+
+A sidecar exports only the partitions of its own host, and their alerts, so sums over sidecars are right.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, get_args
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from densewatch.alerts.grouping import Severity
+from densewatch.api.health_routes import VERSION
+from densewatch.api.partitions import describe_topics, lag_of
+from densewatch.api.sidecar import Sidecar
+from densewatch.state.status import Status
+
+_VALUES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
+    "outliers_total": ("Records judged outliers.", lambda s: s.tally.outliers),
+    "lag_messages": ("Messages not yet read.", lag_of),
+    "last_record_timestamp_seconds": (
+        "Stream time, or for records without times, when the last was read.",
+        lambda s: s.stream_time or s.last_record_at,
+    ),
+    "status_timestamp_seconds": ("When a worker last reported the partition.", lambda s: s.updated_at),
+    "micro_clusters": ("Potential micro-clusters.", lambda s: s.micro_clusters),
+    "clusters": ("Tracked clusters.", lambda s: s.clusters),
+    "warm_up_ratio": ("Progress of warm-up; 1 when it is over.", lambda s: s.warm_up_progress),
+    "checkpoint_timestamp_seconds": ("When the model was last saved.", lambda s: s.checkpointed_at),
+    "checkpoint_failures_total": ("Checkpoints that could not be written.", lambda s: s.checkpoint_failures),
+    "rebalances_total": ("Times the partition was assigned to a worker.", lambda s: s.rebalances),
+}
+_BREAKDOWNS: dict[str, tuple[str, str, Callable[[Status], Mapping[str, float]]]] = {
+    "records_total": (
+        "Records read.",
+        "outcome",
+        lambda s: {outcome: getattr(s.tally, outcome) for outcome in ("accepted", "skipped", "rejected")},
+    ),
+    "rejected_records_total": ("Records rejected.", "reason", lambda s: s.tally.rejected_by_reason),
+    "stage_seconds_total": ("Time spent in each stage of the pipeline.", "stage", lambda s: s.stage_seconds),
+}
+_CLUSTERING_PATH = "/v1/topics/"
+
+
+class Metrics(Collector):
+    def __init__(self, sidecar: Sidecar) -> None:
+        self._sidecar = sidecar
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(namespace="densewatch", registry=self.registry)
+        self._statuses = Counter(dict.fromkeys(("2xx", "4xx", "5xx"), 0))
+        latency = Histogram(
+            "densewatch_http_request_seconds",
+            "Time to answer a request.",
+            ["work"],
+            buckets=(0.005, 0.025, 0.1, 0.5, 2.5),
+            registry=self.registry,
+        )
+        self._latency = {work: latency.labels(work) for work in ("clustering", "other")}
+
+    def measuring(self, app: ASGIApp) -> ASGIApp:
+        async def measured(scope: Scope, receive: Receive, send: Send) -> None:
+            async def observe(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    self._statuses[f"{message['status'] // 100}xx"] += 1
+                    work = "clustering" if scope["path"].startswith(_CLUSTERING_PATH) else "other"
+                    self._latency[work].observe(time.perf_counter() - started)
+                await send(message)
+
+            started = time.perf_counter()
+            await app(scope, receive, observe)
+
+        return measured
+
+    def collect(self) -> Iterator[Metric]:
+        statuses = self._sidecar.state.statuses()
+        local = [status for status in statuses if not status.mirrored]
+        for name, (about, read) in _VALUES.items():
+            values = {(s.topic, str(s.partition)): value for s in local if (value := read(s)) is not None}
+            yield _family(name, about, ("topic", "partition"), values)
+        for name, (about, label, read_all) in _BREAKDOWNS.items():
+            parts = {(s.topic, str(s.partition), key): n for s in local for key, n in read_all(s).items()}
+            yield _family(name, about, ("topic", "partition", label), parts)
+        yield self._open_alerts(local)
+
+        seen = {}
+        for topic in describe_topics(statuses, time.time()):
+            seen[topic.topic, "fresh"] = len(topic.partitions) - len(topic.stale)
+            seen[topic.topic, "stale"], seen[topic.topic, "missing"] = len(topic.stale), len(topic.missing)
+        yield _family(
+            "partitions",
+            "Partitions of the whole topic, as this sidecar sees them.",
+            ("topic", "state"),
+            seen,
+        )
+        deliveries = {
+            (outcome,): sum(one.outcomes[outcome] for one in self._sidecar.alertmanagers)
+            for outcome in ("delivered", "failed")
+        }
+        yield _family("alertmanager_deliveries_total", "Rounds of posts.", ("outcome",), deliveries)
+        requests = {(status,): count for status, count in list(self._statuses.items())}
+        yield _family("http_requests_total", "Requests answered.", ("status",), requests)
+        yield _family("build_info", "The release that runs.", ("version",), {(VERSION,): 1})
+
+    def _open_alerts(self, local: Sequence[Status]) -> Metric:
+        by_partition, counts = self._sidecar.alerts.open_counts(), Counter[tuple[str, str]]()
+        for status in local:
+            for severity in get_args(Severity):
+                counts[status.topic, severity] += by_partition[status.topic, status.partition, severity]
+        return _family("open_alerts", "Open alerts.", ("topic", "severity"), counts)
+
+
+def _family(name: str, about: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"densewatch_{name}", about, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family

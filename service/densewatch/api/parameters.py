@@ -1,0 +1,54 @@
+"""Values that several routes take or give."""
+
+import math
+from datetime import UTC, datetime
+from ipaddress import ip_network
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from densewatch.errors import InputError
+
+TIME_FORMATS = "ISO 8601 (UTC unless it says otherwise) or epoch seconds."
+
+
+class Failure(BaseModel):
+    detail: str = Field(description="What is wrong, and what to do.")
+
+
+def _network(text: str) -> str:
+    try:
+        return str(ip_network(text.strip().partition("%")[0], strict=False))
+    except ValueError:
+        raise ValueError("expected an address or a network, such as 10.0.0.5 or 10.0.0.0/24") from None
+
+
+Cidr = Annotated[str, Field(max_length=100, examples=["10.0.0.0/24"]), AfterValidator(_network)]
+TopicName = Annotated[str, Field(min_length=1, max_length=249)]
+
+
+def parse_moment(name: str, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        moment = float(text)
+    except ValueError:
+        moment = _parse_date(text)
+    if not math.isfinite(moment):
+        raise InputError(f"{name} must be {TIME_FORMATS} In a URL, write + as %2B.")
+    return moment
+
+
+def epoch_seconds(date: datetime) -> float:
+    return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+
+
+def date_of(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def _parse_date(text: str) -> float:
+    try:
+        return epoch_seconds(datetime.fromisoformat(text))
+    except ValueError:
+        return math.nan

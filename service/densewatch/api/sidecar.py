@@ -1,0 +1,92 @@
+"""What the routes share, and the work that goes on between requests."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from densewatch.alerts.alertmanager import Alertmanager
+from densewatch.alerts.store import AlertStore
+from densewatch.api.access import read_secret
+from densewatch.api.limits import ClusteringSlots
+from densewatch.api.options import ApiOptions
+from densewatch.state.directory import StateDirectory
+from densewatch.views.catalog import Catalog
+
+log = logging.getLogger(__name__)
+
+GROUPING_SECONDS, DELIVERY_SECONDS, PRUNING_SECONDS = 0.2, 1.0, 60.0
+
+
+class Sidecar:
+    def __init__(self, state: StateDirectory, options: ApiOptions) -> None:
+        self.state, self.options = state, options
+        self.catalog, self.alerts = Catalog(state), AlertStore(state)
+        self.slots = ClusteringSlots(options.max_clustering_requests)
+        self.failures: dict[str, str] = {}  # of the chores whose last round failed
+        urls = list(options.alertmanager)
+        if options.alertmanager_file:
+            urls += read_secret("alertmanager", options.alertmanager_file).split()
+        self.alertmanagers = [
+            Alertmanager(url, self.alerts, state.root, options.public_url) for url in dict.fromkeys(urls)
+        ]
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Each chore has a thread, so that a hanging Alertmanager delays nothing else."""
+        retention = self.options.alert_retention_days * 86_400
+        chores: list[tuple[str, Callable[[], bool | None], float]] = [
+            ("grouping alerts", self.alerts.advance, GROUPING_SECONDS),
+            (
+                "pruning alerts",
+                lambda: self.alerts.prune(retention, self.options.max_alerts),
+                PRUNING_SECONDS,
+            ),
+            *((f"delivery to {one.name}", one.deliver, DELIVERY_SECONDS) for one in self.alertmanagers),
+        ]
+        stop = threading.Event()
+        threads = [
+            threading.Thread(target=self._repeat, args=(*chore, stop), daemon=True) for chore in chores
+        ]
+        # So that the first request already finds the alerts of a short journal.
+        self._attempt(*chores[0][:2])
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            for thread in threads:
+                thread.join()
+            for alertmanager in self.alertmanagers:
+                alertmanager.close()
+            self.alerts.close()
+
+    def _repeat(
+        self, name: str, chore: Callable[[], bool | None], pause: float, stop: threading.Event
+    ) -> None:
+        while not stop.is_set():
+            # Locks are not fair, so even a chore with more to do lets the others in.
+            stop.wait(0.001 if self._attempt(name, chore) else pause)
+
+    def _attempt(self, name: str, chore: Callable[[], bool | None]) -> bool:
+        try:
+            more = chore()
+        except Exception as error:  # such as a full disk, which may pass
+            if name not in self.failures:
+                log.exception("%s failed; retrying", name)
+            self.failures[name] = f"{name} fails: {error}"
+            return False
+        self.failures.pop(name, None)
+        return bool(more)
+
+
+async def _sidecar_of(request: Request) -> Sidecar:
+    sidecar: Sidecar = request.app.state.sidecar
+    return sidecar
+
+
+CurrentSidecar = Annotated[Sidecar, Depends(_sidecar_of)]

@@ -1,0 +1,151 @@
+import json
+import logging
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from densewatch.alerts import alertmanager as delivery
+from densewatch.alerts.alertmanager import Alertmanager
+from densewatch.errors import SettingsError
+from densewatch.pipeline.commands import Silence, Unsilence
+from tests.alerts.examples import eventually, finding, listed, report
+from tests.support.programs import free_port
+from tests.support.servers import alertmanager
+
+
+@pytest.fixture
+def receiver():
+    """A server that keeps the headers and the JSON of what is posted to it."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posts.append(
+                (self.headers, json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            )
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts, server.status = [], 200
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def port():
+    return free_port()
+
+
+@pytest.fixture
+def sender(state, store, port):
+    return Alertmanager(f"http://127.0.0.1:{port}", store, state.root, "https://watch.example/")
+
+
+def firing(instance):
+    return instance.get("/api/v2/alerts").json()
+
+
+def test_an_alert_from_old_flows_notifies_and_then_resolves(
+    add, store, state, sender, port, receiver, monkeypatch
+):
+    with alertmanager(state.root, port, f"http://127.0.0.1:{receiver.server_port}/") as instance:
+        add(finding())
+        sender.deliver()
+        [alert], [sent] = listed(store), firing(instance)
+        assert sent["labels"]["alert_id"] == alert["id"]
+        assert sent["annotations"]["summary"] == alert["summary"]
+        assert sent["generatorURL"] == f"https://watch.example/#alert={alert['id']}"
+        eventually(lambda: receiver.posts)
+
+        monkeypatch.setattr(delivery, "LEAST_FIRING_SECONDS", 0)
+        report(state, at=2000)
+        store.catch_up()
+        sender.deliver()
+        assert firing(instance) == []
+        eventually(lambda: len(receiver.posts) == 2)
+        assert [body["status"] for _, body in receiver.posts] == ["firing", "resolved"]
+
+
+def test_growth_escalation_and_merging_leave_one_alert_firing(add, store, state, sender, port):
+    with alertmanager(state.root, port) as instance:
+        for step in (finding(1000), finding(1010, evidence=0), finding(1020, evidence=99), finding(500)):
+            add(step)
+            sender.deliver()
+            [alert], [sent] = listed(store), firing(instance)
+            assert (sent["labels"]["alert_id"], sent["labels"]["severity"]) == (
+                alert["id"],
+                alert["severity"],
+            )
+            assert sent["annotations"]["flows"] == str(alert["flows"])
+
+
+def test_silencing_and_accepting_end_it_at_once(add, store, state, sender, port, clock):
+    silence = Silence(expires=clock() + 60, port=22)
+    with alertmanager(state.root, port) as instance:
+        for act, expected in (
+            (lambda: add(finding()), 1),
+            (lambda: store.obey(silence), 0),
+            (lambda: store.obey(Unsilence(silence_id=silence.id)), 1),
+            (lambda: store.accept(listed(store)[0]["id"]), 0),
+        ):
+            act()
+            sender.deliver()
+            assert len(firing(instance)) == expected
+
+
+def test_what_came_and_went_in_an_outage_is_sent_unless_it_was_silenced(
+    add, store, state, sender, port, clock
+):
+    silence = Silence(expires=clock() + 60, cidr="10.0.0.6/32")
+    store.obey(silence)
+    add(finding(), finding(src="10.0.0.6"))
+    sender.deliver()
+    assert "cannot deliver" in sender.problem
+    report(state, at=2000)
+    store.catch_up()
+    store.obey(Unsilence(silence_id=silence.id))
+    assert [alert["state"] for alert in listed(store)] == ["resolved"] * 2
+    with alertmanager(state.root, port) as instance:
+        for _ in range(2):  # it keeps firing long enough to notify
+            sender.deliver()
+            assert [sent["annotations"]["src_addr"] for sent in firing(instance)] == ["10.0.0.5"]
+    assert (sender.problem, sender.outcomes["failed"]) == (None, 1)
+
+
+def test_a_restarted_alertmanager_is_told_again(add, store, state, port, clock):
+    sender = Alertmanager(f"http://127.0.0.1:{port}/", store, state.root, clock=clock)
+    add(finding())
+    with alertmanager(state.root, port):
+        sender.deliver()
+    with alertmanager(state.root, port) as instance:
+        for clock.ahead, expected in ((0, 0), (delivery.RESEND_SECONDS, 1)):
+            sender.deliver()
+            assert len(firing(instance)) == expected
+
+
+def test_a_restarted_sidecar_does_not_repeat_what_has_ended(add, store, state, clock, receiver):
+    url = f"http://127.0.0.1:{receiver.server_port}"
+    report(state, at=2000)
+    add(finding())
+    for clock.ahead in (0, 100, 200, 1000):
+        Alertmanager(url, store, state.root, clock=clock).deliver()
+    [fired], [ended], [repeated], nothing = (body for _, body in receiver.posts)
+    assert fired["startsAt"] == ended["startsAt"] < ended["endsAt"] < fired["endsAt"]
+    assert (repeated, nothing) == (ended, [])
+
+
+def test_a_password_is_sent_but_never_shown(store, state, receiver, caplog):
+    caplog.set_level(logging.DEBUG)
+    receiver.status = 401
+    sender = Alertmanager(f"http://watch:hunter2@127.0.0.1:{receiver.server_port}", store, state.root)
+    sender.deliver()
+    assert receiver.posts[0][0]["authorization"] == "Basic d2F0Y2g6aHVudGVyMg=="
+    assert "401" in sender.problem
+    with pytest.raises(SettingsError) as refusal:
+        Alertmanager("watch:hunter2@127.0.0.1", store, state.root)
+    assert "hunter2" not in caplog.text + sender.problem + str(refusal.value)

@@ -1,0 +1,102 @@
+from contextlib import ExitStack
+
+import pytest
+
+from densewatch.api import silence_routes
+from densewatch.api.alert_routes import Alert
+from densewatch.pipeline.commands import Accept
+from tests.alerts.examples import START, eventually, finding
+from tests.api.service import SCANNER, serving
+from tests.support.programs import free_port
+from tests.support.servers import alertmanager
+
+
+def alerts(api, **parameters):
+    return api.get("/v1/alerts", params=parameters).raise_for_status().json()["items"]
+
+
+def test_a_scan_over_two_partitions_is_one_alert_in_the_documented_shape(api):
+    [alert] = alerts(api, cidr=SCANNER, limit=1000)
+    assert alert["src_addr"] == SCANNER
+    assert Alert.model_validate(alert, extra="forbid").samples
+    assert api.get(f"/v1/alerts/{alert['id']}").json() == alert
+    assert (
+        api.get("/v1/alerts/unknown").status_code == api.post("/v1/alerts/unknown/accept").status_code == 404
+    )
+
+
+def test_new_findings_appear_and_can_be_filtered_and_paged(state):
+    with serving(state) as api:
+        state.journal.add_findings(
+            finding(
+                3600 * n, src=f"10.0.{n}.1", evidence=1 + 50 * (n % 2), kind="surge" if n > 2 else "outliers"
+            )
+            for n in range(5)
+        )
+        eventually(lambda: len(alerts(api)) == 5)
+
+        def hosts(**parameters):
+            return [int(alert["src_addr"].split(".")[2]) for alert in alerts(api, **parameters)]
+
+        assert hosts(severity="critical") == [3, 1]
+        assert hosts(severity=["info", "critical"], kind="surge") == [4, 3]
+        assert hosts(cidr="10.0.2.77/23") == [3, 2]
+        assert hosts(since=START + 3605, until="2020-09-13T16:30:00+02:00") == [2, 1]
+        assert hosts(state="resolved") == hosts(topic="' OR 1=1 --") == []
+        assert hosts(limit=2, cursor=api.get("/v1/alerts?limit=2").json()["next_cursor"]) == [2, 1]
+
+
+def test_accepting_leaves_a_command_for_the_workers(worked_state):
+    with serving(worked_state) as api:
+        [alert] = alerts(api, cidr=SCANNER)
+        assert api.post(f"/v1/alerts/{alert['id']}/accept").json()["state"] == "accepted"
+        assert [one["id"] for one in alerts(api, state="accepted")] == [alert["id"]]
+    [command] = worked_state.journal.commands()
+    assert isinstance(command, Accept)
+    assert (command.topic, bool(command.patterns)) == ("flows", True)
+
+
+def test_a_silence_hides_at_once_survives_a_restart_and_can_be_deleted(state):
+    state.journal.add_findings([finding()])
+    with serving(state) as api:
+        created = api.post("/v1/silences", json={"cidr": "10.0.0.5", "comment": "<b>scanner</b>"})
+        silence = created.json()
+        assert (created.status_code, silence["cidr"]) == (201, "10.0.0.5/32")
+        assert (alerts(api), len(alerts(api, state="silenced"))) == ([], 1)
+    with serving(state) as api:
+        assert (api.get("/v1/silences").json()["items"], alerts(api)) == ([silence], [])
+        assert [api.delete(f"/v1/silences/{silence['id']}").status_code for _ in range(2)] == [204, 404]
+        assert [alert["state"] for alert in alerts(api)] == ["open"]
+
+
+@pytest.mark.parametrize(
+    ("body", "hint"),
+    [
+        ({}, "at least one"),
+        ({"cidr": "10.0.0.0/33"}, "such as 10.0.0.5"),
+        ({"cidr": "10.0.0.0/8", "prot": 22}, "prot"),
+        ({"port": 22, "expires_at": "2001-01-01T00:00:00Z"}, "next ten years"),
+        ({"port": 22, "expires_at": "2100-01-01T00:00:00Z", "duration": 5}, "not both"),
+    ],
+)
+def test_a_doubtful_silence_is_refused(api, body, hint):
+    response = api.post("/v1/silences", json=body)
+    assert (response.status_code, hint in response.json()["detail"]) == (422, True)
+
+
+def test_silences_are_bounded(state, monkeypatch):
+    monkeypatch.setattr(silence_routes, "MOST_SILENCES", 1)
+    with serving(state) as api:
+        assert [api.post("/v1/silences", json={"port": port}).status_code for port in (1, 2)] == [201, 409]
+
+
+def test_every_alertmanager_is_told_although_one_is_down(state, tmp_path):
+    down, *ports = (free_port() for _ in range(3))
+    (tmp_path / "urls").write_text(f"http://127.0.0.1:{ports[1]}\n")
+    urls = f"http://127.0.0.1:{down}, http://127.0.0.1:{ports[0]}"
+    state.journal.add_findings([finding()])
+    with ExitStack() as stack:
+        instances = [stack.enter_context(alertmanager(tmp_path, port)) for port in ports]
+        api = stack.enter_context(serving(state, alertmanager=urls, alertmanager_file=tmp_path / "urls"))
+        eventually(lambda: all(instance.get("/api/v2/alerts").json() for instance in instances))
+        eventually(lambda: f"deliver alerts to http://127.0.0.1:{down}" in api.get("/readyz").text)

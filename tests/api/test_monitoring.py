@@ -1,0 +1,100 @@
+import json
+import re
+import runpy
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from densewatch.pipeline.tally import Tally
+from densewatch.state.directory import StateDirectory
+from tests.alerts.examples import eventually, finding, report
+from tests.api.service import serving
+from tests.support.programs import free_port, require
+from tests.support.servers import running
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+DASHBOARDS = {path.name: path.read_text() for path in (DEPLOY / "grafana" / "dashboards").glob("*.json")}
+
+
+def totals(*scrapes):
+    sums = Counter()
+    for family in text_string_to_metric_families("".join(scrapes)):
+        for sample in family.samples:
+            sums[sample.name] += sample.value
+    return sums
+
+
+def panel_queries():
+    for text in DASHBOARDS.values():
+        for panel in json.loads(text)["panels"]:
+            for target in panel["targets"]:
+                query = target["expr"].replace("$__rate_interval", "1m")
+                for variable in ("$job", "$instance", "$topic"):
+                    query = query.replace(variable, ".+")
+                yield panel["title"], query
+
+
+def prometheus(folder, *apis):
+    targets = [f"127.0.0.1:{api.base_url.port}" for api in apis]
+    scrape = {"job_name": "densewatch", "scrape_interval": "200ms", "static_configs": [{"targets": targets}]}
+    (folder / "prometheus.yml").write_text(yaml.safe_dump({"scrape_configs": [scrape]}))
+    return running(
+        "prometheus",
+        free_port(),
+        f"--config.file={folder}/prometheus.yml",
+        f"--storage.tsdb.path={folder}/series",
+    )
+
+
+def test_metrics_follow_the_conventions_and_match_the_api(api):
+    scrape = api.get("/metrics").text
+    subprocess.run([require("promtool"), "check", "metrics"], input=scrape, text=True, check=True)
+    sums, partitions = totals(scrape), api.get("/v1/partitions").json()["items"]
+    assert all(name.startswith("densewatch_") for name in sums)
+    assert sums["densewatch_records_total"] == sum(partition["offset"] for partition in partitions)
+    assert sums["densewatch_open_alerts"] == len(api.get("/v1/alerts?state=open").json()["items"]) > 0
+    assert sums["densewatch_micro_clusters"] > sums["densewatch_clusters"] > 0
+
+
+def test_two_sidecars_count_each_record_and_alert_once(tmp_path):
+    findings, scrapes = [finding(partition=0), finding(partition=1), finding(src="10.0.0.6", partition=1)], []
+    for host in range(2):
+        state = StateDirectory(tmp_path / str(host))
+        state.journal.add_findings(findings)
+        for partition in range(2):
+            report(state, partition, tally=Tally(accepted=100), mirrored=partition != host)
+        with serving(state) as api:
+            assert len(api.get("/v1/alerts").json()["items"]) == 2
+            scrapes.append(api.get("/metrics").text)
+    assert (totals(*scrapes)["densewatch_records_total"], totals(*scrapes)["densewatch_open_alerts"]) == (
+        200,
+        2,
+    )
+
+
+def test_the_committed_dashboards_are_what_their_source_builds():
+    assert runpy.run_path(str(DEPLOY / "grafana" / "build.py"))["rendered"]() == DASHBOARDS
+
+
+def test_the_alert_rules_pass_their_cases_and_each_has_one():
+    cases = DEPLOY / "prometheus" / "rules.test.yml"
+    subprocess.run([require("promtool"), "test", "rules", cases], check=True)
+    rules = yaml.safe_load((DEPLOY / "prometheus" / "rules.yml").read_text())["groups"][0]["rules"]
+    assert [rule["alert"] for rule in rules if f"alertname: {rule['alert']}" not in cases.read_text()] == []
+
+
+def test_every_panel_and_rule_gets_data_from_prometheus(worked_state, tmp_path):
+    rules = (DEPLOY / "prometheus" / "rules.yml").read_text()
+    queries = [*panel_queries(), *((name, name) for name in re.findall(r"densewatch_\w+", rules))]
+    assert len(queries) > 30
+    with serving(worked_state) as api, prometheus(tmp_path, api) as server:
+
+        def values(query):
+            answer = server.get("/api/v1/query", params={"query": query}).raise_for_status().json()
+            return [series["value"][1] for series in answer["data"]["result"] if series["value"][1] != "NaN"]
+
+        eventually(lambda: values("count_over_time(densewatch_build_info[1m]) > 2"), 60)
+        assert [title for title, query in queries if not values(query)] == []
