@@ -44,10 +44,13 @@ class Learner:
                 elapsed, calendar = (
                     (float(reading[due - 1]) for reading in ticks) if ticks else (0.0, math.nan)
                 )
-                self._exemplars.retain(self.tracker.track(self.model, calendar, elapsed).micro_clusters.ids)
-                frames.append(self.frame(calendar))
+                frames.append(self.track(calendar, elapsed))
             start = due
         return [frame for frame in frames if len(frame.micro)]
+
+    def track(self, calendar: float, elapsed: float) -> Frame:
+        self._exemplars.retain(self.tracker.track(self.model, calendar, elapsed).micro_clusters.ids)
+        return self.frame(calendar)
 
     def frame(self, calendar: float) -> Frame:
         micro = self.model.micro_clusters()

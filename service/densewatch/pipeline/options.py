@@ -1,8 +1,10 @@
 """The settings that, with its records, decide a partition's state."""
 
-from typing import Literal
+import json
+from contextlib import suppress
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from densewatch.detection.options import DetectionOptions
 from densewatch.feeds.options import FeedOptions
@@ -10,8 +12,18 @@ from densewatch.feeds.options import FeedOptions
 ModelName = Literal["denstream", "hddstream", "hsdstream", "hybrid-gmm"]
 
 
+def _unquoted(value: Any) -> Any:
+    """A flag gives "0.1" where the model needs 0.1."""
+    with suppress(ValueError, TypeError):
+        return json.loads(value)
+    return value
+
+
+Argument = Annotated[bool | int | float | str | None, BeforeValidator(_unquoted)]
+
+
 class StreamOptions(FeedOptions, DetectionOptions):
-    model: ModelName = Field("denstream", description="The clustering model.")
-    model_params: dict[str, bool | int | float | str | None] = Field(
+    model: ModelName = Field(default="denstream", description="The clustering model.")
+    model_params: dict[str, Argument] = Field(
         default_factory=dict, description="Arguments for the model's class, in place of its own tuning."
     )

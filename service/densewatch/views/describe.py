@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from densewatch.alerts.wording import size_text
 from densewatch.arrays import Array, Floats
-from densewatch.records import ABSENT, address_text
+from densewatch.detection.context import roles_of
+from densewatch.detection.features import service_name
+from densewatch.records import address_text
 from densewatch.views.pooling import Pool, is_provisional
 from densewatch.views.shapes import Cluster, Share, TypicalFlow
 
 LISTED_VALUES, LEAST_SHARE = 3, 0.05
-_PROTOCOLS = {1: "ICMP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "ICMPv6", 132: "SCTP"}
+NAMED_SHARE = 0.15  # of a cluster, for a port or protocol to appear in its label
 
 
 def describe_clusters(pool: Pool, features: Sequence[str]) -> list[Cluster]:
@@ -46,37 +49,31 @@ def describe_clusters(pool: Pool, features: Sequence[str]) -> list[Cluster]:
 
 
 def typical_flow(flows: Array, weights: Floats) -> TypicalFlow:
-    ports = np.where(np.isin(flows["proto"], (1, 58)), ABSENT, flows["dst_port"])
+    services = list(zip(flows["proto"].tolist(), roles_of(flows)["port"].tolist(), strict=True))
+    sources, destinations = (flows[[f"{side}_hi", f"{side}_lo"]].tolist() for side in ("src", "dst"))
     return TypicalFlow(
         **{name: _median(flows[name], weights) for name in ("bytes", "packets", "rev_bytes", "duration")},
-        protocols=_commonest(
-            flows["proto"].tolist(), weights, lambda n: None if n == ABSENT else _PROTOCOLS.get(n, str(n))
-        ),
-        ports=_commonest(ports.tolist(), weights, lambda port: None if port == ABSENT else str(port)),
-        sources=_commonest(
-            flows[["src_hi", "src_lo"]].tolist(), weights, lambda halves: address_text(*halves)
-        ),
-        destinations=_commonest(
-            flows[["dst_hi", "dst_lo"]].tolist(), weights, lambda halves: address_text(*halves)
-        ),
+        protocols=_commonest(flows["proto"].tolist(), weights, lambda protocol: service_name(protocol, 0)),
+        ports=_commonest(services, weights, lambda service: service_name(*service) if service[1] else None),
+        sources=_commonest(sources, weights, lambda halves: address_text(*halves)),
+        destinations=_commonest(destinations, weights, lambda halves: address_text(*halves)),
     )
 
 
 def flow_label(typical: TypicalFlow) -> str:
-    """Such as "TCP 443, 2.1 kB out, 48 kB back"."""
-    service = "/".join(protocol.value for protocol in typical.protocols if protocol.share >= 0.2) or "Flows"
-    ports = [port for port in typical.ports if port.share >= 0.15]
-    if sum(port.share for port in ports) >= 0.6:
-        service += " " + "/".join(port.value for port in ports)
-    elif not service.startswith("ICMP"):
-        service += " on many ports"
+    """Such as "tcp/443, 2.1 kB out, 48 kB back"."""
+    ports = [port for port in typical.ports if port.share >= NAMED_SHARE]
+    if sum(port.share for port in ports) >= 0.5:
+        label = " + ".join(port.value for port in ports)
+    else:
+        protocols = [protocol.value for protocol in typical.protocols if protocol.share >= NAMED_SHARE]
+        label = (" + ".join(protocols) or "ip") + (" on many ports" if {"tcp", "udp"} & {*protocols} else "")
     if typical.bytes is None:
-        return service
+        return label
     if typical.rev_bytes is None:
-        return f"{service}, {typical.bytes:.0f} B"
-    return f"{service}, {typical.bytes:.0f} B out, " + (
-        f"{typical.rev_bytes:.0f} B back" if typical.rev_bytes else "no reply"
-    )
+        return f"{label}, {size_text(typical.bytes)}"
+    reply = f"{size_text(typical.rev_bytes)} back" if typical.rev_bytes else "nothing back"
+    return f"{label}, {size_text(typical.bytes)} out, {reply}"
 
 
 def vector_label(names: Sequence[str], center: Floats, standing_out: Floats) -> str:

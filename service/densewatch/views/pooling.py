@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from densewatch.records import MOST_PARTITIONS
 # Far above any tracked cluster's serial number, and exact in a JavaScript number after `topic_id`.
 _PROVISIONAL = 10**9
 
+Serial = TypeVar("Serial", int, Ints)
 
-def topic_id(serial: int, partition: int) -> int:
+
+def topic_id(serial: Serial, partition: int) -> Serial:
     return serial * MOST_PARTITIONS + partition
 
 

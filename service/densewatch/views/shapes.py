@@ -26,7 +26,7 @@ class TypicalFlow(BaseModel):
     rev_bytes: float | None
     duration: float | None
     protocols: list[Share]
-    ports: list[Share] = Field(description="Service ports; short where there are many.")
+    ports: list[Share] = Field(description="Services, such as tcp/443; empty where there are many.")
     sources: list[Share]
     destinations: list[Share]
 

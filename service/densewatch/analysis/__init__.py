@@ -1,0 +1,1 @@
+"""The whole pipeline over files, with no broker."""

@@ -1,0 +1,56 @@
+"""Writes records.csv, giving each record the cluster it turned out to be in."""
+
+from typing import TextIO
+
+import numpy as np
+
+from densewatch.arrays import Floats, Ints
+from densewatch.clustering.base import StreamModel
+from densewatch.clustering.summary import NOISE, Clustering
+from densewatch.pipeline.frames import Frame
+from densewatch.pipeline.learner import Learner
+from densewatch.pipeline.partition import Outcome
+from densewatch.views.pooling import topic_id
+
+
+class RecordWriter:
+    """Holds records back in blocks, because a cluster is known only some time after its first records."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self._held: list[Outcome] = []
+        file.write("cluster,score,outlier\n")
+
+    def hold(self, outcome: Outcome) -> None:
+        if len(outcome.batch):
+            self._held.append(outcome)
+
+    def release(self, learner: Learner, last: Frame) -> None:
+        """Write the held records, of which `last` is the frame after the final one."""
+        if not self._held:
+            return
+        features = np.concatenate([outcome.features for outcome in self._held])
+        clusters = _locate(learner.model, last, features)
+        # A cluster that lived and died within the block still claims the records of its time.
+        dead = [event.cluster for event in learner.tracker.lineage.events if event.kind == "death"]
+        start = 0
+        for frame in (frame for outcome in self._held for frame in outcome.frames):
+            end = len(features) - (last.records - frame.records)
+            if np.isin(frame.ancestors, dead).any():
+                rows = start + np.flatnonzero(clusters[start:end] == NOISE)
+                earlier = _locate(learner.model, frame, features[rows])
+                clusters[rows] = np.where(np.isin(earlier, dead), earlier, NOISE)
+            start = end
+        columns = (
+            np.where(clusters == NOISE, NOISE, topic_id(clusters, 0)),
+            np.concatenate([outcome.scores for outcome in self._held]),
+            np.concatenate([outcome.outliers for outcome in self._held]),
+        )
+        self._file.writelines(map("%d,%.9g,%d\n".__mod__, zip(*(c.tolist() for c in columns), strict=True)))
+        self._held.clear()
+
+
+def _locate(model: StreamModel, frame: Frame, features: Floats) -> Ints:
+    if not len(frame.micro):
+        return np.full(len(features), NOISE)
+    return model.locate(Clustering(frame.micro, frame.ancestors), features)

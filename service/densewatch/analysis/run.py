@@ -1,0 +1,131 @@
+"""Feeds files to one pipeline and writes what it found."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from densewatch.alerts.store import AlertStore
+from densewatch.analysis.labels import RecordWriter
+from densewatch.api.partitions import describe_partition
+from densewatch.errors import InputError
+from densewatch.feeds.files import read_batches
+from densewatch.pipeline.models import build_model
+from densewatch.pipeline.options import StreamOptions
+from densewatch.pipeline.partition import Pipeline
+from densewatch.pipeline.tally import Tally
+from densewatch.records import Batch
+from densewatch.report.render import render_report
+from densewatch.state.directory import StateDirectory
+from densewatch.state.status import Status
+from densewatch.views.topic import TopicView
+
+TOPIC = "files"
+BLOCK_RECORDS = 20_000  # how many records wait to be labelled by one clustering
+REPORTED_ALERTS = 1000
+
+
+class Results(NamedTuple):
+    tally: Tally
+    clusters: int
+    alerts: list[dict[str, Any]]
+    waiting_for: str | None  # what warm-up still needed
+
+
+def analyze_files(
+    paths: Sequence[Path], options: StreamOptions, out: Path, progress: Callable[[float], None] | None = None
+) -> Results:
+    """Earlier results in `out` are replaced only once the new ones are whole."""
+    build_model(options, flows=True)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".analyze-", dir=out) as scratch:
+            state, drafts = StateDirectory(Path(scratch, "state")), Path(scratch)
+            with closing(state.journal):
+                pipeline = _learn(
+                    read_batches(paths, options, progress), options, state, drafts / "records.csv"
+                )
+                results = _write_results(
+                    pipeline, state, drafts, title=", ".join(path.name for path in paths)
+                )
+            for draft in filter(Path.is_file, list(drafts.iterdir())):
+                draft.replace(out / draft.name)
+    except OSError as error:
+        raise InputError(f"cannot write the results to {out}: {error.strerror or error}") from error
+    return results
+
+
+def _learn(
+    batches: Iterable[Batch], options: StreamOptions, state: StateDirectory, records: Path
+) -> Pipeline:
+    pipeline, history = Pipeline(options, TOPIC, 0), state.partition(TOPIC, 0).history
+    with records.open("w") as file:
+        writer = RecordWriter(file)
+
+        def end_block() -> None:
+            if pipeline.stages:
+                learner = pipeline.stages.learner
+                writer.release(learner, learner.track(pipeline.clock.calendar, pipeline.clock.elapsed))
+
+        for batch in _cut_at_blocks(batches):
+            outcome = pipeline.process(batch)
+            writer.hold(outcome)
+            state.journal.add_findings(outcome.findings)
+            for frame in outcome.frames:
+                history.add(frame)
+            if len(batch) and pipeline.tally.accepted % BLOCK_RECORDS == 0:
+                end_block()
+        end_block()
+    if pipeline.stages:
+        state.journal.add_findings(pipeline.stages.detector.flush())
+    pipeline.offset = pipeline.tally.accepted + pipeline.tally.skipped + pipeline.tally.rejected
+    return pipeline
+
+
+def _cut_at_blocks(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """The same records in batches that end where blocks do, so that a file's format changes no label."""
+    room = BLOCK_RECORDS
+    for batch in batches:
+        while len(batch) >= room:
+            yield _rows(batch, slice(room))
+            batch, room = replace(_rows(batch, slice(room, None)), skipped=0, rejections=[]), BLOCK_RECORDS
+        room -= len(batch)
+        yield batch
+
+
+def _rows(batch: Batch, rows: slice) -> Batch:
+    times = None if batch.vector_times is None else batch.vector_times[rows]
+    return replace(batch, records=batch.records[rows], offsets=batch.offsets[rows], vector_times=times)
+
+
+def _write_results(pipeline: Pipeline, state: StateDirectory, out: Path, title: str) -> Results:
+    store, status, tally = state.partition(TOPIC, 0), Status.of(pipeline), pipeline.tally
+    store.write_status(status)
+    with closing(AlertStore(state)) as alert_store:
+        alert_store.catch_up()
+        alerts = list(alert_store.documents())
+    view = TopicView(TOPIC, {0: pipeline}, lambda _partition: store.history)
+    clusters = view.clusters()
+    summary = msgspec.to_builtins(tally) | {
+        "clusters": len(clusters.clusters),
+        "alerts": len(alerts),
+        "warm_up_waiting_for": status.warm_up_waiting_for,
+    }
+    responses = {
+        "partitions": {"items": [describe_partition(status, time.time()).model_dump(mode="json")]},
+        "clusters": clusters.model_dump(mode="json"),
+        "micro-clusters": view.micro_clusters().model_dump(mode="json"),
+        "timeline": view.timeline().model_dump(mode="json"),
+        "events": {"items": [event.model_dump(mode="json") for event in view.events()]},
+        "alerts": {"items": sorted(alerts, key=lambda alert: -alert["flows"])[:REPORTED_ALERTS]},
+    }
+    (out / "alerts.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(alerts))
+    (out / "clusters.json").write_text(clusters.model_dump_json(indent=2) + "\n", "utf-8")
+    (out / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+    (out / "report.html").write_text(render_report(title, responses), "utf-8")
+    return Results(tally, len(clusters.clusters), alerts, status.warm_up_waiting_for)

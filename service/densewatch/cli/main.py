@@ -1,0 +1,165 @@
+"""The commands and their flags. Each imports its work when it runs, which keeps --help quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from densewatch.api.options import ApiOptions
+from densewatch.cli.flags import with_settings
+from densewatch.errors import DensewatchError
+from densewatch.feeds.options import FeedOptions
+from densewatch.pipeline.options import StreamOptions
+from densewatch.state.options import StateOptions
+from densewatch.worker.options import KafkaOptions
+
+if TYPE_CHECKING:
+    from densewatch.config import Settings
+
+app = typer.Typer(
+    help="Clusters network flows from Kafka, and raises alerts on the unusual ones.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+state_app = typer.Typer(
+    help="Inspect and repair what workers have learnt.", no_args_is_help=True, rich_markup_mode=None
+)
+app.add_typer(state_app, name="state")
+
+Files = Annotated[
+    list[Path], typer.Argument(metavar="FILE...", help="Flows or vectors; - is standard input.")
+]
+_READING_ONLY = ("group", "checkpoint_interval", "dead_letter_topic")
+
+
+@app.command()
+@with_settings(ApiOptions)
+def demo(settings: "Settings") -> None:
+    """Run everything on generated traffic and a built-in broker."""
+    from densewatch.cli import demo
+
+    demo.run(settings)
+
+
+@app.command()
+@with_settings(KafkaOptions, StateOptions, StreamOptions)
+def worker(settings: "Settings") -> None:
+    """Learn from Kafka topics and checkpoint to a directory."""
+    from densewatch.cli import services, supervisor
+
+    services.run_worker(settings, supervisor.stop_on_signal())
+
+
+@app.command()
+@with_settings(StateOptions, ApiOptions, KafkaOptions, without=("checkpoint_interval", "dead_letter_topic"))
+def api(settings: "Settings") -> None:
+    """Serve clusters, alerts, metrics and the web page.
+
+    With --brokers it also covers the partitions of the group's workers on other hosts.
+    """
+    from densewatch.cli import services, supervisor
+
+    services.run_api(settings, supervisor.stop_on_signal())
+
+
+@app.command()
+@with_settings(KafkaOptions, StateOptions, StreamOptions, ApiOptions)
+def run(
+    settings: "Settings",
+    workers: Annotated[
+        int, typer.Option(min=1, max=256, envvar="DENSEWATCH_WORKERS", help="Worker processes, one a core.")
+    ] = 1,
+) -> None:
+    """Run workers and the API, restarting any that dies."""
+    from densewatch.cli import services
+
+    raise typer.Exit(services.run_all(settings, workers))
+
+
+@app.command()
+@with_settings(KafkaOptions, FeedOptions, without=_READING_ONLY)
+def replay(
+    settings: "Settings",
+    files: Files,
+    speed: Annotated[
+        float | None, typer.Option(help="Pace by the records' times: 60 is a minute a second.")
+    ] = None,
+    rate: Annotated[float | None, typer.Option(help="Pace at this many messages a second.")] = None,
+    partitions: Annotated[
+        int | None, typer.Option(min=1, help="For a topic that does not exist yet.")
+    ] = None,
+) -> None:
+    """Send files to a topic, at full speed or paced."""
+    from densewatch.cli import files as commands
+
+    commands.replay(settings, files, speed, rate, partitions)
+
+
+@app.command()
+@with_settings(StreamOptions)
+def analyze(
+    settings: "Settings",
+    files: Files,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the results and report.html go.")],
+) -> None:
+    """Cluster files and find their alerts, with no broker."""
+    from densewatch.cli import files as commands
+
+    commands.analyze(settings, files, out)
+
+
+@app.command()
+@with_settings(FeedOptions)
+def decode(settings: "Settings", files: Files) -> None:
+    """Print records as the service understands them."""
+    from densewatch.cli import files as commands
+
+    commands.decode(settings, files)
+
+
+@app.command()
+@with_settings(KafkaOptions, without=_READING_ONLY)
+def traffic(settings: "Settings") -> None:
+    """Send the demo's generated traffic to a topic, without end."""
+    from densewatch.cli import demo, supervisor
+
+    demo.send_story(settings, supervisor.stop_on_signal())
+
+
+@app.command("compile")
+def compile_kernels() -> None:
+    """Compile and cache the kernels, for a quick first start."""
+    from densewatch.demo.rehearsal import rehearse_everything
+
+    rehearse_everything()
+
+
+@state_app.command("list")
+@with_settings(StateOptions)
+def list_state(settings: "Settings") -> None:
+    """Show each partition's checkpoint."""
+    from densewatch.cli import state
+
+    state.show(settings)
+
+
+@state_app.command()
+@with_settings(StateOptions)
+def relearn(settings: "Settings", topic: Annotated[str, typer.Option(envvar="DENSEWATCH_TOPIC")]) -> None:
+    """Have a topic learn its baseline afresh."""
+    from densewatch.cli import state
+
+    state.relearn(settings, topic)
+
+
+def main() -> None:
+    # A worker is one core's work, and its matrices are too small to gain from threads.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    try:
+        app()
+    except DensewatchError as error:
+        sys.exit(f"densewatch: {error}")

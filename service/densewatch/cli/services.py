@@ -1,0 +1,58 @@
+"""The long-running commands: worker, api and run."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from densewatch.cli.console import start_logging
+from densewatch.cli.supervisor import Job, stop_on_signal, supervise
+from densewatch.config import Settings
+from densewatch.errors import SettingsError
+from densewatch.state.directory import StateDirectory
+
+
+def run_worker(settings: Settings, stop: threading.Event) -> None:
+    from densewatch.pipeline.models import build_model
+    from densewatch.worker import consumer
+
+    start_logging()
+    _require_input(settings)
+    for topic in settings.topic:
+        build_model(settings.stream_options(topic), flows=True)
+    consumer.run_worker(settings, settings.stream_options, StateDirectory(settings.state_dir), stop)
+
+
+def run_api(settings: Settings, stop: threading.Event) -> None:
+    from densewatch.api.server import serve
+    from densewatch.worker.mirror import run_mirror
+
+    start_logging()
+    state = StateDirectory(settings.state_dir)
+    mirrors = [partial(run_mirror, settings, state)] if settings.brokers else []
+    run_together([partial(serve, state, settings), *mirrors], stop)
+
+
+def run_all(settings: Settings, workers: int) -> int:
+    start_logging()
+    _require_input(settings)
+    jobs: dict[str, Job] = {
+        f"worker {number + 1}": partial(run_worker, settings) for number in range(workers)
+    }
+    return supervise(jobs | {"the API": partial(run_api, settings)}, stop_on_signal())
+
+
+def run_together(jobs: list[Job], stop: threading.Event) -> None:
+    """Run each job on a thread. When one ends, all stop, and a failure is raised here."""
+    with ThreadPoolExecutor(len(jobs)) as threads:
+        futures = [threads.submit(job, stop) for job in jobs]
+        for future in futures:
+            future.add_done_callback(lambda _: stop.set())
+        while not stop.wait(0.2):
+            pass  # a signal that the system hands to another thread is seen only when this one wakes
+    for future in futures:
+        future.result()
+
+
+def _require_input(settings: Settings) -> None:
+    if not settings.brokers or not settings.topic:
+        raise SettingsError("say what to read: --brokers HOST:PORT --topic NAME")

@@ -1,0 +1,93 @@
+"""All settings in one flat space: flags, then DENSEWATCH_* variables, then a TOML file."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_origin
+
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from densewatch.api.options import ApiOptions
+from densewatch.errors import SettingsError
+from densewatch.pipeline.options import StreamOptions
+from densewatch.state.options import StateOptions
+from densewatch.worker.options import KafkaOptions
+
+
+class Settings(BaseSettings, StreamOptions, KafkaOptions, ApiOptions, StateOptions):
+    model_config = SettingsConfigDict(
+        env_prefix="DENSEWATCH_",
+        env_ignore_empty=True,
+        enable_decoding=False,
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    topics: dict[str, dict[str, Any]] = Field(
+        default_factory=dict, description="Feed, model and detection settings that differ for one topic."
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_collections(cls, value: Any, info: ValidationInfo) -> Any:
+        """Flags and variables spell a list as a,b and a table as JSON or as name=value."""
+        annotation = cls.model_fields[info.field_name or ""].annotation
+        parts = [value] if isinstance(value, str) else value
+        if not isinstance(parts, list | tuple) or not all(isinstance(part, str) for part in parts):
+            return value
+        if annotation == tuple[str, ...]:
+            return [item.strip() for part in parts for item in part.split(",") if item.strip()]
+        if get_origin(annotation) is dict:
+            return {name: entry for part in parts for name, entry in _table(part).items()}
+        return value
+
+    def stream_options(self, topic: str | None = None) -> StreamOptions:
+        shared = {name: getattr(self, name) for name in StreamOptions.model_fields}
+        try:
+            return StreamOptions.model_validate(shared | self.topics.get(topic or "", {}))
+        except ValidationError as error:
+            raise _explained(error, f"topics.{topic}.") from None
+
+    def destination(self) -> str:
+        """The one topic that a sending command writes to."""
+        if not self.brokers or len(self.topic) != 1:
+            raise SettingsError("say where to send: --brokers HOST:PORT and one --topic NAME")
+        return self.topic[0]
+
+
+def load_settings(flags: Mapping[str, Any], file: Path | None) -> Settings:
+    try:
+        from_file = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
+    except OSError as error:
+        raise SettingsError(f"cannot read the settings file {file}: {error.strerror}") from None
+    except ValueError as error:
+        raise SettingsError(f"{file} is not valid TOML: {error}") from None
+    try:
+        settings = Settings(**from_file | EnvSettingsSource(Settings)() | dict(flags))
+    except ValidationError as error:
+        raise _explained(error) from None
+    for topic in settings.topics:
+        settings.stream_options(topic)
+    return settings
+
+
+def _table(text: str) -> dict[str, Any]:
+    if text.lstrip().startswith("{"):
+        return dict(json.loads(text))
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError("write it as name=value, or as a JSON object")
+    return {name.strip(): value.strip()}
+
+
+def _explained(error: ValidationError, prefix: str = "") -> SettingsError:
+    faults = []
+    for fault in error.errors():
+        name = prefix + str(fault["loc"][0]) if fault["loc"] else "settings"
+        unknown = fault["type"] == "extra_forbidden"
+        reason = "there is no such setting" if unknown else fault["msg"].removeprefix("Value error, ")
+        faults.append(f"{name}: {reason}")
+    return SettingsError(f"{'; '.join(dict.fromkeys(faults))}. --help lists the settings")
