@@ -1,0 +1,82 @@
+// What the map's axes measure: one feature in plain units, or a fixed projection of them all.
+
+import { bytes, compact, number, seconds, words } from "./format.js";
+
+const powers = (base, length) => Array.from({ length }, (_, power) => base ** power);
+const UNITS = {
+  bytes: { text: bytes, marks: [0, ...powers(10, 13).slice(2)] },
+  packets: { text: compact, marks: powers(10, 10) },
+  port: { text: String, marks: [0, 22, 80, 443, 1024, 8080, 32768] },
+  seconds: { text: seconds, marks: [0, 1, 10, 60, 600, 3600, 86400] },
+};
+const MISSING = -1; // where a flow that lacks the quantity lies on its axis
+const POWER_ITERATIONS = 30;
+
+/** Every axis on offer, as `{title, read(features), ticks(low, high), logarithmic}`. */
+export function axesOf(map) {
+  const scales = new Map((map.axes ?? []).map((scale) => [scale.feature, scale]));
+  const single = map.features.map((feature, index) => ({
+    feature,
+    title: scales.size ? words(feature) : feature,
+    read: (point) => point[index],
+    ticks: scales.has(feature) ? unitTicks(scales.get(feature)) : linearTicks,
+    logarithmic: scales.has(feature),
+  }));
+  return map.features.length > 2 ? [...single, ...principalAxes(map.items)] : single;
+}
+
+export function defaultAxes(axes) {
+  const sizes = ["bytes_sent", "bytes_returned"].map((name) => axes.findIndex(({ feature }) => feature === name));
+  return sizes.includes(-1) ? [Math.max(0, axes.length - 2), axes.length - 1] : sizes;
+}
+
+export function linearTicks(low, high) {
+  const rough = (high - low) / 7;
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => {
+    const at = (first + index) * step;
+    return { at, text: number(at) };
+  });
+}
+
+function unitTicks({ unit, steps, floor }) {
+  const { text, marks } = UNITS[unit];
+  const ticks = marks.map((mark) => ({ at: steps * Math.log2(1 + mark / floor), text: mark ? text(mark) : "0" }));
+  return (low, high) => [{ at: MISSING, text: "n/a" }, ...ticks].filter(({ at }) => low <= at && at <= high);
+}
+
+const dot = (left, right) => left.reduce((sum, value, index) => sum + value * right[index], 0);
+
+/** The two directions in which these micro-clusters differ most, with long tails drawn in. */
+function principalAxes(items) {
+  const columns = items[0].center.map((_, axis) => items.map(({ center }) => center[axis]));
+  const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
+  const medians = columns.map((column) => Float64Array.from(column).sort()[column.length >> 1]);
+  const spreads = columns.map((column, axis) => mean(column.map((value) => Math.abs(value - medians[axis]))) || 1);
+  const tamed = (point) => point.map((value, axis) => Math.asinh((value - medians[axis]) / spreads[axis]));
+
+  let rows = items.map(({ center }) => tamed(center));
+  const middle = medians.map((_, axis) => mean(rows.map((row) => row[axis])));
+  rows = rows.map((row) => row.map((value, axis) => value - middle[axis]));
+  return [1, 2].map((rank) => {
+    let direction = middle.map((_, axis) => Math.cos(axis + rank));
+    for (let round = 0; round < POWER_ITERATIONS; round++) {
+      const scores = rows.map((row) => dot(row, direction));
+      const pull = middle.map((_, axis) => rows.reduce((sum, row, index) => sum + row[axis] * scores[index], 0));
+      const length = Math.hypot(...pull) || 1;
+      direction = pull.map((value) => value / length);
+    }
+    rows = rows.map((row) => {
+      const score = dot(row, direction);
+      return row.map((value, axis) => value - score * direction[axis]);
+    });
+    return {
+      title: `all features, direction ${rank}`,
+      read: (point) => dot(tamed(point), direction),
+      ticks: (low, high) => linearTicks(low, high).map(({ at }) => ({ at, text: "" })),
+      logarithmic: true,
+    };
+  });
+}

@@ -1,0 +1,166 @@
+// The map: micro-clusters coloured by cluster, with the latest outliers marked.
+
+import { axesOf, defaultAxes } from "./axes.js";
+import { byId, fill, hideTooltip, html, offer, showTooltip, svg } from "./dom.js";
+import { counted, percent, recordText } from "./format.js";
+import { colorOf, nameOf, nameTag, NOISE } from "./identity.js";
+
+const MARGIN = { left: 64, right: 16, top: 6, bottom: 40 };
+const MOST_LABELS = 16;
+const LETTER_WIDTH = 7;
+const POINTING_DISTANCE = 20;
+
+const chart = byId("map");
+const pickers = [byId("x-axis"), byId("y-axis")];
+
+// Axes are chosen once for a topic and their ranges only grow, so that the map holds still.
+let subject, axes, ranges;
+let points = [];
+
+export function connectMap(redraw, focusOn) {
+  for (const picker of pickers) picker.addEventListener("change", redraw);
+  chart.addEventListener("pointerleave", hideTooltip);
+  chart.addEventListener("pointermove", (pointer) => {
+    const item = nearest(pointer)?.item;
+    if (!item) return hideTooltip();
+    showTooltip(
+      pointer,
+      html("strong", nameTag(item.cluster)),
+      html("p.muted", `${counted(Math.round(item.weight), "recent record")} in partition ${item.partition}`),
+      item.example && html("p", recordText(item.example)),
+    );
+  });
+  chart.addEventListener("click", (pointer) => focusOn(nearest(pointer)?.item.cluster ?? null));
+}
+
+function nearest({ clientX, clientY }) {
+  const { left, top } = chart.getBoundingClientRect();
+  const distance = ({ x, y }) => Math.hypot(left + x - clientX, top + y - clientY);
+  return points.filter((point) => distance(point) < POINTING_DISTANCE).sort((a, b) => distance(a) - distance(b))[0];
+}
+
+export function drawMap(map, clusters, focus) {
+  const { width, height } = chart.getBoundingClientRect();
+  for (const picker of pickers) picker.parentElement.hidden = !map?.items.length;
+  if (!map?.items.length) {
+    points = [];
+    const message = map ? "No micro-clusters yet: the model needs more records." : "Clustering…";
+    return fill(chart, svg("text", { x: "50%", y: "50%", "text-anchor": "middle" }, message));
+  }
+  chooseAxes(map);
+  const box = { left: MARGIN.left, right: width - MARGIN.right, top: MARGIN.top, bottom: height - MARGIN.bottom };
+  const across = scale(axes[pickers[0].value], map, box.left, box.right);
+  const up = scale(axes[pickers[1].value], map, box.bottom, box.top);
+  const place = (features) => ({ x: across.place(features), y: up.place(features) });
+
+  const heaviest = map.items.reduce((most, { weight }) => Math.max(most, weight), 0);
+  const largest = Math.min(11, Math.max(3.5, 0.13 * Math.sqrt((width * height) / map.items.length) + 2));
+  points = map.items.map((item) => ({
+    item,
+    ...place(item.center),
+    radius: 1.3 + largest * Math.sqrt(item.weight / heaviest),
+  }));
+  const members = Map.groupBy(points, ({ item }) => item.cluster);
+  const dimming = (id) => ({ class: focus != null && id !== focus && "dimmed" });
+  const shown = [NOISE, ...clusters.map(({ id }) => id)].filter((id) => members.has(id));
+
+  fill(
+    chart,
+    frame(box, across, up),
+    shown.map((id) =>
+      svg(
+        "g.cluster",
+        { style: colorOf(id), ...dimming(id) },
+        id !== NOISE && svg("path.glow", { d: discs(members.get(id), 9) }),
+        svg("path.points", { d: discs(members.get(id), 0) }),
+      ),
+    ),
+    svg("path.outliers", { d: map.outliers.map(place).map(cross).join(""), ...dimming(null) }),
+    labels(clusters.filter(({ id }) => members.has(id) && (focus ?? id) === id), members, box),
+  );
+}
+
+function chooseAxes(map) {
+  const fresh = JSON.stringify([map.topic, map.features]);
+  if (fresh === subject) return;
+  [subject, axes, ranges] = [fresh, axesOf(map), new Map()];
+  const choices = axes.map(({ title }, index) => [index, title]);
+  defaultAxes(axes).forEach((chosen, side) => offer(pickers[side], choices, chosen));
+}
+
+function scale(axis, map, from, to) {
+  // On a linear axis one far outlier would flatten everything else, so outliers stop at the edge.
+  const values = [...map.items.map(({ center }) => center), ...(axis.logarithmic ? map.outliers : [])].map(axis.read);
+  const [least, most] = values.reduce(
+    ([least, most], value) => [Math.min(least, value), Math.max(most, value)],
+    ranges.get(axis) ?? [Infinity, -Infinity],
+  );
+  ranges.set(axis, [least, most]);
+  const padding = Math.max(0.07 * (most - least), 1e-9 * Math.abs(most)) || 1;
+  const [low, high] = [least - padding, most + padding];
+  const pixel = (value) => Math.round(10 * (from + (to - from) * Math.min(1, Math.max(0, (value - low) / (high - low))))) / 10;
+  const ticks = axis.ticks(low, high).map(({ at, text }) => ({ at: pixel(at), text }));
+  const stride = Math.ceil((ticks.length * (from < to ? 56 : 24)) / Math.abs(to - from));
+  return {
+    title: axis.title,
+    place: (features) => pixel(axis.read(features)),
+    ticks: ticks.filter((_, index) => index % stride === 0),
+  };
+}
+
+function frame({ left, right, top, bottom }, across, up) {
+  const centered = { "text-anchor": "middle" };
+  return [
+    across.ticks.map(({ at, text }) => [
+      svg("line.grid", { x1: at, x2: at, y1: top, y2: bottom }),
+      svg("text", { x: at, y: bottom + 15, ...centered }, text),
+    ]),
+    up.ticks.map(({ at, text }) => [
+      svg("line.grid", { x1: left, x2: right, y1: at, y2: at }),
+      svg("text", { x: left - 6, y: at + 4, "text-anchor": "end" }, text),
+    ]),
+    svg("text", { x: (left + right) / 2, y: bottom + 32, ...centered }, across.title),
+    svg("text", { transform: `translate(16 ${(top + bottom) / 2}) rotate(-90)`, ...centered }, up.title),
+  ];
+}
+
+// One path for all of a cluster's discs stays quick with thousands of them.
+function discs(members, grown) {
+  return members
+    .map(({ x, y, radius }) => {
+      const r = (radius + grown).toFixed(1);
+      return `M${x} ${y}m-${r} 0a${r} ${r} 0 0 0 ${2 * r} 0a${r} ${r} 0 0 0 -${2 * r} 0`;
+    })
+    .join("");
+}
+
+const cross = ({ x, y }) => `M${x} ${y}m-3 -3l6 6m0 -6l-6 6`;
+
+/** Names each cluster, largest first, at the nearby spot that hides fewest points and no other name. */
+function labels(clusters, members, box) {
+  const taken = [];
+  const overlap = (a, b) => Math.abs(a.x - b.x) < (a.width + b.width) / 2 && Math.abs(a.y - b.y) < 16;
+  return clusters.slice(0, MOST_LABELS).map(({ id, share }) => {
+    const anchor = members.get(id).reduce((best, point) => (point.item.weight > best.item.weight ? point : best));
+    const width = LETTER_WIDTH * (nameOf(id).length + 5);
+    const spots = [16, 28, 42].flatMap((gap) =>
+      [[0, -1], [1, 0], [-1, 0], [0, 1], [0.7, 0.8], [-0.7, -0.8]].map(([dx, dy]) => ({
+        x: anchor.x + dx * (gap + width / 2 - 6),
+        y: anchor.y + dy * (gap + 6),
+        width,
+        gap,
+      })),
+    );
+    const hidden = (spot) => points.filter((point) => overlap(spot, { x: point.x, y: point.y, width: 8 }));
+    const cost = (spot) => spot.gap / 6 + hidden(spot).reduce((sum, { item }) => sum + (item.cluster === id ? 0.5 : 3), 0);
+    const [best] = spots
+      .filter(({ x, y }) => x - width / 2 > box.left && x + width / 2 < box.right && y > box.top + 6 && y < box.bottom - 6)
+      .filter((spot) => !taken.some((other) => overlap(spot, other)))
+      .map((spot) => ({ ...spot, cost: cost(spot) }))
+      .sort((a, b) => a.cost - b.cost);
+    if (!best) return null;
+    taken.push(best);
+    const where = { x: best.x, y: best.y + 4, "text-anchor": "middle" };
+    return svg("text.label", where, nameOf(id), svg("tspan", ` ${percent(share)}`));
+  });
+}

@@ -1,0 +1,113 @@
+// Cluster shares over time, under a lane of events and a lane of alerts.
+
+import { alertSpan } from "./alerts.js";
+import { linearTicks } from "./axes.js";
+import { EVENT_MARKS, eventText } from "./changes.js";
+import { byId, fill, hideTooltip, html, offer, showTooltip, svg } from "./dom.js";
+import { compact, isDate, momentText, percent, position } from "./format.js";
+import { colorOf, nameTag, NOISE } from "./identity.js";
+
+const MARGIN = { left: 64, right: 16, top: 26, bottom: 24 };
+const PERIODS = [[900, "15 minutes"], [3600, "Hour"], [86400, "Day"], [604800, "Week"]];
+const TIME_STEPS = [1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 43200, 86400, 604800, 2592000];
+const LISTED_SHARES = 8;
+
+const chart = byId("timeline");
+const period = byId("period");
+let drawn = null;
+
+export function connectTimeline(redraw, goTo) {
+  period.addEventListener("change", redraw);
+  chart.addEventListener("pointerleave", hideTooltip);
+  chart.addEventListener("click", (pointer) => drawn && goTo(drawn.times[indexAt(pointer)]));
+  chart.addEventListener("pointermove", (pointer) => {
+    if (!drawn || pointer.target.closest(".event, .incident")) return hideTooltip();
+    const index = indexAt(pointer);
+    const largest = drawn.series.filter(({ shares }) => shares[index] > 0).sort((a, b) => b.shares[index] - a.shares[index]);
+    showTooltip(
+      pointer,
+      html("strong", momentText(drawn.times[index])),
+      largest.slice(0, LISTED_SHARES).map(({ cluster, shares }) =>
+        html("p", nameTag(cluster), html("span.muted", ` ${percent(shares[index])}`)),
+      ),
+    );
+  });
+}
+
+function indexAt({ clientX }) {
+  const distances = drawn.xs.map((x) => Math.abs(chart.getBoundingClientRect().left + x - clientX));
+  return distances.indexOf(Math.min(...distances));
+}
+
+export function drawTimeline(timeline, events, alerts, at, focus) {
+  drawn = null;
+  period.hidden = true;
+  if (!timeline || timeline.times.length < 2) {
+    return fill(chart, svg("text", { x: "50%", y: "45%", "text-anchor": "middle" }, "Not enough history yet."));
+  }
+  const { times, series } = within(timeline);
+  const { width, height } = chart.getBoundingClientRect();
+  const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
+  const [start, end] = [position(times[0]), position(times.at(-1))];
+  const across = (moment) => left + (right - left) * Math.min(1, Math.max(0, (position(moment) - start) / (end - start)));
+  const up = (share) => bottom - (bottom - top) * Math.min(1, share);
+  const xs = times.map(across);
+  drawn = { times, series, xs };
+
+  let floor = times.map(() => 0);
+  const rest = { cluster: NOISE, shares: times.map(() => 1) };
+  const bands = [...series, rest].map(({ cluster, shares }) => {
+    const edge = (levels) => levels.map((level, index) => `${xs[index].toFixed(1)},${up(level).toFixed(1)}`);
+    const lower = edge(floor).reverse();
+    floor = floor.map((level, index) => level + shares[index]);
+    const points = [...edge(floor), ...lower].join(" ");
+    return svg("polygon.band", { points, style: colorOf(cluster), class: (focus ?? cluster) !== cluster && "dimmed" });
+  });
+
+  const ticks = isDate(times[0])
+    ? timeTicks(start, end, (right - left) / 90)
+    : linearTicks(start, end).map(({ at }) => ({ at, text: compact(at) }));
+  fill(
+    chart,
+    bands,
+    [0, 0.5, 1].map((share) => svg("text", { x: left - 6, y: up(share) + 4, "text-anchor": "end" }, percent(share))),
+    ticks.map(({ at, text }) => svg("text", { x: across(at), y: bottom + 15, "text-anchor": "middle" }, text)),
+    events.filter(({ at }) => position(at) > start).map((event) =>
+      svg(
+        "text.event",
+        { x: across(event.at), y: top - 13, "text-anchor": "middle", style: colorOf(event.cluster) },
+        EVENT_MARKS[event.kind],
+        svg("title", eventText(event)),
+      ),
+    ),
+    alerts.filter((alert) => position(alertSpan(alert)[1]) >= start).map((alert) => {
+      const [from, to] = alertSpan(alert).map(across);
+      const shape = { x: from - 2, y: top - 8, width: to - from + 4, height: 4, rx: 2 };
+      return svg(`rect.incident.${alert.severity}`, shape, svg("title", alert.summary));
+    }),
+    at != null && svg("line.cursor", { x1: across(at), x2: across(at), y1: top, y2: bottom }),
+  );
+}
+
+/** The part of the timeline in the chosen period. Only periods that would cut something are offered. */
+function within({ times, series }) {
+  const age = (moment) => position(times.at(-1)) - position(moment);
+  const periods = isDate(times[0]) ? PERIODS.filter(([length]) => 2 * length < age(times[0])) : [];
+  const chosen = periods.find(([length]) => String(length) === period.value)?.[0] ?? Infinity;
+  offer(period, [[Infinity, "All history"], ...periods], chosen);
+  period.hidden = !periods.length;
+  const first = Math.min(times.findIndex((moment) => age(moment) <= chosen), times.length - 2);
+  return { times: times.slice(first), series: series.map((one) => ({ ...one, shares: one.shares.slice(first) })) };
+}
+
+function timeTicks(start, end, most) {
+  const step = TIME_STEPS.find((step) => (end - start) / step <= most) ?? (end - start) / most;
+  const zone = -60 * new Date(1000 * start).getTimezoneOffset();
+  const ticks = [];
+  for (let at = Math.ceil((start + zone) / step) * step - zone; at <= end; at += step) {
+    const isMidnight = step >= 86400 || (at + zone) % 86400 === 0;
+    const style = isMidnight ? { day: "numeric", month: "short" } : { timeStyle: step < 60 ? "medium" : "short" };
+    ticks.push({ at, text: new Date(1000 * at).toLocaleString("en-GB", style) });
+  }
+  return ticks;
+}
