@@ -153,7 +153,7 @@ def _nearest_ball(these: Places, those: Places, scales: Floats) -> tuple[Ints, B
 
 
 def _nearest_gaussian(these: Places, those: Places, scales: Floats) -> tuple[Ints, Bools]:
-    """A Gaussian is a whole cluster and may be far from round, so its radius is its deviation on each axis."""
+    """A Gaussian is a whole cluster and may be far from round, so it has a radius for each axis."""
     own, other = (np.maximum(np.sqrt(places.variances), scales) for places in (these, those))
     gaps = (these.centers[:, None] - those.centers) / (own[:, None] + other)
     distances = np.hypot.reduce(gaps, axis=2, initial=0.0)

@@ -20,7 +20,7 @@ def dense_groups(points: Floats, weights: Floats, least: float) -> Iterator[Ints
     chosen, masses = sample(weights, MOST_POINTS)
     distances = squareform(pdist(points.T[chosen]))
     # A point that stands for several draws is that many of its own neighbours.
-    wanted = np.clip(NEIGHBOURS - masses.astype(np.int64), 0, len(chosen) - 1)
+    wanted = np.clip(NEIGHBOURS - np.ceil(masses).astype(np.int64), 0, len(chosen) - 1)
     reach = np.sort(distances)[np.arange(len(chosen)), wanted]
     masses *= weights.sum() / masses.sum()
     for epsilon in np.unique(np.maximum(np.quantile(reach, CORE_SHARES), 1.0))[::-1]:

@@ -63,8 +63,8 @@ def _iterate(
         log_left = np.log(left / (members + left))
         for point in range(size):
             rest[point] = rival[point] + log_left
-        densities = kernels.log_densities(points, means, covariances)
-        responsibilities, log_mixture = kernels.posteriors(densities, shares, rest)
+        responsibilities = kernels.log_densities(points, means, covariances)
+        log_mixture = kernels.posteriors(responsibilities, shares, rest)
         likelihood = 0.0
         for point in range(size):
             likelihood += weights[point] * log_mixture[point]

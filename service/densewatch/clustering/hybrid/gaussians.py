@@ -37,6 +37,12 @@ class Gaussians:
             np.concatenate([part.covariances for part in parts]),
         )
 
+    def replaced(self, places: Ints, others: "Gaussians", where: Bools) -> "Gaussians":
+        """These, with each of the others put in its place where that is wanted."""
+        choice = np.arange(len(self))
+        choice[places[where]] = len(self) + np.flatnonzero(where)
+        return self.joined(others)[choice]
+
     def with_counts(self, counts: Floats) -> "Gaussians":
         return Gaussians(counts, self.means, self.covariances)
 
@@ -63,7 +69,15 @@ class Gaussians:
         return kernels.log_densities(points, self.means, self.covariances)
 
     def prices(self, records: float) -> Floats:
-        """The log-likelihood that each must add to lower the BIC, equation (2). Flat directions are free."""
-        ranks = self.shapes()[1]
-        prices: Floats = (1 + self.means.shape[1] + ranks * (ranks + 1) / 2) * np.log(max(records, 2)) / 2
+        """The log-likelihood that each must add to lower the BIC, equation (2). Flat directions are free.
+
+        Correlations never cost more than they gain, since a diagonal covariance would be the better model.
+        """
+        peaks, ranks = self.shapes()
+        parameter, width = np.log(max(records, 2)) / 2, self.means.shape[1]
+        variances = np.maximum(self.covariances.diagonal(axis1=1, axis2=2), 1.0)
+        gains = self.counts * (peaks + width * kernels.LOG_SQRT_2PI + np.log(variances).sum(axis=1) / 2)
+        prices: Floats = parameter * (1 + width + ranks) + np.minimum(
+            parameter * ranks * (ranks - 1) / 2, gains
+        )
         return prices

@@ -13,8 +13,7 @@ from densewatch.jit import kernel
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 _BLOCK = 256  # points whitened at a time, to stay in the first-level cache
-_NEGLIGIBLE_LOG = -36.0  # the exponential of less is lost when added to 1
-_NEGLIGIBLE_RESPONSIBILITY = 1e-9
+_NEGLIGIBLE_LOG = -25.0  # a responsibility below its exponential is taken to be 0
 _NEGLIGIBLE_CLAIM = 1e-4
 
 
@@ -66,49 +65,63 @@ def log_densities(points: Floats, means: Floats, covariances: Floats) -> Floats:
                 density[point] = peak
             for axis in range(width):
                 values, mean = points[axis, start : start + length], means[component, axis]
+                own = whitened[axis]
                 for point in range(length):
-                    whitened[axis, point] = values[point] - mean
-                for earlier in range(axis):
-                    slope = lower[axis, earlier]
-                    if slope != 0.0:
-                        for point in range(length):
-                            whitened[axis, point] -= slope * whitened[earlier, point]
+                    own[point] = values[point] - mean
+                # Three axes to a pass, since a pass costs more in loads and stores than in arithmetic.
+                for earlier in range(0, axis - 2, 3):
+                    a, b, c = lower[axis, earlier], lower[axis, earlier + 1], lower[axis, earlier + 2]
+                    x, y, z = whitened[earlier], whitened[earlier + 1], whitened[earlier + 2]
+                    for point in range(length):
+                        own[point] -= a * x[point] + b * y[point] + c * z[point]
+                for earlier in range(axis - axis % 3, axis):
+                    a, x = lower[axis, earlier], whitened[earlier]
+                    for point in range(length):
+                        own[point] -= a * x[point]
                 inverse = 1.0 / lower[axis, axis]
                 for point in range(length):
-                    value = whitened[axis, point] * inverse
-                    whitened[axis, point] = value
+                    value = own[point] * inverse
+                    own[point] = value
                     density[point] -= 0.5 * value * value
     return densities
 
 
 @kernel
-def posteriors(densities: Floats, shares: Floats, rest: Floats) -> tuple[Floats, Floats]:
-    """Responsibilities and the mixture's log density. `rest` is the log density of its other parts."""
+def posteriors(densities: Floats, shares: Floats, rest: Floats) -> Floats:
+    """Overwrite log densities with responsibilities, and return the mixture's log density.
+
+    `rest` is the log density of the mixture's other parts, already weighted.
+    """
     count, size = densities.shape
-    responsibilities, largest, total = np.empty((count, size)), np.empty(size), np.empty(size)
+    largest, total = np.empty(size), np.empty(size)
+    near, gaps = np.empty(size, np.int64), np.empty(size)
     for point in range(size):
         largest[point] = rest[point]
     for component in range(count):
-        log_share = math.log(max(shares[component], 1e-300))
+        row, log_share = densities[component], math.log(max(shares[component], 1e-300))
         for point in range(size):
-            responsibilities[component, point] = densities[component, point] + log_share
-            largest[point] = max(largest[point], responsibilities[component, point])
+            row[point] += log_share
+            largest[point] = max(largest[point], row[point])
     for point in range(size):
-        gap = rest[point] - largest[point]
-        total[point] = math.exp(gap) if gap > _NEGLIGIBLE_LOG else 0.0
+        total[point] = math.exp(max(rest[point] - largest[point], -50.0))
     for component in range(count):
+        # Few components matter at any point. Listing those points first keeps the exponentials few.
+        row, length = densities[component], 0
         for point in range(size):
-            gap = responsibilities[component, point] - largest[point]
-            responsibilities[component, point] = 0.0
-            if gap > _NEGLIGIBLE_LOG:
-                responsibilities[component, point] = math.exp(gap)
-                total[point] += responsibilities[component, point]
-    for component in range(count):
-        for point in range(size):
-            responsibilities[component, point] /= total[point]
+            near[length], gaps[length] = point, row[point] - largest[point]
+            length += row[point] - largest[point] > _NEGLIGIBLE_LOG
+            row[point] = 0.0
+        for index in range(length):
+            row[near[index]] = math.exp(gaps[index])
+            total[near[index]] += row[near[index]]
     for point in range(size):
         largest[point] += math.log(total[point])
-    return responsibilities, largest
+        total[point] = 1 / total[point]
+    for component in range(count):
+        row = densities[component]
+        for point in range(size):
+            row[point] *= total[point]
+    return largest
 
 
 @kernel
@@ -121,10 +134,11 @@ def moments(points: Floats, weights: Floats, responsibilities: Floats) -> tuple[
     for component in range(count):
         length, total = 0, 0.0
         for point in range(size):
-            if responsibilities[component, point] > _NEGLIGIBLE_RESPONSIBILITY:
-                members[length], masses[length] = point, weights[point] * responsibilities[component, point]
-                total += masses[length]
-                length += 1
+            members[length] = point
+            length += responsibilities[component, point] > 0.0
+        for member in range(length):
+            masses[member] = weights[members[member]] * responsibilities[component, members[member]]
+            total += masses[member]
         counts[component], total = total, max(total, 1e-300)
         for axis in range(width):
             values = centred[axis]

@@ -23,6 +23,11 @@ class Rules:
     least: int  # members that a new component needs
     most: int  # components
 
+    @property
+    def enough(self) -> int:
+        """Rows on which a mixture can be judged."""
+        return 20 * self.least
+
 
 @dataclass(frozen=True, slots=True)
 class Memory:
@@ -64,22 +69,26 @@ class Memory:
             for part in (copy_of, copy_of[-fresh:])
         )
 
+        # If most rows come in copies, the copies are no fresh evidence, and each would pass for a cluster.
+        copies = max(1.0, min(float(np.median(weights)), len(rows) / rules.enough))
         earlier = units.scaled(self.gaussians)
-        fence = np.maximum(spreads, survey.spreads) / scales
-        search = Search(points, weights, fence, rules.least, rules.most)
-        search.run(earlier.with_counts(self.weights / max(self.records, 1.0) * len(rows)))
+        search = Search(points, weights / copies, survey.extents / scales, rules.least, rules.most)
+        search.run(earlier.with_counts(self.weights / max(self.records, 1.0) * len(rows) / copies))
 
         old, responsibilities = search.origins != NEW, search.fit.responsibilities
         past = earlier[search.origins[old]]
         present = Gaussians.of(points, weights, responsibilities)
-        past = _credible(past.with_counts(rules.fade * past.counts), present[old], rules.least, len(rows))
-        gaussians = past.pooled(Gaussians.of(points, fresh_weights, responsibilities[old])).joined(
-            present[~old]
+        past = _credible(
+            past.with_counts(rules.fade * past.counts), present[old], rules.least, len(rows), copies
         )
+        pooled = past.pooled(Gaussians.of(points, fresh_weights, responsibilities[old]))
+        # With very small windows the faded moments rest on fewer rows than were just judged together.
+        gaussians = present.replaced(np.flatnonzero(old), pooled, pooled.counts >= present.counts[old])
 
         born = np.count_nonzero(~old)
-        ids = np.append(self.ids[search.origins[old]], self.next_id + np.arange(born))
-        shares = np.append(present.counts[old], present.counts[~old]) + PAST_IN_SHARE * gaussians.counts
+        ids = np.append(self.ids, NEW)[search.origins]
+        ids[~old] = self.next_id + np.arange(born)
+        shares = present.counts + PAST_IN_SHARE * gaussians.counts
         members = rules.fade * self.weights.sum() + (responsibilities @ fresh_weights).sum()
         # A component that is seldom fed lasts until it has faded to less than a record.
         kept = np.argsort(ids)
@@ -87,7 +96,7 @@ class Memory:
         return Memory(
             ids=ids[kept],
             gaussians=units.unscaled(gaussians[kept]),
-            weights=members * shares[kept] / shares[kept].sum(),
+            weights=max(members, 1.0) * shares[kept] / shares[kept].sum(),
             spreads=spreads,
             scales=scales,
             records=records,
@@ -115,14 +124,14 @@ class Memory:
         )
 
 
-def _credible(past: Gaussians, present: Gaussians, least: int, records: int) -> Gaussians:
-    """Shrink each component's past until the BIC finds one Gaussian enough for it and the window's members."""
-    prices = present.prices(records)
+def _credible(past: Gaussians, present: Gaussians, least: int, records: int, copies: float) -> Gaussians:
+    """Shrink each component's past until, by BIC, one Gaussian fits both it and the window's members."""
+    prices = copies * present.with_counts(present.counts / copies).prices(records / copies)
     past_fit, present_fit = past.mean_log_densities(), present.counts * present.mean_log_densities()
     for _ in range(MOST_CUTS):
         pooled = past.pooled(present)
         loss = past.counts * past_fit + present_fit - pooled.counts * pooled.mean_log_densities()
-        contradicted = (loss > prices) & (present.counts >= least)
+        contradicted = (loss > prices) & (present.counts >= least * copies)
         if not contradicted.any():
             return past
         past = past.with_counts(np.where(contradicted, past.counts / 4, past.counts))

@@ -16,6 +16,20 @@ MOST_DENSITIES = 1 << 18  # held at once, however many rows and components there
 DEEPEST_DROP = 1e3  # in log density below the lowest peak, where every p-value has underflowed
 
 
+class Judge:
+    """Gives each row the label of its likeliest component, or NOISE if its p-value is at most `threshold`."""
+
+    def __init__(self, micro: MicroClusters, labels: Ints, threshold: float) -> None:
+        self._mixture, self._labels = Mixture(micro) if len(micro) else None, labels
+        self._cut = self._mixture.cut(threshold) if self._mixture else np.inf
+
+    def __call__(self, rows: Floats) -> Ints:
+        if self._mixture is None:
+            return np.full(len(rows), NOISE)
+        likeliest, log_mixture = self._mixture.evaluate(rows)
+        return np.where(log_mixture > self._cut, self._labels[likeliest], NOISE)
+
+
 class Mixture:
     """The density of equation (1), over at least one component."""
 
@@ -33,30 +47,24 @@ class Mixture:
         for part in self._parts(len(rows)):
             densities = self._gaussians.log_densities(self._units.points(rows[part]))
             nothing_else = np.full(densities.shape[1], -np.inf)
-            responsibilities, log_mixture[part] = kernels.posteriors(densities, self._shares, nothing_else)
-            likeliest[part] = responsibilities.argmax(axis=0)
+            log_mixture[part] = kernels.posteriors(densities, self._shares, nothing_else)
+            likeliest[part] = densities.argmax(axis=0)
         return likeliest, log_mixture
 
     def p_values(self, log_mixture: Floats) -> Floats:
         return np.minimum(kernels.p_values(log_mixture, self._shares, self._peaks, self._ranks), 1.0)
 
-    def members(self, rows: Floats, threshold: float) -> Ints:
-        """Each row's component, or NOISE where its p-value is at most `threshold`."""
-        # The p-value rises with the density, so one cut in density stands for all the p-values.
+    def cut(self, threshold: float) -> float:
+        """The log density that has this p-value. They rise together, so it stands for the threshold."""
         tops = self._peaks + np.log(self._shares)
-        cut = brentq(
-            lambda level: self.p_values(np.array([level]))[0] - threshold,
-            tops.min() - DEEPEST_DROP,
-            tops.max(),
-        )
-        likeliest, log_mixture = self.evaluate(rows)
-        return np.where(log_mixture > cut, likeliest, NOISE)
+        bounds = tops.min() - DEEPEST_DROP, tops.max()
+        return float(brentq(lambda level: self.p_values(np.array([level]))[0] - threshold, *bounds))
 
     def groups(self, reach: float) -> Ints:
         """Number from 0 the sets of components whose mean Bhattacharyya distance is within `reach`."""
-        if len(self._shares) == 1:
-            return np.zeros(1, np.int64)
         distances = kernels.separations(self._gaussians.means, self._gaussians.covariances, 2 * reach)
+        if (distances > reach).all():
+            return np.arange(len(self._shares))
         groups: Ints = fcluster(linkage(distances, "average"), reach, "distance").astype(np.int64) - 1
         return groups
 

@@ -4,20 +4,18 @@ from collections.abc import Iterator
 from numbers import Integral, Real
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from densewatch.arrays import Floats, Ints, State
 from densewatch.clustering import discoveries
 from densewatch.clustering.base import StreamModel
 from densewatch.clustering.hybrid.memory import Memory, Rules
-from densewatch.clustering.hybrid.mixture import Mixture
-from densewatch.clustering.lineage import label_members
-from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
+from densewatch.clustering.hybrid.mixture import Judge, Mixture
+from densewatch.clustering.summary import Clustering, MicroClusters
 from densewatch.errors import SettingsError
 
 # Components within this Bhattacharyya distance are one cluster. Two equal Gaussians at 0.5 have one mode.
 REACH = {"hierarchical": 0.5, "paper": 0.125}
-# A smaller window is judged together with the rows before it: this many times `min_cluster_size` in all.
-CONTEXT_CLUSTERS = 20
 
 
 class HybridGMM(StreamModel):
@@ -55,7 +53,7 @@ class HybridGMM(StreamModel):
         standardize: bool = True,
         resolution: float = 0.01,
         min_cluster_size: int | None = None,
-        max_components: int = 40,
+        max_components: int = 64,
     ) -> None:
         self.fdr, self.fade, self.window = fdr, fade, window
         self.standardize, self.resolution = standardize, resolution
@@ -82,12 +80,11 @@ class HybridGMM(StreamModel):
         """The p-value at or below which a record is noise, as set by the last window."""
         return self._threshold
 
-    def p_values(self, X: Floats) -> Floats:
+    def p_values(self, X: ArrayLike) -> Floats:
         """For each row, the chance that a member of the mixture lies where it is less dense."""
         if not len(micro := self.micro_clusters()):
             return np.zeros(np.shape(X)[0])
-        mixture = Mixture(micro)
-        return mixture.p_values(mixture.evaluate(self._rows(X, reset=False))[1])
+        return _p_values(micro, self._rows(X, reset=False))
 
     def group(self, micro: MicroClusters, method: str, granularity: float = 1.0) -> Ints:
         if not len(micro):
@@ -95,22 +92,23 @@ class HybridGMM(StreamModel):
         return Mixture(micro).groups(REACH[method] / np.clip(granularity, 1e-6, 1e6) ** 2)
 
     def locate(self, clustering: Clustering, X: Floats) -> Ints:
-        return label_members(self._members(clustering.micro_clusters, X), clustering.labels)
-
-    def _members(self, micro: MicroClusters, X: Floats) -> Ints:
-        return Mixture(micro).members(X, self._threshold) if len(micro) else np.full(len(X), NOISE)
+        return Judge(clustering.micro_clusters, clustering.labels, self._threshold)(X)
 
     def _allocate(self, n_features: int) -> None:
-        self._memory = Memory.empty(n_features)
-        self._threshold = discoveries.threshold(np.ones(1000), self.fdr)
+        # Until a window has set one, the threshold is that of a lone outlier among a thousand records.
+        self._adopt(Memory.empty(n_features), self.fdr / 1000)
         self._context = np.empty((0, n_features))
         self._open: list[Floats] = []
         self._open_size = 0
 
+    def _adopt(self, memory: Memory, threshold: float) -> None:
+        self._memory, self._threshold = memory, threshold
+        self._judge = Judge(memory.micro_clusters(), memory.ids, threshold)
+
     def _pieces(self, size: int) -> Iterator[slice]:
         """Cut the next rows where windows end."""
         step = self.window or size
-        ends = [*range(step - self._open_size, size, step), size] if size else []
+        ends = [*range(max(step - self._open_size, 1), size, step), size] if size else []
         return map(slice, [0, *ends], ends)
 
     def _feed(self, rows: Floats, times: Floats | None) -> None:
@@ -127,7 +125,7 @@ class HybridGMM(StreamModel):
             if self.window is None:
                 self._close(rows)
             # With a window size, the rows are judged before it closes, as they would be in smaller batches.
-            taken_by[piece] = label_members(self._members(self._micro_clusters(), rows), self._memory.ids)
+            taken_by[piece] = self._judge(rows)
             if self.window is not None:
                 self._open.append(rows.copy())
                 self._open_size += len(rows)
@@ -138,13 +136,14 @@ class HybridGMM(StreamModel):
 
     def _close(self, window: Floats) -> None:
         least = self.min_cluster_size or max(10, 2 * (self.n_features_in_ + 1))
-        enough = CONTEXT_CLUSTERS * least
-        rows = window if len(window) >= enough else np.concatenate([self._context, window])[-enough:]
         rules = Rules(self.fade, self.standardize, self.resolution, least, self.max_components)
-        self._memory, self._context = self._memory.after(rows, len(window), rules), rows[-enough:].copy()
-        if len(self._memory.ids):
-            mixture = Mixture(self._micro_clusters())
-            self._threshold = discoveries.threshold(mixture.p_values(mixture.evaluate(rows)[1]), self.fdr)
+        # A small window is judged together with the rows before it.
+        rows = np.concatenate([self._context, window])[-max(rules.enough, len(window)) :]
+        memory, threshold = self._memory.after(rows, len(window), rules), self._threshold
+        if len(memory.ids):
+            threshold = discoveries.threshold(_p_values(memory.micro_clusters(), rows), self.fdr)
+        self._adopt(memory, threshold)
+        self._context = rows[-rules.enough :].copy()
 
     def _micro_clusters(self) -> MicroClusters:
         return self._memory.micro_clusters()
@@ -158,6 +157,11 @@ class HybridGMM(StreamModel):
         }
 
     def _restore(self, state: State) -> None:
-        self._memory, self._threshold = Memory.from_state(state["mixture"]), state["threshold"]
+        self._adopt(Memory.from_state(state["mixture"]), state["threshold"])
         self._context, self._open_size = state["context"], len(state["open_window"])
         self._open = [state["open_window"]] if self._open_size else []
+
+
+def _p_values(micro: MicroClusters, rows: Floats) -> Floats:
+    mixture = Mixture(micro)
+    return mixture.p_values(mixture.evaluate(rows)[1])

@@ -4,6 +4,7 @@ Every move is accepted by the BIC of the window under the Gaussians and a unifor
 """
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from scipy.special import chdtri
 
 from densewatch.arrays import Bools, Floats, Ints
@@ -12,11 +13,13 @@ from densewatch.clustering.hybrid import density, em, kernels
 from densewatch.clustering.hybrid.gaussians import Gaussians
 
 NEW = -1
-FENCE_SPREADS = 20.0  # the background ends here, so that one wild value cannot thin it to nothing
+FENCE_EXTENTS = 20.0  # the background ends here, so that one wild value cannot thin it to nothing
 OWNED = 0.01  # partial EM ignores points for which a component is less responsible
 LEAST_OVERLAP = 0.05  # the entropy, per member of the smaller, that two candidates for a merge must share
 UNBEATABLE = 1e3  # a log density above any Gaussian's, since none is narrower than 1
 ENTANGLED = 0.3  # and that a component must share with all others before the window is refitted without it
+INCUMBENCY = 3.0  # how much more a newcomer must be worth to take a place in a full mixture
+MOST_REVISED = 16  # a mixture with more components gets one round of revision, and the next window's
 DISCOVERY_ROUNDS, REVISION_ROUNDS = 3, 3
 FULL_STEPS, PARTIAL_STEPS = 6, 25
 # EM stops when a step gains less than this share of the price of a component.
@@ -26,10 +29,10 @@ FULL_TOLERANCE, PARTIAL_TOLERANCE = 0.1, 0.02
 class Search:
     """After `run`, `fit` holds the window's mixture and `origins` each component's earlier index, or NEW."""
 
-    def __init__(self, points: Floats, weights: Floats, spreads: Floats, least: int, most: int) -> None:
+    def __init__(self, points: Floats, weights: Floats, extents: Floats, least: int, most: int) -> None:
         self._least, self._most = least, most
         self._records = float(weights.sum())
-        self._window = em.Sample(points, weights, np.full(len(weights), _background(points, spreads)))
+        self._window = em.Sample(points, weights, np.full(len(weights), _background(points, extents)))
 
     def run(self, earlier: Gaussians) -> None:
         """`earlier` holds the counts that its components would have in this window if nothing had changed."""
@@ -38,16 +41,31 @@ class Search:
             if not self._discover():
                 break
         for _ in range(REVISION_ROUNDS):
-            self._refit(self.fit.gaussians, self.origins, FULL_STEPS)
+            self._refit(self._balanced(), self.origins, FULL_STEPS)
             self._merge()
             self._dissolve()
-            if not self._split():
+            if not self._split() or len(self.origins) > MOST_REVISED:
                 break
         self._remove(earlier.counts)
 
     def _refit(self, gaussians: Gaussians, origins: Ints, steps: int) -> None:
         tolerance = FULL_TOLERANCE * float(gaussians.prices(self._records).sum()) / max(len(gaussians), 1)
         self.fit, self.origins = em.fit(self._window, gaussians, steps, tolerance, self._least), origins
+
+    def _balanced(self) -> Gaussians:
+        """The Gaussians with the likeliest total count. EM is slow to reach it where noise is rare."""
+        gaussians, weights = self.fit.gaussians, self._window.weights
+        if not len(gaussians):
+            return gaussians
+        noise = np.exp(self._window.rival - self.fit.log_mixture)
+        members = self.fit.responsibilities.sum(axis=0) * self._records / gaussians.counts.sum()
+        least = 1 / (1 + self._records)
+        share = minimize_scalar(
+            lambda share: -weights @ np.log(share * noise + (1 - share) * members),
+            bounds=(least, 1 - least),
+            options={"xatol": 1e-3},
+        ).x
+        return gaussians.with_counts(gaussians.counts * (1 - share) * self._records / gaussians.counts.sum())
 
     def _assign(self, earlier: Gaussians) -> None:
         """Start from the quotas of equation (7), and drop the components that this window does not bear out.
@@ -141,7 +159,7 @@ class Search:
             claim = gaussians.counts + self._records * (self.origins != NEW)
             heirs = np.where(claim[first] >= claim[second], first, second)[chosen]
             origins = np.append(self.origins[~used], self.origins[heirs])
-            self._refit(self.fit.gaussians[~used].joined(merged[chosen]), origins, 2)
+            self._refit(self.fit.gaussians[~used].joined(merged[chosen]), origins, 1)
 
     def _dissolve(self) -> None:
         """Refit without the most entangled component while the BIC falls: no merge undoes a bridge."""
@@ -180,12 +198,12 @@ class Search:
             whole[[parent for *_, parent in best]] = False
             heirs = [origin for *_, parent in best for origin in (self.origins[parent], NEW)]
             gaussians = self.fit.gaussians[whole].joined(*(halves for _, halves, _ in best))
-            self._refit(gaussians, np.append(self.origins[whole], heirs), 2)
+            self._refit(gaussians, np.append(self.origins[whole], heirs), 1)
             untried = np.arange(len(gaussians)) >= np.count_nonzero(whole)
         return len(self.origins) > before
 
     def _halves(self, parent: int) -> tuple[float, Gaussians]:
-        """What splitting a component gains in log-likelihood beyond its price, and the halves, larger first."""
+        """The log-likelihood that a split gains beyond its price, and the halves, larger first."""
         sample = self._owned(self.fit.responsibilities[parent])
         whole = Gaussians.of(sample.points, sample.weights, np.ones((1, len(sample.weights))))
         variances, axes = np.linalg.eigh(whole.covariances[0])
@@ -210,14 +228,24 @@ class Search:
         gaussians, worth, new = self.fit.gaussians, self._worth(), self.origins == NEW
         expected = np.append(expected, np.inf)[self.origins]
         kept = gaussians.counts >= np.where(new, self._least, np.minimum(self._least, expected) / 4 - 1)
-        kept[np.argsort(np.where(kept, -worth, np.inf), kind="stable")[self._most :]] = False
+        kept[
+            np.argsort(np.where(kept, -worth * np.where(new, 1, INCUMBENCY), np.inf), kind="stable")[
+                self._most :
+            ]
+        ] = False
         self._keep(kept)
 
 
-def _background(points: Floats, spreads: Floats) -> float:
-    """The log density of noise spread evenly over the window's box. It is neutral on a constant axis."""
-    fence = FENCE_SPREADS * spreads
-    widths = np.minimum(points.max(axis=1), fence) - np.maximum(points.min(axis=1), -fence)
-    excess = np.maximum(np.log(np.maximum(widths, 1.0)) - kernels.LOG_SQRT_2PI, 0.0).sum()
+def _background(points: Floats, extents: Floats) -> float:
+    """The log density of noise spread evenly over the window's box.
+
+    It equals a Gaussian's along an axis that is constant, or that the axes before it determine.
+    """
+    fence = FENCE_EXTENTS * extents[:, None]
+    inside, everyone = np.clip(points, -fence, fence), np.ones((1, points.shape[1]))
+    lower = np.empty((len(points), len(points)))
+    kernels.factor(Gaussians.of(inside, everyone[0], everyone).covariances[0], lower)
+    widths = np.ptp(inside, axis=1)[lower.diagonal() > 1]
+    excess = float(np.maximum(np.log(widths) - kernels.LOG_SQRT_2PI, 0.0).sum())
     # Identical rows are a cluster, so the background must never tie with a Gaussian at a single point.
-    return -len(points) * kernels.LOG_SQRT_2PI - max(float(excess), 2.0)
+    return -len(points) * kernels.LOG_SQRT_2PI - max(excess, 2.0)

@@ -1,5 +1,6 @@
 """The units in which a mixture is fitted: multiples of the finest detail that it resolves on each axis."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,9 @@ from densewatch.clustering.hybrid.gaussians import Gaussians
 
 FARTHEST = 1e50  # so that squared distances stay finite
 SMALLEST_SCALE = 1e-140  # so that its square stays above zero
-SPREAD_QUANTILE = 0.75
+# A column's spread is measured across this share of its values at a time, so it is that of a typical cluster
+# however far apart the clusters lie. For one Gaussian the factor makes it about a standard deviation.
+SPREAD_SHARE, SPREAD_FACTOR = 0.05, 6.5
 # An axis with this many distinct values may be a rounded measurement. With fewer, they are categories.
 LATTICE_VALUES = 6
 
@@ -37,17 +40,19 @@ class Survey(NamedTuple):
     """Robust statistics of each column of a window."""
 
     medians: Floats
-    spreads: Floats  # a typical distance from the median among the values that differ from it; 0 if none do
+    extents: Floats  # a typical distance from the median among the values that differ from it; 0 if none do
+    spreads: Floats  # 0 if the column is constant
     steps: Floats  # a typical small gap between distinct values; 0 if they are few
 
     @classmethod
     def of(cls, rows: Floats) -> "Survey":
         ordered = np.sort(np.ascontiguousarray(rows.T))
         medians = ordered[:, len(rows) // 2]
-        gaps = np.diff(ordered, prepend=ordered[:, :1])
+        gaps, lag = np.diff(ordered, prepend=ordered[:, :1]), math.ceil(SPREAD_SHARE * len(rows))
         return cls(
             medians,
-            _positive_quantile(np.abs(ordered - medians[:, None]), SPREAD_QUANTILE),
+            _positive_quantile(np.abs(ordered - medians[:, None]), 0.75),
+            SPREAD_FACTOR * _positive_quantile(np.maximum(np.roll(ordered, -lag, axis=1) - ordered, 0), 0.5),
             np.where(np.count_nonzero(gaps, axis=1) >= LATTICE_VALUES - 1, _positive_quantile(gaps, 0.25), 0),
         )
 
