@@ -46,7 +46,7 @@ def finding(at=0.0, *, src="10.0.0.5", dst="10.0.9.9", service="tcp/22", length=
         "traffic": Traffic(
             bytes=60 * flows,
             replies=0,
-            brief=flows,
+            probes=flows,
             top_clients=top(src),
             top_servers=top(dst),
             top_services=top(service),

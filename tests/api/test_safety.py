@@ -122,8 +122,9 @@ def test_the_documentation_page_loads_only_from_the_sidecar(api):
 
 def test_a_large_body_is_refused_whether_declared_or_chunked(state):
     with serving(state, max_body_bytes=1000) as api:
-        for path in ("/v1/topics/flows/score", "/v1/silences"):
-            for content in (b" " * 1001, iter([b" " * 600] * 2)):
+        for path, most in (("/v1/topics/flows/score", 1000), ("/v1/silences", 64 * 1024)):
+            assert api.post(path, content=b" " * most).status_code in (404, 422)
+            for content in (b" " * (most + 1), iter([b" " * most, b" "])):
                 assert api.post(path, content=content).status_code == 413
 
 

@@ -49,9 +49,10 @@ CREATE INDEX IF NOT EXISTS alerts_by_growth ON alerts (grew_at);
 CREATE INDEX IF NOT EXISTS unended_alerts ON alerts (topic, timed, last_seen) WHERE NOT ended;
 
 CREATE TABLE IF NOT EXISTS hosts (
-    incident INTEGER REFERENCES alerts ON DELETE CASCADE, address BLOB, PRIMARY KEY (incident, address)
+    incident INTEGER REFERENCES alerts ON DELETE CASCADE, address BLOB, first_seen REAL, id TEXT,
+    PRIMARY KEY (incident, address)
 ) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS hosts_by_address ON hosts (address);
+CREATE INDEX IF NOT EXISTS hosts_by_address ON hosts (address, first_seen, id);
 
 CREATE TABLE IF NOT EXISTS acceptances (id TEXT PRIMARY KEY, alias TEXT, until REAL);
 CREATE INDEX IF NOT EXISTS acceptances_by_alias ON acceptances (alias);

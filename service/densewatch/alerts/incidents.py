@@ -123,7 +123,10 @@ def _index(database: Connection, number: int, alert: Alert, partition: int, grew
     )
     database.execute(f"INSERT OR REPLACE INTO alerts VALUES ({', '.join('?' * len(row))})", row)
     hosts = {host.addr for host in (*alert.top_sources, *alert.top_destinations)}
-    database.executemany("INSERT INTO hosts VALUES (?, ?)", [(number, packed(host)) for host in hosts])
+    database.executemany(
+        "INSERT INTO hosts VALUES (?, ?, ?, ?)",
+        [(number, packed(host), alert.first_seen, alert.id) for host in hosts],
+    )
 
 
 def _extent(named: str | None, top: Sequence[HostCount]) -> tuple[bytes | None, bytes | None]:

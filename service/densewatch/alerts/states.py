@@ -96,7 +96,7 @@ def resolve(database: Connection, statuses: Sequence[Status], now: float) -> Non
 
 def _position(partitions: Sequence[Status], now: float) -> float:
     """How far a topic has been read: its slowest busy partition may still add to an alert."""
-    busy, idle = [], []
+    busy, idle = list[float](), list[float]()
     for status in partitions:
         waited = max(0.0, now - (status.last_record_at or status.updated_at))
         position = status.tally.accepted if status.stream_time is None else status.stream_time + waited

@@ -41,13 +41,14 @@ class AlertStore:
 
     def catch_up(self) -> None:
         """Take in all that the journal holds."""
-        self._resting_until.clear()
         while self.advance():
-            self._resting_until.clear()
+            pass
+        self._resting_until.clear()
+        self.advance()
 
     def advance(self) -> bool:
         """One step of `catch_up`, which puts off large alerts that were just updated. True if more waits."""
-        now, statuses = self._clock(), self._state.statuses()
+        now = self._clock()
         self._apply_commands()
         with self._database.writing() as database:
             (sequence,) = database.execute("SELECT sequence FROM progress").fetchone()
@@ -64,7 +65,8 @@ class AlertStore:
                     states.restate(database, "incident = ?", number)
                     rest = _REST_FACTOR * (time.thread_time() - started)
                     self._resting_until[number] = time.monotonic() + rest
-            states.resolve(database, statuses, now)
+            if database.execute("SELECT 1 FROM alerts WHERE NOT ended LIMIT 1").fetchall():
+                states.resolve(database, self._state.statuses(), now)
         return len(entries) == _STEP
 
     def prune(self, retention_seconds: float, most_alerts: int) -> bool:

@@ -26,6 +26,7 @@ from densewatch.state.directory import StateDirectory
 
 log = logging.getLogger(__name__)
 
+_COMMAND_BYTES = 64 * 1024
 _FAILURES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Failure, "description": "A wrong request, a missing token, or a limit passed."},
     503: {"model": Failure, "description": "The state directory cannot be read or written."},
@@ -60,7 +61,10 @@ def create_app(state: StateDirectory, options: ApiOptions) -> FastAPI:
     # The gate checks the token. This only tells the schema about it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.has_tokens else []
     for routes in (health_routes, cluster_routes, alert_routes, silence_routes):
-        app.include_router(routes.router, prefix="/v1", responses=_FAILURES, dependencies=bearer)
+        most = options.max_body_bytes if routes is cluster_routes else _COMMAND_BYTES
+        app.include_router(
+            routes.router, prefix="/v1", responses=_FAILURES, dependencies=bearer, max_body_size=most
+        )
     app.include_router(health_routes.probes)
     app.include_router(page.router)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from densewatch.api import scoring
 from densewatch.api.paging import Cursor, Limit, NextCursor, Page, paged
 from densewatch.api.parameters import TIME_FORMATS, parse_moment
 from densewatch.api.partitions import describe_topics
-from densewatch.api.sidecar import CurrentSidecar
+from densewatch.api.sidecar import CurrentSidecar, Sidecar
 from densewatch.views import topic as views
 from densewatch.views.shapes import ClusterEvent, Clusters, MicroClusterMap, Timeline
 
@@ -28,19 +29,21 @@ class MicroClusterPage(MicroClusterMap):
     next_cursor: NextCursor
 
 
+@dataclass(frozen=True)
 class Subject:
     """The topic, or one partition of it, that a request asks about."""
 
-    def __init__(self, sidecar: CurrentSidecar, topic: str, partition: int | None) -> None:
-        self.sidecar, self.topic, self.partition = sidecar, topic, partition
+    sidecar: Sidecar
+    request: Request
+    topic: str
+    partition: int | None
 
-    async def answer(self, work: Callable[[views.TopicView], BaseModel | bytes]) -> Response:
-        def respond() -> Response:
-            body = work(self._view())
-            content = body if isinstance(body, bytes) else body.model_dump_json()
-            return Response(content, media_type="application/json")
+    async def answer(self, work: Callable[[views.TopicView], BaseModel]) -> Response:
+        return await self.answer_body(lambda view, _: work(view).model_dump_json().encode())
 
-        return await self.sidecar.slots.run(respond)
+    async def answer_body(self, work: Callable[[views.TopicView, bytes], bytes]) -> Response:
+        content = await self.sidecar.slots.run(self.request, lambda body: work(self._view(), body))
+        return Response(content, media_type="application/json")
 
     def _view(self) -> views.TopicView:
         view = self.sidecar.catalog.view(self.topic)
@@ -57,10 +60,11 @@ class Subject:
 
 async def _subject(
     sidecar: CurrentSidecar,
+    request: Request,
     topic: Annotated[str, Path(max_length=249)],
     partition: Annotated[int | None, Query(ge=0, description="By default all, pooled.")] = None,
 ) -> Subject:
-    return Subject(sidecar, topic, partition)
+    return Subject(sidecar, request, topic, partition)
 
 
 CurrentSubject = Annotated[Subject, Depends(_subject)]
@@ -145,7 +149,6 @@ _SCORE_BODY = {
 
 
 @router.post("/score", response_model=scoring.Scores, openapi_extra={"requestBody": _SCORE_BODY})
-async def score(subject: CurrentSubject, request: Request) -> Response:
+async def score(subject: CurrentSubject) -> Response:
     """Judges records against a partition's baseline, by default the busiest's. Learns nothing."""
-    body = await request.body()
-    return await subject.answer(lambda view: scoring.score(view, body, subject.partition))
+    return await subject.answer_body(lambda view, body: scoring.score(view, body, subject.partition))

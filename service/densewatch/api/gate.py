@@ -6,11 +6,10 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from densewatch.api.access import Access, Right
-from densewatch.api.limits import RateLimit, limit_body
+from densewatch.api.limits import RateLimit
 from densewatch.api.options import ApiOptions
 
 _PROBES = ("/healthz", "/readyz")
-_COMMAND_BODY_BYTES = 64 * 1024
 _SAFETY_HEADERS = {
     b"x-content-type-options": b"nosniff",
     b"x-frame-options": b"DENY",
@@ -22,7 +21,7 @@ _SAFETY_HEADERS = {
 
 class Gate:
     def __init__(self, app: ASGIApp, access: Access, options: ApiOptions) -> None:
-        self._app, self._access, self._options = app, access, options
+        self._app, self._access = app, access
         self._rate = RateLimit(options.max_requests_per_second)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -38,14 +37,14 @@ class Gate:
             await send(message)
 
         try:
-            receive = self._admit(scope, receive)
+            self._admit(scope)
         except HTTPException as refusal:
             response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
             await response(scope, receive, send_safely)
         else:
             await self._app(scope, receive, send_safely)
 
-    def _admit(self, scope: Scope, receive: Receive) -> Receive:
+    def _admit(self, scope: Scope) -> None:
         headers, path = Headers(scope=scope), scope["path"]
         reads = scope["method"] in ("GET", "HEAD")
         scores = path.startswith("/v1/topics/") and path.endswith("/score")
@@ -60,7 +59,3 @@ class Gate:
             # Behind a proxy all clients share an address, so strangers get a bucket apart from token holders.
             self._rate.admit(f"{(scope.get('client') or ('',))[0]} {held}")
         self._access.require(needed, held)
-        most = self._options.max_body_bytes
-        return limit_body(
-            receive, headers.get("content-length", ""), most if scores else min(most, _COMMAND_BODY_BYTES)
-        )

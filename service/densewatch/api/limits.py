@@ -1,6 +1,5 @@
 """Bounds on how much work clients can ask for."""
 
-import math
 import time
 from collections import OrderedDict
 from collections.abc import Callable
@@ -8,11 +7,12 @@ from typing import TypeVar
 
 import anyio
 from starlette.exceptions import HTTPException
-from starlette.types import Message, Receive
+from starlette.requests import Request
 
 T = TypeVar("T")
 
 BURST_SECONDS = 2.0
+UPLOAD_SECONDS = 30.0
 _REMEMBERED_CLIENTS = 10_000
 _CLUSTERING_THREADS = 2
 
@@ -43,31 +43,17 @@ class ClusteringSlots:
         self._most, self._taken = most, 0
         self._threads = anyio.CapacityLimiter(_CLUSTERING_THREADS)
 
-    async def run(self, work: Callable[[], T]) -> T:
+    async def run(self, request: Request, work: Callable[[bytes], T]) -> T:
+        """The body is read within the slot, which bounds the memory that uploads take."""
         if self._taken >= self._most:
             message = f"{self._most} clustering requests are under way (--max-clustering-requests): try again"
             raise HTTPException(429, message, {"Retry-After": "1"})
         self._taken += 1
         try:
-            return await anyio.to_thread.run_sync(work, limiter=self._threads)
+            with anyio.move_on_after(UPLOAD_SECONDS) as upload:
+                body = await request.body()
+            if upload.cancelled_caught:
+                raise HTTPException(408, f"the body took more than {UPLOAD_SECONDS:.0f} s to arrive")
+            return await anyio.to_thread.run_sync(work, body, limiter=self._threads)
         finally:
             self._taken -= 1
-
-
-def limit_body(receive: Receive, declared_length: str, most: int) -> Receive:
-    """Refuses a declared length at once, and a chunked body as soon as it passes the limit."""
-    received = 0
-
-    def check(length: float) -> None:
-        if length > most:
-            raise HTTPException(413, f"the body is larger than {most} bytes: send less in each request")
-
-    async def counted() -> Message:
-        nonlocal received
-        message = await receive()
-        received += len(message.get("body", b""))
-        check(received)
-        return message
-
-    check(float(declared_length) if declared_length.isdecimal() else -math.inf)
-    return counted

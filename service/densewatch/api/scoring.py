@@ -31,17 +31,22 @@ class _Envelope(msgspec.Struct):
     records: list[msgspec.Raw] | None = None
 
 
-def score(view: TopicView, body: bytes, partition: int | None) -> Scores:
+def score(view: TopicView, body: bytes, partition: int | None) -> bytes:
+    """The JSON of Scores."""
     messages = _split(body)
     if len(messages) > MOST_RECORDS:
         raise InputError(f"more than {MOST_RECORDS} records: send fewer in each request")
     batch = _decode(view, messages)
     if batch.rejections and not len(batch):
         raise InputError(f"no record can be read: {batch.rejections[0].reason}: {batch.rejections[0].detail}")
-    return Scores(
-        items=view.score(batch, partition),
-        rejected=[Refusal(index=r.offset, reason=r.reason, detail=r.detail) for r in batch.rejections],
-        skipped=batch.skipped,
+    return (
+        Scores(
+            items=view.score(batch, partition),
+            rejected=[Refusal(index=r.offset, reason=r.reason, detail=r.detail) for r in batch.rejections],
+            skipped=batch.skipped,
+        )
+        .model_dump_json()
+        .encode()
     )
 
 
