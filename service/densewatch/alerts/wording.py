@@ -24,7 +24,7 @@ class Parties:
     destination_count: int
     port_count: int
     bytes: int
-    brief: int
+    probes: int
     upload_bytes: int
     usual_upload_bytes: int
     unsolicited: bool  # replies that nobody asked for: the servers are the sources
@@ -36,7 +36,7 @@ class Parties:
         clients = _total(part.top_clients for part in parts)
         servers = _total(part.top_servers for part in parts)
         client_count, server_count, port_count = count_distinct(part.sketch for part in parts)
-        unsolicited = sum(part.replies for part in parts) > 0.75 * flows
+        unsolicited = sum(part.replies for part in parts) > 0.75 * flows and server_count >= _MANY
         return cls(
             flows=flows,
             sources=servers if unsolicited else clients,
@@ -46,7 +46,7 @@ class Parties:
             destination_count=min(client_count if unsolicited else server_count, flows),
             port_count=min(port_count, flows, 65_536),
             bytes=sum(part.bytes for part in parts),
-            brief=sum(part.brief for part in parts),
+            probes=sum(part.probes for part in parts),
             upload_bytes=sum(part.upload_bytes for part in parts),
             usual_upload_bytes=max((part.usual_upload_bytes for part in parts), default=0),
             unsolicited=unsolicited,
@@ -97,7 +97,7 @@ def _describe_flows(kind: Kind, parties: Parties, explanation: Sequence[Standout
     if parties.unsolicited:
         replies = f"{size_text(parties.bytes)} of {service} replies"
         return f"{target} received {replies} from {source}, in {flows}{during.replace(' in ', ' over ')}"
-    if parties.upload_bytes > max(parties.bytes / 2, 1e6 * parties.flows):
+    if parties.upload_bytes:
         largest = f"; the largest usual upload is {size_text(parties.usual_upload_bytes)}"
         return f"{source} sent {size_text(parties.upload_bytes)} to {target} on {service}{during}{largest}"
     if parties.destination and not parties.source:
@@ -105,7 +105,7 @@ def _describe_flows(kind: Kind, parties: Parties, explanation: Sequence[Standout
         return f"{target} received {flows} on {service} from {source}{during}{clients}"
     if not parties.service and parties.port_count >= max(_MANY, parties.destination_count):
         return f"{source} reached {service} on {target}{during}{limit('ports_probed')}"
-    if parties.destination_count >= _MANY and parties.brief > parties.flows / 2 and not parties.destination:
+    if parties.destination_count >= _MANY and parties.probes > parties.flows / 2 and not parties.destination:
         return f"{source} reached {target} on {service}{during}{limit('hosts_probed')}"
     reason = limit("flows_per_minute", " a minute") or _contrast(explanation)
     return f"{source} opened {flows} to {target} on {service}{during}{reason}"

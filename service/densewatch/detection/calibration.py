@@ -1,7 +1,7 @@
 """P-values: the share of ordinary records that score at least as high.
 
 A faded histogram gives the share where it has records. Ranks alone cannot fall below one in the number of
-records, so beyond the top few percent a Pareto tail takes over wherever it is the more cautious.
+records, so beyond the top few percent a stretched exponential tail takes over wherever it is the more cautious.
 """
 
 import math
@@ -15,17 +15,18 @@ TAIL = 0.01  # records withheld from learning leave the histogram only if their 
 _BINS, _LOWEST, _PER_UNIT = 1_024, -4.0, 100.0  # over the logarithm of the score
 _SHOULDER, _ANCHOR = 0.1, 0.02  # the tail passes through these two shares
 _HALF_LIFE = 10_000  # records
+_EDGE_SLOPE, _STEEPEST_EDGE = 0.25, 0.15
 _SMALLEST = 1e-300
 
 
 class Calibration:
     def __init__(self) -> None:
         self._counts = np.zeros(_BINS + 1)  # the last stands for ordinary records that were withheld
-        self._shares, self._fit = np.ones(_BINS + 1), np.zeros(3)
+        self._shares, self._fit = np.ones(_BINS + 1), np.ones(3)
 
     @property
     def median_score(self) -> float:
-        return math.exp(self._fit[2] / _PER_UNIT + _LOWEST)
+        return float(self._fit[2])
 
     def p_values(self, scores: Floats) -> Floats:
         return _p_values(scores, self._shares, self._fit)
@@ -49,6 +50,11 @@ def _place(score: float) -> float:
     return max((math.log(score) - _LOWEST) * _PER_UNIT, 0.0)
 
 
+@inlined
+def _score(place: float) -> float:
+    return math.exp(place / _PER_UNIT + _LOWEST)
+
+
 @kernel
 def _learn(scores: Floats, counts: Floats, shares: Floats, fit: Floats) -> None:
     for score in scores:
@@ -69,7 +75,11 @@ def _learn(scores: Floats, counts: Floats, shares: Floats, fit: Floats) -> None:
                 median = index
         above += counts[index]
         shares[index] = above / (total - counts[_BINS])
-    fit[0], fit[1], fit[2] = anchor, max(anchor - shoulder, 2.0) / math.log(_SHOULDER / _ANCHOR), median
+    top, middle = _score(anchor), _score(median)
+    scale = (math.sqrt(top) - math.sqrt(_score(min(shoulder, anchor - 2)))) / math.log(_SHOULDER / _ANCHOR)
+    # In few dimensions scores are flat inside a cluster and climb past its edge, which the fit cannot see.
+    least = min(_EDGE_SLOPE * middle, _STEEPEST_EDGE) / (2 * math.sqrt(top))
+    fit[0], fit[1], fit[2] = math.sqrt(top), max(scale, least), middle
 
 
 @kernel
@@ -80,6 +90,6 @@ def _p_values(scores: Floats, shares: Floats, fit: Floats) -> Floats:
         place = _place(scores[row])
         # The record's whole bin counts as at least as high, which is right for ties.
         share = min(shares[min(int(place), _BINS)], 1.0)
-        tail = _ANCHOR * math.exp((anchor - place) / scale) if place > anchor else _ANCHOR
+        tail = _ANCHOR * math.exp(min(anchor - math.sqrt(scores[row]), 0.0) / scale)
         p_values[row] = max(share, tail, _SMALLEST)
     return p_values

@@ -43,13 +43,14 @@ ROLES = np.dtype(
         ("service", "<i4"),
         ("port", "<i4"),
         ("reply", "?"),
-        ("brief", "?"),
+        ("probe", "?"),
     ],
     align=True,
 )
 _ENTRY = np.dtype(
     [
         ("key", "<i8"),
+        ("born", "<f8"),
         ("seen", "<f8"),
         ("current", "<i8"),  # sixteen four-bit HyperLogLog registers of this epoch's peers
         ("earlier", "<i8"),  # and of the one before
@@ -59,11 +60,12 @@ _ENTRY = np.dtype(
         ("epoch", "<i4"),
     ]
 )
-_SERVERS, _CLIENTS, _CLIENT_SERVICES = range(3)
+_SERVERS, _CLIENT_SERVICES, _CLIENTS = range(3)
 _SETS, _WAYS = 1_024, 4
 _SCRATCH = 3 * _SETS * _WAYS
 _RATE_SECONDS = 120.0
-_FAN_IN_EPOCH, _FAN_OUT_EPOCH = 60.0, 3_600.0
+_FAN_IN_EPOCH, _PORTS_EPOCH, _HOSTS_EPOCH = 60.0, 600.0, 3_600.0
+_REGULAR_AFTER = 300.0  # seconds for which a client has used a service
 _CROWD = 64.0
 _TOP_RANK = 15
 
@@ -115,7 +117,9 @@ def _assign_roles(flows: Array, roles: Array) -> None:
         service = service_of(flow["proto"], port)
         brief = flow["packets"] <= BRIEF_PACKETS and flow["rev_packets"] <= BRIEF_PACKETS
         role["client"], role["server"], role["service"], role["port"] = client, server, service, port
-        role["reply"], role["brief"] = reply, brief
+        # An answered flow up to an ephemeral port is more likely the tail of a conversation the other way.
+        tail = flow["rev_packets"] > 0 and 0 < flow["src_port"] < FIRST_EPHEMERAL_PORT <= port
+        role["reply"], role["probe"] = reply, brief and not tail
 
 
 @inlined
@@ -153,8 +157,8 @@ def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int)
     """Bring the entry up to `now` and count a flow, with its peer unless that is zero."""
     # Keys start their epochs at different moments, or every count would dip at once.
     epoch = int(now / epoch_length + (key & 0xFF) / 256) & 0x7FFFFFFF
-    if entry["key"] != key:
-        entry["key"], entry["seen"], entry["epoch"] = key, now, epoch
+    if entry["key"] != key or now - entry["seen"] > 2 * epoch_length:
+        entry["key"], entry["born"], entry["seen"], entry["epoch"] = key, now, now, epoch
         entry["current"] = entry["earlier"] = 0
         entry["flows"] = entry["unanswered"] = entry["peers"] = 0.0
     changed = epoch != entry["epoch"]
@@ -182,24 +186,17 @@ def _place(
 ) -> None:
     for row in range(len(roles)):
         now, role = times[row], roles[row]
-        client, server, service, port, brief = (
-            role["client"],
-            role["server"],
-            role["service"],
-            role["port"],
-            role["brief"],
-        )
         for axis in range(SCATTER):
             points[row, axis] = features[row, axis]
-
-        displace = True
+        displace, regular = True, False
         for table in range(3):
             if table == _SERVERS:
-                key, peer, epoch_length = server, client, _FAN_IN_EPOCH
+                key, peer, epoch_length = role["server"], role["client"], _FAN_IN_EPOCH
             elif table == _CLIENT_SERVICES:
-                key, peer, epoch_length = mix(client, service), server if brief else 0, _FAN_OUT_EPOCH
-            elif brief:
-                key, peer, epoch_length = client, mix(port, 1), _FAN_OUT_EPOCH
+                key, epoch_length = mix(role["client"], role["service"]), _HOSTS_EPOCH
+                peer = role["server"] if role["probe"] else 0
+            elif role["probe"]:
+                key, peer, epoch_length = role["client"], mix(role["port"], 1), _PORTS_EPOCH
             else:
                 continue
             index = _find(entries, table, key, now, epoch_length, displace)
@@ -210,14 +207,18 @@ def _place(
                 index = _SCRATCH
             entry = entries[index]
             _visit(entry, key, now, epoch_length, peer)
+            peers = position(entry["peers"], FAN_SCALE)
             if table == _SERVERS:
-                points[row, FAN_IN] = position(entry["peers"], FAN_SCALE)
-                # A known client keeps its entry. A client that also talks to other servers gets one there.
-                displace = entry["peers"] < _CROWD or entry["peers"] < entry["flows"] / 16
-            elif table == _CLIENTS:
-                points[row, PORTS_PROBED] = position(entry["peers"], FAN_SCALE)
-            else:
+                points[row, FAN_IN] = peers
+                displace = entry["peers"] < max(_CROWD, entry["flows"] / 16)
+            elif table == _CLIENT_SERVICES:
                 entry["unanswered"] += features[row, UNANSWERED] == UNANSWERED_STEP
                 points[row, RATE] = position(entry["flows"] * 60 / _RATE_SECONDS, RATE_SCALE)
-                points[row, HOSTS_PROBED] = position(entry["peers"], FAN_SCALE) if brief else 0.0
+                points[row, HOSTS_PROBED] = peers if role["probe"] else 0.0
                 points[row, UNANSWERED_SHARE] = entry["unanswered"] / (entry["flows"] + 2)
+                regular = now - entry["born"] > _REGULAR_AFTER
+            elif not regular or role["port"] >= FIRST_EPHEMERAL_PORT:
+                points[row, PORTS_PROBED] = peers
+        # A client's habits stay ordinary while its server is flooded, or while it also scans.
+        if regular:
+            points[row, FAN_IN] = 0.0

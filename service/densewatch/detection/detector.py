@@ -29,6 +29,7 @@ from densewatch.records import Batch
 _SECONDS_PER_RECORD = LINKING_SECONDS / LINKING_RECORDS
 _WINDOW_RECORDS, _LEAST_WINDOW_RECORDS, _WINDOW_SECONDS = 1_024, 64, 600.0
 _LONGEST_SETTLING, _UNTIMED_SETTLING = 1_800.0, 2_000 * _SECONDS_PER_RECORD
+_LONGEST_LEAD = 6 * 3_600.0
 _MOST_HELD_VECTORS = 5_000
 # The false discovery rate is split between the last window's threshold and a floor for lone outliers.
 _WINDOW_SHARE, _FLOOR_RECORDS = 0.8, 10_000
@@ -95,7 +96,7 @@ class Detector:
         if not len(batch):
             return verdicts
         records = np.ascontiguousarray(batch.records)
-        now, dates, untimed = self._read_times(len(batch), ticks)
+        now, dates, untimed = self._read_times(batch, ticks)
         start = 0
         while start < len(batch):
             # Records without a time come first, if at all: the clock keeps its date once it has one.
@@ -159,17 +160,20 @@ class Detector:
         self._calibration.restore(state["calibration"])
         self._acceptances.restore(state["acceptances"])
 
-    def _read_times(self, count: int, ticks: Ticks | None) -> tuple[Floats, Floats, int]:
+    def _read_times(self, batch: Batch, ticks: Ticks | None) -> tuple[Floats, Floats, int]:
         """Each record's age and date, and how many have no date."""
-        progress = self._progress
+        progress, count, ends = self._progress, len(batch), batch.end_times()
         untimed = count if ticks is None else int(np.count_nonzero(np.isnan(ticks.calendar)))
         positions = progress.untimed_records + np.minimum(np.arange(1.0, count + 1), untimed)
         progress.untimed_records += untimed
-        if ticks is None:
+        if ticks is None or ends is None:
             return positions * _SECONDS_PER_RECORD, positions, untimed
         if progress.origin is None:
             progress.origin = float(ticks.elapsed[0])
-        dates = np.concatenate([positions[:untimed], ticks.calendar[untimed:]])
+        # The calendar trails a sparse stream by some records, so a record's own time dates it if plausible.
+        plausible = (ticks.calendar < ends) & (ends < ticks.calendar + _LONGEST_LEAD)
+        dates = np.where(plausible, ends, ticks.calendar)
+        dates[:untimed] = positions[:untimed]
         return positions * _SECONDS_PER_RECORD + (ticks.elapsed - progress.origin), dates, untimed
 
     def _warm_up_needs(self) -> tuple[int, float]:

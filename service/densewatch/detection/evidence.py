@@ -10,7 +10,7 @@ from densewatch.detection.distinct import REGISTERS, SKETCH_SIZE, mix, rank
 from densewatch.detection.findings import LINKING_SECONDS
 from densewatch.jit import inlined, kernel
 
-TALLIES = ("bytes", "replies", "brief", "upload_bytes")
+TALLIES = ("bytes", "replies", "probes", "upload_bytes")
 _LOW, _HIGH, _SUM, _SQUARES, _PEAK, _USUAL = range(6)
 _GROWTH = 1.5
 _SHORTEST_WAIT, _LONGEST_WAIT = 5.0, 60.0

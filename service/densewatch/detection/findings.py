@@ -43,7 +43,7 @@ class Traffic(Struct, frozen=True):
 
     bytes: int
     replies: int  # records whose source is the server
-    brief: int  # flows of a few packets, like probes
+    probes: int  # flows of only a few packets
     top_clients: tuple[tuple[str, int], ...]
     top_servers: tuple[tuple[str, int], ...]
     top_services: tuple[tuple[str, int], ...]  # such as "tcp/443" or "icmp"

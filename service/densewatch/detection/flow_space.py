@@ -23,11 +23,12 @@ _SHOWN_SAMPLES, _TOP = 3, 5
 _STANDS_OUT = 1.0  # units on one axis
 _SHAPE_MARGIN, _CONTEXT_MARGIN = 1.0, 2.0  # around accepted behaviour
 # Flows that alert: fewer if their hosts act unusually than if they only look new.
-_BEHAVIOUR_FLOWS, _NOVELTY_FLOWS = 15, 40
+_BEHAVIOUR_FLOWS, _NOVELTY_FLOWS = 20, 45
+_STRANGEST = 1.4  # a flow counts in full at a stranger's distance, and for about two at most
 _LEAST_UPLOAD, _UPLOAD_RATIO, _ACK_BYTES = 20e6, 8.0, 200
-# A subject is a host's hash with these low bits replaced: by a service, or else by one of the two below.
+# A subject is a host's hash with these low bits replaced: by a service, or else by a role.
 _SCOPE_BITS = (1 << 26) - 1
-_AS_CLIENT, _AS_SERVER = 1 << 24, 1 << 25
+_AS_CLIENT, _AS_SERVER, _AS_UPLOADER = 1 << 24, 2 << 24, 3 << 24
 
 _NAMES = features.FLOW_FEATURES[: features.SCATTER] + context.CONTEXT_FEATURES
 _SCALES = {
@@ -82,7 +83,7 @@ class FlowSpace(Space):
     def blame(self, records: Array, placed: Placed, usual: Floats32, gaps: Floats) -> Blame:
         points, roles = placed
         excess = points - usual > _STANDS_OUT
-        probing = excess[:, PORTS_PROBED] | roles["brief"] & excess[:, NEW_SERVICE]
+        probing = excess[:, PORTS_PROBED] | roles["probe"] & excess[:, NEW_SERVICE]
         subjects = roles["client"] & ~_SCOPE_BITS | np.where(probing, _AS_CLIENT, roles["service"])
         crowded = excess[:, FAN_IN] & ~(excess[:, PORTS_PROBED] | excess[:, HOSTS_PROBED] | excess[:, RATE])
         subjects = np.where(crowded, roles["server"] & ~_SCOPE_BITS | _AS_SERVER, subjects)
@@ -93,14 +94,19 @@ class FlowSpace(Space):
         packets = np.where(roles["reply"], records["rev_packets"], records["packets"])
         uploads = np.where((sent > returned) & (sent / _ACK_BYTES > packets) & excess[:, SENT], sent, 0)
         behaving = excess[:, RATE : FAN_IN + 1].any(axis=1)
-        weights = np.where(behaving, 1 / _BEHAVIOUR_FLOWS, 1 / _NOVELTY_FLOWS) * (gaps > self.baseline.far)
-        weights = np.maximum(weights, uploads / max(_LEAST_UPLOAD, _UPLOAD_RATIO * self._usual_upload()))
+        radius, far = self.baseline.radius, self.baseline.far
+        strangeness = ((gaps - radius) / (far - radius)).clip(0.0, _STRANGEST) ** 2
+        weights = strangeness / np.where(behaving, _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS)
+        upload_weights = uploads / max(_LEAST_UPLOAD, _UPLOAD_RATIO * self._usual_upload())
+        uploading = upload_weights > 2 * weights
+        subjects = np.where(uploading, roles["client"] & ~_SCOPE_BITS | _AS_UPLOADER, subjects)
+        weights, uploads = np.where(uploading, upload_weights, weights), uploads * uploading
         volumes = np.maximum(sent, 0.0) + np.maximum(returned, 0.0)
         return Blame(
             subjects,
             weights,
             marks=np.column_stack([roles["client"], roles["server"], roles["port"]]),
-            tallies=np.column_stack([volumes, roles["reply"], roles["brief"], uploads]),
+            tallies=np.column_stack([volumes, roles["reply"], roles["probe"], uploads]),
         )
 
     def account(self, case: Case) -> Account:
@@ -125,10 +131,13 @@ class FlowSpace(Space):
         if case.subject < 0 and client:
             keys.append(f"{client}/{service}")
         # One probe of a sweep says nothing about its target, so it must not join that host's incidents.
-        if server and (len(flows) > 3 or not roles["brief"].all()):
+        if server and (len(flows) > 3 or not roles["probe"].all()):
             keys.append(f"{server}/{service}")
         if client and server and scope == _AS_CLIENT:
             keys.append(" ".join(sorted((client, server))))
+
+        if scope == _AS_UPLOADER:
+            keys = [f"{client}/uploads"]
 
         standouts = _standouts(case)
         scanning = {"ports_probed", "hosts_probed"} & {standout.feature for standout in standouts}

@@ -20,7 +20,7 @@ _TOP = 5
 class VectorSpace(Space):
     def __init__(self, columns: tuple[str, ...]) -> None:
         width = len(columns)
-        self.baseline = Baseline(width, one_sided_from=width, least_radius=0.1)
+        self.baseline = Baseline(width, one_sided_from=width, least_radius=0.05)
         self.surges = Surges(FAMILIES, ratio=2.0)
         self.evidence = Evidence(cases=32, samples=3, width=width, words=width)
         self.fitted = False
@@ -31,11 +31,14 @@ class VectorSpace(Space):
         vectors = vectors.clip(-_LARGEST, _LARGEST)
         self._medians = np.median(vectors, axis=0)
         deviations = np.abs(vectors - self._medians)
-        # The deviation that 90% of a column stays within: 1.64 standard deviations, were it Gaussian.
-        scales = np.quantile(deviations, 0.9, axis=0) / 1.64
-        for fallback in (np.sqrt(np.mean(deviations**2, axis=0)), np.abs(self._medians) / 10, 1.0):
-            scales = np.where(scales > 1e-9 * np.abs(self._medians) + 1 / _LARGEST, scales, fallback)
-        self._scales, self.fitted = scales, True
+        for axis, (median, column) in enumerate(zip(np.abs(self._medians), deviations.T, strict=True)):
+            # Only departures from the median count, or a column that is mostly zero would have no scale.
+            departures = column[column > 1e-12 * median + 1 / _LARGEST]
+            if len(departures):
+                self._scales[axis] = np.quantile(departures, 0.9) / 1.64  # a Gaussian's standard deviation
+            elif median > 1 / _LARGEST:
+                self._scales[axis] = median / 10
+        self.fitted = True
 
     def place(self, records: Array, features: Floats, now: Floats, *, learn: bool) -> Placed:
         return Placed(self._scaled(records).astype(np.float32), np.empty(len(records), np.bool_))

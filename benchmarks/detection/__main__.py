@@ -1,0 +1,13 @@
+"""Detection quality with default settings. Name parts to run only those: ranking, alerting, false_discoveries."""
+
+import sys
+from importlib import import_module
+
+
+def main():
+    for part in sys.argv[1:] or ("alerting", "false_discoveries", "ranking"):
+        import_module(f"benchmarks.detection.{part}").main()
+
+
+if __name__ == "__main__":
+    main()

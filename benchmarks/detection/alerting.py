@@ -1,0 +1,124 @@
+"""Alerts on benign traffic, alone and with generated incidents mixed in."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.common import print_table
+from benchmarks.detection.harness import DAY, Topic, alerts_of, desktop, end_times, luflow, repeated
+from densewatch.demo.incidents import INCIDENTS, merged, split_by_direction
+from densewatch.demo.traffic import normal_traffic
+from densewatch.records import address_text
+
+# Small, middling and large: (size, seconds).
+VARIANTS = {
+    "port scan": [(100, 300), (700, 90), (20_000, 20)],
+    "slow host sweep": [(120, 7_200), (250, 3_600), (2_000, 1_800)],
+    "forged-source flood": [(1_000, 120), (10_000, 60), (50_000, 10)],
+    "reflection": [(500, 120), (5_000, 60), (30_000, 20)],
+    "password guessing": [(100, 600), (300, 300), (3_000, 120)],
+    "huge upload": [(300_000_000, 60), (2_000_000_000, 120), (50_000_000_000, 1_800)],
+    "DNS tunnel": [(300, 600), (1_500, 300), (10_000, 200)],
+}
+AIMED_AT_VICTIM = ("forged-source flood", "reflection")
+OUTSIDER = "192.0.2.99"
+
+
+class Outcome(NamedTuple):
+    alerts: list  # that name the right host
+    others: list  # beyond those that the background raises alone
+    delay: float | None  # stream seconds from the incident's first record to its alert
+
+
+def backgrounds():
+    return {
+        "desktop 011": desktop("011"),
+        "desktop 008": desktop("008"),
+        "LUFlow 17": luflow(17)[0],
+        "LUFlow 26": luflow(26)[0],
+        "generated office": normal_traffic(1.7e9, 4 * 3_600, rate=5),
+    }
+
+
+def busiest_host(flows):
+    return address_text(*Counter(flows[["src_hi", "src_lo"]].tolist()).most_common(1)[0][0])
+
+
+def names(alert, incident, host):
+    if incident in AIMED_AT_VICTIM:
+        return alert.dst_addr == host and alert.src_addr is None
+    return alert.src_addr == host
+
+
+def time_of_alert(findings, incident, host):
+    """When the findings so far first made an alert on the host. Findings are dated by their last record."""
+    ordered = sorted(findings, key=lambda finding: finding.last_seen)
+    for count in range(1, len(ordered) + 1):
+        if any(names(alert, incident, host) for alert in alerts_of(ordered[:count])):
+            return ordered[count - 1].last_seen
+    return None
+
+
+def trials(background, partitions, one_way, seed=0):
+    """Every variant of every incident, by an outsider and by the background's busiest host in turn."""
+    rng, view = np.random.default_rng(seed), split_by_direction if one_way else merged
+    hosts = (OUTSIDER, busiest_host(background))
+    warm_up = 1_100 * partitions
+    flows = view(repeated(background, warm_up + 300))
+    ends = end_times(flows)
+    first = int(rng.integers(warm_up, (warm_up + len(flows)) // 2))
+    start = max(ends[first], ends[0] + 700)
+    topic = Topic(partitions)
+    topic.findings(flows[ends <= start])
+    for turn, (incident, variants) in enumerate(VARIANTS.items()):
+        for variant, (size, seconds) in enumerate(variants):
+            host = hosts[(turn + variant + seed) % 2]
+            role = "target" if incident in AIMED_AT_VICTIM else "source"
+            attack = view(INCIDENTS[incident](rng, start, size=size, seconds=seconds, **{role: host}))
+            during = flows[(ends > start) & (ends <= start + seconds + 900)]
+            findings = topic.fork().findings(merged(during, attack))
+            alerts = alerts_of(findings)
+            right = [alert for alert in alerts if names(alert, incident, host)]
+            others = [alert for alert in alerts if alert not in right]
+            others = others[len(topic.fork().alerts(during)) :] if others else []
+            delay = time_of_alert(findings, incident, host) - end_times(attack)[0] if right else None
+            yield incident, variant, Outcome(right, others, delay)
+
+
+def incident_rows(partitions, one_way):
+    outcomes = {incident: [] for incident in VARIANTS}
+    for seed, background in enumerate(backgrounds().values()):
+        for incident, _, outcome in trials(background, partitions, one_way, seed):
+            outcomes[incident].append(outcome)
+    for incident, results in outcomes.items():
+        delays = [max(result.delay, 0) for result in results if result.alerts] or [np.nan]
+        yield [
+            incident,
+            f"{sum(bool(result.alerts) for result in results)} of {len(results)}",
+            max(len(result.alerts) for result in results),
+            sum(len(result.others) for result in results),
+            float(np.median(delays)),
+            float(max(delays)),
+        ]
+
+
+def benign_rows():
+    streams = {f"desktop {capture}": desktop(capture) for capture in ("008", "011")}
+    streams |= {f"LUFlow {day}": luflow(day)[0] for day in (17, 18, 26)}
+    for name, flows in streams.items():
+        days = np.ptp(end_times(flows)) / DAY
+        yield [
+            name,
+            len(flows),
+            days,
+            *(len(Topic().alerts(view)) for view in (flows, split_by_direction(flows))),
+        ]
+
+
+def main():
+    print_table("Alerts on benign traffic", ["Stream", "Flows", "Days", "Two-way", "One-way"], benign_rows())
+    header = ["Incident", "Found", "Most alerts", "Other alerts", "Median delay (s)", "Longest delay (s)"]
+    for partitions, one_way in ((1, False), (1, True), (8, False), (8, True), (64, False)):
+        title = f"Incidents in {'one' if one_way else 'two'}-way flows, {partitions} round-robin partition(s)"
+        print_table(title, header, incident_rows(partitions, one_way))
