@@ -56,7 +56,8 @@ def _advance(
     times: Floats, recent: Floats, ordered: Floats, readings: Floats, tolerance: float, longest_gap: float
 ) -> tuple[Floats, Floats]:
     window = len(recent)
-    seen, calendar, elapsed, behind = int(readings[_SEEN]), readings[1], readings[2], readings[3]
+    seen, behind = int(readings[_SEEN]), readings[_BEHIND]
+    calendar, elapsed = readings[_CALENDAR], readings[_ELAPSED]
     elapsed_at, calendar_at = np.empty(len(times)), np.empty(len(times))
     for row, time in enumerate(times):
         if math.isfinite(time):
@@ -78,10 +79,8 @@ def _advance(
             median = ordered[(filled - 1) // 2]
             target = time if median < time <= median + tolerance else median
             behind = behind + 1 if median < calendar - longest_gap else 0
-            # The first few times may themselves be the strays, so a jump among them is not a gap.
-            unsettled = seen <= window and abs(target - calendar) > min(
-                longest_gap, 1e6 * max(tolerance, 1.0)
-            )
+            # It takes three times to outvote a stray, so a jump among the first three is not a gap.
+            unsettled = seen <= 3 and abs(target - calendar) > tolerance
             if seen == 1 or unsettled or behind > 8 * window:
                 calendar, behind = target, 0
             elif target > calendar:

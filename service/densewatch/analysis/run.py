@@ -23,11 +23,11 @@ from densewatch.records import Batch
 from densewatch.report.render import render_report
 from densewatch.state.directory import StateDirectory
 from densewatch.state.status import Status
-from densewatch.views.topic import TopicView
+from densewatch.views.topic import Query, TopicView
 
 TOPIC = "files"
 BLOCK_RECORDS = 20_000  # how many records wait to be labelled by one clustering
-REPORTED_ALERTS = 1000
+REPORTED_ALERTS, REPORTED_MOMENTS = 1000, 6
 
 
 class Results(NamedTuple):
@@ -116,16 +116,28 @@ def _write_results(pipeline: Pipeline, state: StateDirectory, out: Path, title: 
         "alerts": len(alerts),
         "warm_up_waiting_for": status.warm_up_waiting_for,
     }
-    responses = {
-        "partitions": {"items": [describe_partition(status, time.time()).model_dump(mode="json")]},
-        "clusters": clusters.model_dump(mode="json"),
-        "micro-clusters": view.micro_clusters().model_dump(mode="json"),
-        "timeline": view.timeline().model_dump(mode="json"),
-        "events": {"items": [event.model_dump(mode="json") for event in view.events()]},
+    answers = _report_answers(view) | {
+        "partitions": {"items": [describe_partition(status, time.time())]},
         "alerts": {"items": sorted(alerts, key=lambda alert: -alert["flows"])[:REPORTED_ALERTS]},
     }
     (out / "alerts.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(alerts))
     (out / "clusters.json").write_text(clusters.model_dump_json(indent=2) + "\n", "utf-8")
     (out / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
-    (out / "report.html").write_text(render_report(title, responses), "utf-8")
+    (out / "report.html").write_text(render_report(title, answers), "utf-8")
     return Results(tally, len(clusters.clusters), alerts, status.warm_up_waiting_for)
+
+
+def _report_answers(view: TopicView) -> dict[str, Any]:
+    """What the page would ask the API for, including a few positions of each slider."""
+
+    def picture(query: Query) -> dict[str, Any]:
+        return {"clusters": view.clusters(query), "micro-clusters": view.micro_clusters(query)}
+
+    timeline = view.timeline()
+    moments = [at if isinstance(at, int) else at.timestamp() for at in timeline.history]
+    return picture(Query()) | {
+        "timeline": timeline,
+        "events": {"items": view.events()},
+        "past": [picture(Query(at=at)) for at in moments[:: len(moments) // REPORTED_MOMENTS + 1]],
+        "granularities": [picture(Query(granularity=granularity)) for granularity in (0.5, 2.0)],
+    }

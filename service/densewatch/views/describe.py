@@ -8,14 +8,25 @@ import numpy as np
 
 from densewatch.alerts.wording import size_text
 from densewatch.arrays import Array, Floats
+from densewatch.detection import features as flow
 from densewatch.detection.context import roles_of
-from densewatch.detection.features import service_name
 from densewatch.records import address_text
 from densewatch.views.pooling import Pool, is_provisional
-from densewatch.views.shapes import Cluster, Share, TypicalFlow
+from densewatch.views.shapes import Axis, Cluster, Share, TypicalFlow
 
 LISTED_VALUES, LEAST_SHARE = 3, 0.05
 NAMED_SHARE = 0.15  # of a cluster, for a port or protocol to appear in its label
+
+FLOW_AXES = [
+    Axis(feature=flow.FLOW_FEATURES[column], unit=unit, steps=steps, floor=floor)
+    for column, unit, (steps, floor) in (
+        (flow.PORT, "port", flow.PORT_SCALE),
+        (flow.SENT, "bytes", flow.SIZE_SCALE),
+        (flow.RETURNED, "bytes", flow.SIZE_SCALE),
+        (flow.PACKETS, "packets", flow.PACKET_SCALE),
+        (flow.DURATION, "seconds", flow.DURATION_SCALE),
+    )
+]
 
 
 def describe_clusters(pool: Pool, features: Sequence[str]) -> list[Cluster]:
@@ -53,8 +64,12 @@ def typical_flow(flows: Array, weights: Floats) -> TypicalFlow:
     sources, destinations = (flows[[f"{side}_hi", f"{side}_lo"]].tolist() for side in ("src", "dst"))
     return TypicalFlow(
         **{name: _median(flows[name], weights) for name in ("bytes", "packets", "rev_bytes", "duration")},
-        protocols=_commonest(flows["proto"].tolist(), weights, lambda protocol: service_name(protocol, 0)),
-        ports=_commonest(services, weights, lambda service: service_name(*service) if service[1] else None),
+        protocols=_commonest(
+            flows["proto"].tolist(), weights, lambda protocol: flow.service_name(protocol, 0)
+        ),
+        ports=_commonest(
+            services, weights, lambda service: flow.service_name(*service) if service[1] else None
+        ),
         sources=_commonest(sources, weights, lambda halves: address_text(*halves)),
         destinations=_commonest(destinations, weights, lambda halves: address_text(*halves)),
     )

@@ -48,7 +48,7 @@ class Pool:
 
     @cached_property
     def exemplars(self) -> tuple[Ints, Floats, Array]:
-        """The kept flows, oldest first: each one's micro-cluster row, the weight it stands for, and itself."""
+        """For each kept flow, oldest first: its micro-cluster's row, the weight it stands for, and itself."""
         micro = self.clustering.micro_clusters
         ids = np.concatenate(
             [frame.exemplar_ids * MOST_PARTITIONS + number for number, frame in self.frames.items()]

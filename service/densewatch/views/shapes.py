@@ -70,7 +70,17 @@ class MicroCluster(BaseModel):
     example: dict[str, Any] | None = Field(description="Its latest flow.")
 
 
+class Axis(BaseModel):
+    """A feature on a log scale: position x stands for floor * (2 ** (x / steps) - 1) of the unit."""
+
+    feature: str
+    unit: str
+    steps: float
+    floor: float
+
+
 class MicroClusterMap(Answer):
+    axes: list[Axis] = []
     items: list[MicroCluster]
     outliers: list[list[float]] = Field(description="Features of the latest outliers.")
 

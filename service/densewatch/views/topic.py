@@ -14,7 +14,7 @@ from densewatch.pipeline.partition import Pipeline, Stages, features_of
 from densewatch.records import Batch, native_flow
 from densewatch.state.history import History
 from densewatch.views import past
-from densewatch.views.describe import describe_clusters
+from densewatch.views.describe import FLOW_AXES, describe_clusters
 from densewatch.views.pooling import Pool
 from densewatch.views.shapes import (
     ClusterEvent,
@@ -186,7 +186,10 @@ class TopicView:
         ]
         outliers = np.concatenate([frame.outliers for frame in pool.frames.values()])
         return MicroClusterMap(
-            **self._heading(query), items=sorted(items, key=lambda item: item.id), outliers=outliers.tolist()
+            **self._heading(query),
+            axes=[] if self._busiest(None).columns else FLOW_AXES,
+            items=sorted(items, key=lambda item: item.id),
+            outliers=outliers.tolist(),
         )
 
 

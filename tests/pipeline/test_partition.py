@@ -1,0 +1,98 @@
+from typing import get_args
+
+import numpy as np
+import pytest
+
+from densewatch import archive
+from densewatch.errors import SettingsError
+from densewatch.pipeline.commands import Accept, Relearn
+from densewatch.pipeline.frames import least_missed
+from densewatch.pipeline.models import build_model
+from densewatch.pipeline.options import ModelName, StreamOptions
+from densewatch.pipeline.partition import Pipeline
+from tests.support.streams import START, blobs, feed, learnt, office, packed, scan
+
+ATTACKED = office() + scan(START + 1800) + office(START + 1840, 200, seed=1)
+STREAMS = {"flows": ATTACKED, "vectors": blobs([[0, 0], [20, 5]], 5500)[0] + blobs([[90, 90]], 500)[0]}
+
+
+def findings_of(outcomes):
+    return [finding for outcome in outcomes for finding in outcome.findings]
+
+
+@pytest.mark.parametrize("stream", STREAMS)
+@pytest.mark.parametrize("model", get_args(ModelName))
+def test_batch_sizes_restarts_and_queries_change_nothing(model, stream):
+    messages, options = STREAMS[stream], StreamOptions(model=model)
+    unbroken = Pipeline(options, "flows", 0)
+    (expected,) = feed(unbroken, messages, len(messages))
+
+    broken, outcomes, random = Pipeline(options, "flows", 0), [], np.random.default_rng(1)
+    while broken.offset < len(messages):
+        outcomes += feed(broken, messages[broken.offset :][: random.choice([1, 7, 333, 1500])], 400)
+        broken.frame()
+        if random.random() < 0.5:
+            broken = Pipeline.from_state(archive.unpack(packed(broken)), options)
+
+    assert packed(broken) == packed(unbroken)
+    assert findings_of(outcomes) == expected.findings != []
+    np.testing.assert_array_equal(np.concatenate([outcome.scores for outcome in outcomes]), expected.scores)
+
+
+def test_bad_records_are_counted_and_never_touch_the_model():
+    good = office(seconds=500)
+    bad = [b"{", b"\xff\xfe", good[0].replace(b'"bytes":', b'"bytes":-'), b"[1, 2]"]
+    clean, dirty = learnt(good), learnt(good[:700] + bad + [None] + good[700:])
+    tally = dirty.tally
+    assert (tally.accepted, tally.skipped, tally.rejected) == (len(good), 1, 4)
+    assert [rejected.offset for rejected in tally.latest_rejected] == [700, 701, 702, 703]
+    assert archive.pack(dirty.stages.learner.state()) == archive.pack(clean.stages.learner.state())
+
+
+def test_an_acceptance_is_applied_once_and_ends_the_findings():
+    pipeline = Pipeline(StreamOptions(), "flows", 0)
+    patterns = tuple(p for finding in findings_of(feed(pipeline, ATTACKED)) for p in finding.patterns)
+    untaught = Pipeline.from_state(archive.unpack(packed(pipeline)))
+    commands = [Accept(topic="flows", alert_id="a", patterns=patterns), Relearn(topic="another")]
+    assert [pipeline.apply(commands), pipeline.apply(commands)] == [True, False]
+
+    again = office(START + 2040, 1800, seed=2) + scan(START + 3840)
+    flagged = [feed(each, again, len(again))[0].outliers[-700:].mean() for each in (untaught, pipeline)]
+    assert flagged[0] > 0.9
+    assert flagged[1] < 0.05
+
+
+def test_relearning_restarts_warm_up_and_keeps_the_clusters():
+    pipeline = learnt(ATTACKED)
+    clusters = archive.pack(pipeline.stages.learner.state())
+    assert pipeline.stages.detector.warm_up().done
+    assert pipeline.apply([Relearn(topic="flows")])
+    assert pipeline.stages.detector.warm_up().progress == 0
+    assert archive.pack(pipeline.stages.learner.state()) == clusters
+
+
+def test_the_false_discovery_rate_may_change_but_the_model_may_not():
+    state = archive.unpack(packed(learnt(office(seconds=100))))
+    assert Pipeline.from_state(state, StreamOptions(fdr=0.01)).options.fdr == 0.01
+    with pytest.raises(SettingsError, match="model='denstream'"):
+        Pipeline.from_state(state, StreamOptions(model="hsdstream"))
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [({"epsilom": 1}, "no epsilom"), ({"epsilon": -1}, "epsilon"), ({"mu": "x"}, "mu|type")],
+)
+def test_a_wrong_model_parameter_is_named_before_any_record(params, message):
+    with pytest.raises(SettingsError, match=message):
+        build_model(StreamOptions(model_params=params), flows=True)
+
+
+def test_history_thins_with_age_and_keeps_its_ends():
+    moments = []
+    for moment in range(5000):
+        moments.append(moment)
+        if len(moments) > 50:
+            del moments[least_missed(moments)]
+    gaps = np.diff(moments)
+    assert (moments[0], moments[-1]) == (0, 4999)
+    assert gaps[:5].mean() > 5 * gaps[-5:].mean()
