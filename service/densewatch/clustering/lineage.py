@@ -30,7 +30,7 @@ class Event(NamedTuple):
 
 
 class Places(NamedTuple):
-    """The part of a set of micro-clusters that kinship depends on."""
+    """A copy of the part of a set of micro-clusters that kinship depends on."""
 
     ids: Ints
     centers: Floats
@@ -39,7 +39,10 @@ class Places(NamedTuple):
 
     @classmethod
     def of(cls, micro: MicroClusters) -> "Places":
-        return cls(micro.ids, micro.centers, micro.variances, micro.weights)
+        return cls(micro.ids.copy(), micro.centers.copy(), micro.variances.copy(), micro.weights.copy())
+
+    def among(self, rows: Ints) -> "Places":
+        return Places(self.ids[rows], self.centers[rows], self.variances[rows], self.weights[rows])
 
 
 class Lineage:
@@ -83,8 +86,7 @@ class Lineage:
         for kind, cluster, others in _changes(origins, self._fates(micro, labels)):
             weight = weights.get(cluster, float(self._tracked.weights[self._labels == cluster].sum()))
             self.events.append(Event(kind, cluster, others, weight, moment, records))
-        # The caller may write to what it was given.
-        self._tracked, self._labels = Places(*map(np.copy, Places.of(micro))), labels.copy()
+        self._tracked, self._labels = Places.of(micro), labels.copy()
         return labels
 
     def _fates(self, micro: MicroClusters, labels: Ints) -> dict[int, int]:
@@ -136,7 +138,7 @@ def _kin(these: Places, those: Places, micro: MicroClusters) -> Ints:
     # Micro-clusters turn over while their cluster lives on, so strangers are matched by place.
     if len(strangers := np.flatnonzero(kin == NOISE)):
         match = _nearest_ball if micro.covariances is None else _nearest_gaussian
-        nearest, close = match(Places(*(column[strangers] for column in these)), those, micro.scales)
+        nearest, close = match(these.among(strangers), those, micro.scales)
         kin[strangers[close]] = nearest[close]
     return kin
 

@@ -60,11 +60,14 @@ class Search:
         noise = np.exp(self._window.rival - self.fit.log_mixture)
         members = self.fit.responsibilities.sum(axis=0) * self._records / gaussians.counts.sum()
         least = 1 / (1 + self._records)
-        share = minimize_scalar(
-            lambda share: -weights @ np.log(share * noise + (1 - share) * members),
-            bounds=(least, 1 - least),
-            options={"xatol": 1e-3},
-        ).x
+
+        def loss(share: float) -> float:
+            return float(-weights @ np.log(share * noise + (1 - share) * members))
+
+        share = minimize_scalar(loss, bounds=(least, 1 - least), options={"xatol": 1e-3}).x
+        # The background must earn its share and its box too, or it shaves the edges off a lone cluster.
+        if loss(least) - loss(share) < 2 * np.log(self._records):
+            share = least
         return gaussians.with_counts(gaussians.counts * (1 - share) * self._records / gaussians.counts.sum())
 
     def _assign(self, earlier: Gaussians) -> None:
@@ -130,7 +133,7 @@ class Search:
         if found:
             origins = np.append(self.origins, np.full(len(found), NEW))
             self._refit(self.fit.gaussians.joined(*found), origins, 1)
-        return bool(found) and weights @ (1 - taken) >= self._least
+        return bool(found and weights @ (1 - taken) >= self._least)
 
     def _owned(self, responsibility: Floats) -> em.Sample:
         members = np.flatnonzero(responsibility > OWNED)
@@ -190,7 +193,7 @@ class Search:
         untried, before = np.ones(len(self.origins), bool), len(self.origins)
         while (room := self._most - len(self.origins)) > 0:
             parents = np.flatnonzero(untried & (self.fit.gaussians.counts >= 2 * self._least))
-            trials = [(*self._halves(parent), parent) for parent in parents]
+            trials = [(*self._halves(parent), parent) for parent in parents.tolist()]
             best = sorted((trial for trial in trials if trial[0] > 0), key=lambda trial: -trial[0])[:room]
             if not best:
                 break
@@ -198,7 +201,7 @@ class Search:
             whole[[parent for *_, parent in best]] = False
             heirs = [origin for *_, parent in best for origin in (self.origins[parent], NEW)]
             gaussians = self.fit.gaussians[whole].joined(*(halves for _, halves, _ in best))
-            self._refit(gaussians, np.append(self.origins[whole], heirs), 1)
+            self._refit(gaussians, np.append(self.origins[whole], heirs), 0)
             untried = np.arange(len(gaussians)) >= np.count_nonzero(whole)
         return len(self.origins) > before
 

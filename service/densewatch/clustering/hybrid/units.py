@@ -68,4 +68,5 @@ class Survey(NamedTuple):
 def _positive_quantile(values: Floats, quantile: float) -> Floats:
     positive = np.count_nonzero(values, axis=1)
     places = values.shape[1] - 1 - ((1 - quantile) * positive).astype(np.int64)
-    return np.sort(values)[np.arange(len(values)), places]
+    quantiles: Floats = np.sort(values)[np.arange(len(values)), places]
+    return quantiles
