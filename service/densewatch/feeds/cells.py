@@ -1,0 +1,111 @@
+"""Records as a grid of raw values that kernels can read, whatever syntax they came in.
+
+A library parses the syntax. Its Python objects are packed into one MessagePack buffer by a single call, and
+a kernel indexes that buffer, so no Python code runs for each record.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from densewatch.arrays import Bytes, Ints
+from densewatch.jit import inlined, kernel
+
+MISSING, NULL, INTEGER, FLOAT, BOOLEAN, TEXT, RAW, LIST = range(8)
+NOT_GIVEN = b""  # the default of a parsed field: no text syntax yields bytes
+LENGTH_BITS = 24
+
+_pack = msgspec.msgpack.Encoder().encode
+
+
+class Cells(NamedTuple):
+    kinds: Bytes  # (records, slots)
+    data: Ints  # a number's bits, or `start << LENGTH_BITS | length` of its bytes in the buffer
+    buffer: Bytes
+    widths: Ints  # the values in each row, not counting empty ones past the last slot
+
+    def text(self, row: int, slot: int) -> str:
+        kind, data = self.kinds[row, slot], self.data[row, slot]
+        if kind < TEXT:
+            return str({INTEGER: data, FLOAT: data.view(np.float64), BOOLEAN: bool(data)}.get(kind, ""))
+        start, length = divmod(int(data), 1 << LENGTH_BITS)
+        content = self.buffer[start : start + length].tobytes()
+        return content.hex() if kind == RAW else content.decode(errors="replace")
+
+
+def cells_of(records: Sequence[object], spans: Ints) -> Cells:
+    """Index lists of values, or structs of one type whose fields, nested ones included, are the slots.
+
+    `spans` holds, for each slot, how many of the following slots lie inside it.
+    """
+    buffer = np.frombuffer(_pack(records), np.uint8)
+    shape = len(records), len(spans)
+    cells = Cells(np.zeros(shape, np.uint8), np.empty(shape, np.int64), buffer, np.empty(shape[0], np.int64))
+    _index(*cells, spans)
+    return cells
+
+
+@inlined
+def _big_endian(buffer: Bytes, at: int, size: int) -> int:
+    value = 0
+    for index in range(at, at + size):
+        value = value << 8 | buffer[np.uint64(index)]
+    return value
+
+
+_MAP = 8
+# By MessagePack type byte: the kind, the bytes of value or size that follow, and a value held in the byte.
+_HEADS = np.zeros((256, 3), np.int64)
+for _first, _kind, _count in ((0x00, INTEGER, 128), (0x80, _MAP, 16), (0x90, LIST, 16), (0xA0, TEXT, 32)):
+    _HEADS[_first : _first + _count] = [(_kind, 0, value) for value in range(_count)]
+_HEADS[0xE0:] = [(INTEGER, 0, value) for value in range(-32, 0)]
+_HEADS[[0xC0, 0xC2, 0xC3]] = (NULL, 0, 0), (BOOLEAN, 0, 0), (BOOLEAN, 0, 1)
+_HEADS[[0xC4, 0xCB]] = (MISSING, 1, 0), (FLOAT, 8, 0)
+_HEADS[0xCC:0xD4] = [(INTEGER, size, 0) for size in (1, 2, 4, 8) * 2]
+_HEADS[0xD9:0xDC] = [(TEXT, size, 0) for size in (1, 2, 4)]
+_HEADS[0xDC:0xE0] = [(kind, size, 0) for kind in (LIST, _MAP) for size in (2, 4)]
+
+
+@inlined
+def _head(buffer: Bytes, at: int) -> tuple[int, int, int]:
+    """The kind at a position, its value or size, and the position after that."""
+    first = buffer[np.uint64(at)]
+    size = _HEADS[first, 1]
+    value = _HEADS[first, 2] | _big_endian(buffer, at + 1, size)
+    if 0xD0 <= first <= 0xD2:  # short signed integers
+        value = value << 64 - 8 * size >> 64 - 8 * size
+    return _HEADS[first, 0], value, at + 1 + size
+
+
+@kernel
+def _index(kinds: Bytes, data: Ints, buffer: Bytes, widths: Ints, spans: Ints) -> None:
+    slots = len(spans)
+    _, _, at = _head(buffer, 0)
+    for row in range(len(widths)):
+        container, count, at = _head(buffer, at)
+        keyed = container == _MAP
+        count = slots if keyed else count
+        widths[row] = min(count, slots)
+        slot = 0
+        while slot < count:
+            if keyed:
+                _, length, at = _head(buffer, at)
+                at += length
+            kind, value, at = _head(buffer, at)
+            if kind == TEXT:
+                value, at = at << LENGTH_BITS | value, at + value
+            elif kind == LIST:
+                start = at
+                for _ in range(value):
+                    _, length, at = _head(buffer, at)
+                    at += length
+                value = start << LENGTH_BITS | at - start
+            if slot >= slots:
+                if kind != TEXT or value & (1 << LENGTH_BITS) - 1:
+                    widths[row] = slot + 1
+            elif kind != _MAP:
+                kinds[row, slot], data[row, slot] = kind, value
+                slot += spans[slot]
+            slot += 1

@@ -1,0 +1,135 @@
+"""What a file is, and how it is cut into messages or lines without being held in memory."""
+
+import codecs
+import io
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from itertools import chain, islice, pairwise
+from pathlib import Path
+from typing import IO, Literal, NamedTuple
+
+import numpy as np
+
+from densewatch.errors import InputError
+from densewatch.feeds import protobuf, recognition
+from densewatch.feeds.json_text import top_level_values
+from densewatch.feeds.options import FeedOptions
+from densewatch.feeds.schema import MAX_MESSAGE_BYTES
+from densewatch.feeds.tables import open_duckdb
+
+BLOCK_BYTES = 2 << 20
+PARQUET_MAGIC = b"PAR1"
+_PARQUET_ROWS = 8192
+_CAPTURE = "a packet capture, not flows: run it through Zeek, Suricata, pmacct or nfpcapd first"
+_OTHER_FILES = {
+    (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\n\r\r\n"): _CAPTURE,
+    (b"\x0c\xa5",): "an nfcapd file: export it with `nfdump -r FILE -o json`",
+    (b"PK\x03\x04",): "a zip archive or a workbook: unpack it, or save the table as CSV",
+    (b"Obj\x01",): "an Avro file: have the producer write JSON",
+}
+
+
+class Contents(NamedTuple):
+    kind: Literal["messages", "table"]
+    messages: Iterator[list[bytes]] = iter(())
+    lines: Iterator[list[str]] = iter(())
+
+
+def contents_of(file: IO[bytes], options: FeedOptions) -> Contents:
+    head = file.read(BLOCK_BYTES)
+    blocks = chain([head], iter(lambda: file.read(BLOCK_BYTES), b""))
+    for magic, what in _OTHER_FILES.items():
+        if head.startswith(magic):
+            raise InputError(f"it is {what}")
+    if head.startswith(PARQUET_MAGIC):
+        return Contents("messages", _spooled_parquet(head, file))
+    for sample in recognition.protobuf_samples(head):
+        if any(match.fits for match in recognition.matches(sample, FeedOptions())):
+            return Contents("messages", _protobuf_records(blocks, sample.syntax == "prefixed-protobuf"))
+
+    decoder = codecs.getincrementaldecoder(json.detect_encoding(head))("replace")
+    texts = map(io.IncrementalNewlineDecoder(decoder, translate=True).decode, blocks)
+    start = next(texts)
+    texts = chain([start], texts)
+    if document := re.match(r"(?:\s|//.*\n)*+(?:\[(?=\s*[\[{\]])|(?=\{ *\n))", start):
+        return Contents("messages", _json_values(chain([start[document.end() :]], islice(texts, 1, None))))
+    first = [line.strip() for line in start[: 1 << 16].split("\n", 50)[:50] if line.strip()]
+    is_json = 2 * sum(line[0] in "{[" for line in first) >= len(first)
+    is_words = any(recognition.words_sample(line.encode(), options) for line in first[:3])
+    if is_json or (is_words and not re.search(r"[,;|]", first[-1])):
+        return Contents(
+            "messages", (list(map(str.encode, filter(str.strip, block))) for block in _lines(texts))
+        )
+    return Contents("table", lines=_lines(texts))
+
+
+def parquet_records(path: Path, progress: Callable[[float], None]) -> Iterator[list[bytes]]:
+    """Each row as a JSON object, so that nested columns and times take the path that JSON takes."""
+    import duckdb
+
+    name = re.sub(r"[*?\[]", r"[\g<0>]", str(path.resolve()))  # DuckDB takes a pattern
+    try:
+        with open_duckdb() as connection:
+            source = "read_parquet(?, hive_partitioning=false)"
+            (total,), done = connection.execute(f"SELECT count(*) FROM {source}", [name]).fetchone(), 0
+            connection.execute(f'SELECT encode(to_json("the row")) FROM {source} AS "the row"', [name])
+            while rows := connection.fetchmany(_PARQUET_ROWS):
+                done += len(rows)
+                progress(done / total)
+                yield [record for (record,) in rows]
+    except duckdb.Error as error:
+        raise InputError(f"it is not a whole Parquet file ({str(error).splitlines()[0]})") from error
+
+
+def _spooled_parquet(head: bytes, rest: IO[bytes]) -> Iterator[list[bytes]]:
+    # Parquet is read from its end, which a pipe or a compressed file does not allow.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "input.parquet")
+        with path.open("wb") as copy:
+            copy.write(head)
+            shutil.copyfileobj(rest, copy)
+        yield from parquet_records(path, lambda _: None)
+
+
+def _lines(texts: Iterator[str]) -> Iterator[list[str]]:
+    """A line over the size limit is cut just past it, to be rejected without being held."""
+    rest = ""
+    for text, following in pairwise(chain(texts, [None])):
+        lines = (f"{text}\n" if following is None else f"{text}").split("\n")
+        lines[0] = (rest + lines[0])[: MAX_MESSAGE_BYTES + 1]
+        rest = lines.pop()
+        if lines:
+            yield lines
+
+
+def _json_values(texts: Iterator[str]) -> Iterator[list[bytes]]:
+    """The elements of one large array, or indented objects one after another."""
+    rest = b""
+    for text in texts:
+        data = rest + text.encode()
+        bounds = top_level_values(data)
+        rest = data[bounds.pop()[0] :] if bounds and bounds[-1][1] < 0 else b""
+        yield [data[start:end] for start, end in bounds]
+        _check_unfinished(rest, "a JSON record has no closing bracket")
+    if rest:
+        yield [rest]
+
+
+def _protobuf_records(blocks: Iterator[bytes], prefixed: bool) -> Iterator[list[bytes]]:
+    rest = b""
+    for block in blocks:
+        data = rest + block
+        starts, ends, _ = protobuf.split(data, np.array([len(data)]), prefixed)
+        rest = data[starts[-1] :] if len(starts) else b""  # the last record may go on in the next block
+        yield [data[start:end] for start, end in zip(starts[:-1].tolist(), ends[:-1].tolist(), strict=True)]
+        _check_unfinished(rest, "a protobuf record is damaged")
+    if rest:
+        yield [rest]
+
+
+def _check_unfinished(record: bytes, cause: str) -> None:
+    if len(record) > MAX_MESSAGE_BYTES:
+        raise InputError(f"{cause} or is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB: {record[:60]!r}")

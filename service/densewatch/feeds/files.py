@@ -1,0 +1,181 @@
+"""Files and standard input as batches, or as messages to send to a topic."""
+
+import dataclasses
+import lzma
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from xopen import xopen
+
+from densewatch.arrays import Floats
+from densewatch.errors import InputError
+from densewatch.feeds.catalogue import VECTOR
+from densewatch.feeds.containers import PARQUET_MAGIC, contents_of, parquet_records
+from densewatch.feeds.decoder import Decoder
+from densewatch.feeds.encode import json_lines
+from densewatch.feeds.options import FeedOptions
+from densewatch.feeds.parsers import joined
+from densewatch.feeds.schema import MAX_MESSAGE_BYTES, UNRECOGNISED
+from densewatch.feeds.tables import read_table
+from densewatch.feeds.vectors import describes_record, listed
+from densewatch.records import Batch, Rejection
+
+Progress = Callable[[float], None]
+
+_HOPELESS = 10_000  # records rejected with none accepted
+
+
+class Messages(NamedTuple):
+    values: list[bytes]
+    times: Floats | None  # when each ended, NaN where that is not known; None for untimed vectors
+
+
+class _Piece(NamedTuple):
+    batch: Batch
+    size: int  # the positions that it covers
+    originals: list[bytes] | None = None  # its messages, if they could go to a topic as they are
+
+
+def read_batches(
+    paths: Sequence[Path], options: FeedOptions, progress: Progress | None = None
+) -> Iterator[Batch]:
+    """`-` is standard input. Offsets are record positions, from 0 and rising across files."""
+    return (piece.batch for _, piece in _pieces(paths, options, progress))
+
+
+def read_messages(
+    paths: Sequence[Path], options: FeedOptions, progress: Progress | None = None
+) -> Iterator[Messages]:
+    """One message for each position, which a worker with default settings reads as `read_batches` does.
+
+    A single file of flows in a form that producers send to Kafka goes as it is. Anything else is rewritten.
+    """
+    verbatim = len(paths) == 1 and options == FeedOptions()
+    for start, (batch, size, originals) in _pieces(paths, options, progress):
+        ends, times = batch.end_times(), None
+        if ends is not None:
+            times = np.full(size, np.nan)
+            times[batch.offsets - start] = ends
+        if size:
+            yield Messages(
+                originals if verbatim and originals else _rewritten(batch, start, size, options), times
+            )
+
+
+def _rewritten(batch: Batch, start: int, size: int, options: FeedOptions) -> list[bytes]:
+    if batch.vector_times is None and any(describes_record(name, [0.5], ()) for name in batch.columns):
+        batch = dataclasses.replace(batch, columns=())  # a worker would leave such a column out
+    text = json_lines(batch)
+    if batch.holds_flows and options.sampling != "off":
+        text = text.replace(b"}\n", b',"sampling_rate":1}\n')  # so that no worker scales them again
+    lines = text.split(b"\n")[:-1]
+    if len(lines) == size and not batch.rejections and not batch.skipped:
+        return lines
+    records: list[list[bytes]] = [[] for _ in range(size)]  # an empty message is skipped
+    for offset, line in zip(batch.offsets.tolist(), lines, strict=True):
+        records[offset - start].append(line)
+    for offset, reason, detail, raw in batch.rejections:
+        report = {"rejected": f"{reason}: {detail}", "record": repr(raw[:4096])}
+        records[offset - start].append(msgspec.json.encode(report))
+    return list(map(b"\n".join, records))
+
+
+def _pieces(
+    paths: Sequence[Path], options: FeedOptions, progress: Progress | None
+) -> Iterator[tuple[int, _Piece]]:
+    sizes = [_size(path) for path in paths]
+    start, columns = 0, None
+    for index, path in enumerate(paths):
+
+        def report(fraction: float, index: int = index) -> None:
+            if progress:
+                progress((sum(sizes[:index]) + fraction * sizes[index]) / max(sum(sizes), 1))
+
+        base = start
+        try:
+            for piece in _unless_hopeless(_file_pieces(path, options, report)):
+                batch = piece.batch
+                if len(batch):
+                    columns = batch.columns if columns is None else columns
+                    _align(batch, columns)
+                batch.offsets = batch.offsets + base
+                batch.rejections = [bad._replace(offset=bad.offset + base) for bad in batch.rejections]
+                yield start, piece
+                start += piece.size
+        except (InputError, OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise _unreadable(path, error) from error
+        report(1.0)
+
+
+def _size(path: Path) -> int:
+    try:
+        return 0 if str(path) == "-" else path.stat().st_size
+    except OSError as error:
+        raise _unreadable(path, error) from error
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    cause = getattr(error, "strerror", None) or error
+    return InputError(f"cannot read {'standard input' if str(path) == '-' else path}: {cause}")
+
+
+def _align(batch: Batch, columns: tuple[str, ...]) -> None:
+    if sorted(batch.columns) != sorted(columns):
+        now, before = (
+            f"vectors of {listed(names)}" if names else "flows" for names in (batch.columns, columns)
+        )
+        raise InputError(f"it holds {now}, but the input before it holds {before}: read them separately")
+    if batch.columns != columns:
+        batch.records = batch.records.take([batch.columns.index(name) for name in columns], axis=1)
+        batch.columns = columns
+
+
+def _unless_hopeless(pieces: Iterator[_Piece]) -> Iterator[_Piece]:
+    """A file of which nothing can be read gets one message, not a rejection for each record."""
+    rejected: list[Rejection] = []
+    for piece in pieces:
+        if len(piece.batch):
+            yield piece
+            yield from pieces
+            return
+        rejected += piece.batch.rejections
+        if len(rejected) >= _HOPELESS:
+            break
+        yield piece
+    if rejected:
+        telling = next((bad for bad in rejected if bad.reason == UNRECOGNISED), rejected[0])
+        raise InputError(f"none of its records can be used. Record {telling.offset + 1}: {telling.detail}")
+
+
+def _file_pieces(path: Path, options: FeedOptions, progress: Progress) -> Iterator[_Piece]:
+    with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as raw:
+        size = _size(path)
+        if size and raw.peek(4).startswith(PARQUET_MAGIC):  # type: ignore[union-attr]
+            yield from _decoded(parquet_records(path, progress), options)
+            return
+        contents = contents_of(xopen(raw, "rb", threads=0), options)
+        if contents.kind == "table":
+            batches = read_table(contents.lines, options)
+            pieces = (_Piece(batch, len(batch) + batch.skipped + len(batch.rejections)) for batch in batches)
+        else:
+            pieces = _decoded(contents.messages, options)
+        for piece in pieces:
+            if size:
+                progress(min(raw.tell() / size, 1.0))
+            yield piece
+
+
+def _decoded(blocks: Iterator[list[bytes]], options: FeedOptions) -> Iterator[_Piece]:
+    decoder, count = Decoder(options), 0
+    for messages in blocks:
+        batch = decoder.decode(messages, np.arange(count, count + len(messages)))
+        batch = joined([batch, decoder.finish()]) if decoder.feed is None else batch
+        sendable = decoder.feed != VECTOR and max(map(len, messages), default=0) <= MAX_MESSAGE_BYTES
+        yield _Piece(batch, len(messages), messages if sendable else None)
+        count += len(messages)

@@ -1,0 +1,159 @@
+"""Telling a feed from the names of a record's fields."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from densewatch.errors import InputError
+from densewatch.feeds import protobuf
+from densewatch.feeds.catalogue import PROTOBUF_FEEDS, VECTOR
+from densewatch.feeds.layout import Layout, Syntax, allowed_feeds, plain_path
+from densewatch.feeds.options import FeedOptions
+from densewatch.feeds.producers import aws
+from densewatch.feeds.schema import MAX_FIELDS, Feed, FieldPath, plain
+from densewatch.feeds.vectors import is_number, listed, positions
+
+log = logging.getLogger(__name__)
+
+_DEEPEST_KEY = 5
+_PARSEABLE_KEY = re.compile(r'[^"\\\x00-\x1f]{0,200}')
+_ADDRESS = re.compile(
+    r"\s*(\d{1,3}(\.\d{1,3}){3}|[\da-f:]*::[\da-f:]*|([\da-f]{1,4}:){7}[\da-f]{1,4})\s*", re.I
+)
+_plain = cache(plain)  # for the feeds' own names
+
+
+class Sample(NamedTuple):
+    """One record, parsed without knowing its feed."""
+
+    syntax: Syntax
+    fields: tuple[FieldPath, ...]
+    values: Sequence[object]
+
+
+class Match(NamedTuple):
+    layout: Layout
+    found: int  # how many of the feed's roles the record has a field for
+    marked: bool
+    lacking: list[str]
+
+    @property
+    def fits(self) -> bool:
+        return self.marked and not self.lacking
+
+
+def json_sample(record: bytes, options: FeedOptions) -> Sample:
+    value = msgspec.json.decode(record)
+    if isinstance(value, list):
+        named = len(options.header) == len(value)
+        width = min(len(value), MAX_FIELDS + 1)
+        return Sample("json-array", as_paths(options.header) if named else positions(width), value[:width])
+    leaves = dict(_leaves(value, ())) if isinstance(value, dict) else {}
+    return Sample("json", tuple(leaves), list(leaves.values()))
+
+
+def words_sample(line: bytes, options: FeedOptions) -> Sample | None:
+    """A line of an AWS flow log, or its header."""
+    words = line.decode(errors="replace").split(maxsplit=MAX_FIELDS)
+    if {"srcaddr", "pktsrcaddr"} & {*map(plain, words)} and re.fullmatch(r"[a-z${}-]+", "".join(words)):
+        return Sample("words", as_paths(words), words)
+    if len(words) == len(options.header) > 1:
+        return Sample("words", as_paths(options.header), words)
+    if len(words) == len(aws.DEFAULT_HEADER) and words[-1].upper() in aws.STATUSES and words[0] == "2":
+        return Sample("words", as_paths(aws.DEFAULT_HEADER), words)
+    return None
+
+
+def protobuf_samples(message: bytes) -> Iterator[Sample]:
+    for prefixed in (True, False):
+        starts, ends, _ = protobuf.split(message, np.array([len(message)]), prefixed)
+        cells = protobuf.cells_of_frames(
+            message, starts[:1], ends[:1], prefixed, range(protobuf.FIELD_NUMBERS)
+        )
+        if cells.widths.any():
+            numbers = [str(number) for number in np.flatnonzero(cells.kinds[0])]
+            yield Sample("prefixed-protobuf" if prefixed else "protobuf", as_paths(numbers), ())
+
+
+def as_paths(names: Sequence[str]) -> tuple[FieldPath, ...]:
+    return tuple((name,) for name in names)
+
+
+def matches(sample: Sample, options: FeedOptions) -> list[Match]:
+    """How well each allowed feed explains a record: those that fit in catalogue order, then the nearest."""
+    binary = sample.syntax.endswith("protobuf")
+    feeds = [feed for feed in allowed_feeds(options) if (feed in PROTOBUF_FEEDS) == binary]
+    levels: dict[FieldPath, dict[str, FieldPath]] = {(): {}}
+    for path in sample.fields[: 2 * MAX_FIELDS]:
+        for depth in range(min(len(path), 3)):
+            levels.setdefault(path[:depth], {}).setdefault(plain_path(path[depth:]), path)
+    found = [
+        _match(feed, sample, wrapper, names, options)
+        for wrapper, names in levels.items()
+        if not wrapper or len(names) >= 3
+        for feed in feeds
+    ]
+    return sorted(found, key=lambda match: 0 if match.fits else 1 / (1 + match.found + match.marked))
+
+
+def may_be_vector(sample: Sample, nearest: Sequence[Match], options: FeedOptions) -> bool:
+    """Flows with a field missing or renamed are numeric too, but must not pass for vectors."""
+    if options.feed == VECTOR or options.columns:
+        return True
+    if options.feed != "auto" or options.field_map or not any(map(is_number, sample.values)):
+        return False
+    addresses = sum(isinstance(value, str) and bool(_ADDRESS.fullmatch(value)) for value in sample.values)
+    return addresses < 2 and nearest[0].found < (3 if addresses else 6)
+
+
+def no_feed_fits(sample: Sample, nearest: Sequence[Match]) -> InputError:
+    needed = ""
+    if nearest:
+        native = [match for match in nearest if match.layout.feed == "native"]
+        best = nearest[0] if nearest[0].found >= 3 or not native else native[0]
+        needed = f": the nearest, {best.layout.feed}, needs {', '.join(best.lacking)}"
+    return InputError(
+        f"no feed fits{needed}. Fields seen: {listed(['.'.join(path) for path in sample.fields])}. "
+        "Name the flow's fields with --field-map, or read the numbers as they are with --feed vector"
+    )
+
+
+def announce(layout: Layout) -> None:
+    features = [".".join(layout.fields[at]) for at in layout.features]
+    log.info("reading %s (%s)%s", layout.feed, layout.syntax, f": {listed(features)}" if features else "")
+
+
+def _match(
+    feed: Feed, sample: Sample, wrapper: FieldPath, names: Mapping[str, FieldPath], options: FeedOptions
+) -> Match:
+    found = {
+        role for role in feed.roles if any(_plain(source.name) in names for source in feed.sources(role))
+    }
+    # A name in a field map that no record has is a slip, not an optional field. JSON may leave ports out.
+    mapped = options.field_map if sample.syntax != "json" else {*options.field_map} & {"time", "proto"}
+    required = dict.fromkeys([*feed.needs, *feed.nullable, *sorted(mapped)])
+    lacking = [feed.sources(role)[-1].name for role in required if role not in found]
+    marked = any(_plain(mark) in names for mark in feed.marks)
+    if not (marked or lacking):
+        marked = options.feed != "auto" and feed not in PROTOBUF_FEEDS and len(allowed_feeds(options)) == 1
+        lacking = [] if marked else [feed.marks[0]]
+    fields = () if sample.syntax.endswith("protobuf") else sample.fields
+    if sample.syntax == "json":
+        useful = {*map(_plain, feed.field_names())}
+        fields = tuple(path for name, path in names.items() if name in useful)
+    return Match(Layout(feed.name, sample.syntax, fields, wrapper), len(found), marked, lacking)
+
+
+def _leaves(record: dict[str, object], above: FieldPath) -> Iterator[tuple[FieldPath, object]]:
+    for key, value in record.items():
+        if not _PARSEABLE_KEY.fullmatch(key):
+            continue
+        if not isinstance(value, dict):
+            yield (*above, key), value
+        elif len(above) < _DEEPEST_KEY:
+            yield from _leaves(value, (*above, key))
