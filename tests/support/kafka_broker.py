@@ -114,6 +114,7 @@ class Broker:
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
             "log.cleaner.dedupe.buffer.size": 16 << 20,
             "log.index.size.max.bytes": 1 << 20,
             # A killed broker may register again only once its session has lapsed.

@@ -1,19 +1,54 @@
-"""The state directory, which workers write and the API reads."""
+"""The state directory, which workers write and the API reads.
 
+Nothing in it is locked, so a paused or killed process can hold nobody up. Checkpoints are ordered by how far
+they have come, not by when they were written, so a late writer cannot replace newer state.
+"""
+
+import contextlib
+import os
+import uuid
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 
 import msgspec
 
 from densewatch import archive
 from densewatch.arrays import State
-from densewatch.errors import CorruptStateError, StateError
+from densewatch.errors import CorruptStateError, NewerStateError, StateError
 from densewatch.state.history import History
 from densewatch.state.journal import Journal
 from densewatch.state.status import Status
 
+LAYOUT_VERSION = 1
 KEPT_CHECKPOINTS = 2
+
+
+class Progress(NamedTuple):
+    """How far a checkpoint has come. Of two checkpoints of a partition, the greater is the newer."""
+
+    era: int  # how often the model was given up and begun again
+    commands: int
+    offset: int
+
+    @classmethod
+    def of(cls, checkpoint: State) -> Self:
+        pipeline = checkpoint["pipeline"]
+        return cls(checkpoint.get("era", 0), len(pipeline["commands"]), pipeline["offset"])
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        era, commands, offset = map(int, text.split("-"))
+        return cls(era, commands, offset)
+
+    def __str__(self) -> str:
+        return f"{self.era:04}-{self.commands:08}-{self.offset:019}"
+
+
+class _Owner(msgspec.Struct):
+    version: int
+    group: str = ""
 
 
 class PartitionStore:
@@ -24,26 +59,46 @@ class PartitionStore:
         self.history = History(folder / "history")
 
     def checkpoints(self) -> list[Path]:
-        """Newest first. A new checkpoint always has a new name."""
-        return sorted(self.folder.glob("*.checkpoint"), reverse=True)
+        """Newest first."""
+        return sorted(self.folder.glob(f"{'[0-9]' * 4}-*-{'[0-9]' * 19}.checkpoint"), reverse=True)
+
+    def progress(self) -> Progress | None:
+        return next((Progress.parse(path.stem) for path in self.checkpoints()), None)
 
     def write_checkpoint(self, checkpoint: State) -> None:
         """Store {"pipeline": Pipeline.state(), ...}."""
+        self.write_packed(Progress.of(checkpoint), archive.pack(checkpoint))
+
+    def write_packed(self, progress: Progress, packed: bytes, *, durable: bool = True) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        earlier = self.checkpoints()
-        number = int(earlier[0].stem) + 1 if earlier else 0
-        archive.write_atomically(self.folder / f"{number:012}.checkpoint", archive.pack(checkpoint))
-        for path in earlier[KEPT_CHECKPOINTS - 1 :]:
+        if (before := self.progress()) and before.era < progress.era:
+            self.history.clear()
+        archive.write_atomically(self.folder / f"{progress}.checkpoint", packed, durable=durable)
+        for path in self.checkpoints()[KEPT_CHECKPOINTS:]:
             path.unlink(missing_ok=True)
 
     def read_checkpoint(self) -> State | None:
         """The newest checkpoint that is whole."""
+        return self.inspect_checkpoints()[0]
+
+    def inspect_checkpoints(self) -> tuple[State | None, list[Path]]:
+        """The newest checkpoint that is whole, and the damaged files that are newer."""
+        damaged = []
         for path in self.checkpoints():
             try:
-                return archive.unpack(path.read_bytes())
-            except (FileNotFoundError, CorruptStateError):
-                continue
-        return None
+                return archive.unpack(path.read_bytes()), damaged
+            except FileNotFoundError:
+                return self.inspect_checkpoints()  # superseded since the listing
+            except CorruptStateError:
+                damaged.append(path)
+            except NewerStateError as error:
+                raise NewerStateError(f"{path}: {error}") from None
+        return None, damaged
+
+    def remove_drafts(self) -> None:
+        """Clear away the files that a killed worker was in the middle of writing."""
+        for path in self.folder.rglob(".*.draft"):
+            path.unlink(missing_ok=True)
 
     def write_status(self, status: Status) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -67,6 +122,39 @@ class StateDirectory:
     @cached_property
     def journal(self) -> Journal:
         return Journal(self.root / "journal.sqlite")
+
+    def claim(self, group: str) -> None:
+        """Reserve the directory for one consumer group, whose workers and sidecars may all share it."""
+        path, draft = self.root / "owner.json", self.root / f".owner.{uuid.uuid4().hex}"
+        try:
+            if not path.exists():
+                archive.write_atomically(draft, msgspec.json.encode(_Owner(LAYOUT_VERSION, group)))
+                with contextlib.suppress(FileExistsError):
+                    os.link(draft, path)  # unlike a rename, this lets only the first of two claims win
+                draft.unlink()
+            owner = msgspec.json.decode(path.read_bytes(), type=_Owner)
+        except OSError as error:
+            raise StateError(f"cannot write to the state directory {self.root}: {error.strerror}") from None
+        except msgspec.DecodeError:
+            raise CorruptStateError(f"{path} is damaged: remove it, and it is written again") from None
+        if owner.version > LAYOUT_VERSION:
+            raise NewerStateError(f"{self.root} was written by a newer release: upgrade densewatch")
+        if owner.group != group:
+            raise StateError(
+                f"{self.root} holds the state of consumer group {owner.group!r}, not {group!r}: "
+                f"pass --group {owner.group}, or give this group a --state-dir of its own"
+            )
+
+    def note_heartbeat(self) -> None:
+        """For liveness probes, which look at the file's age."""
+        with contextlib.suppress(OSError):
+            (self.root / "heartbeat").touch()
+
+    def retire_partitions(self, topic: str, count: int) -> None:
+        """Set aside the partitions that a recreated topic no longer has."""
+        for store in self.partitions(topic):
+            if store.partition >= count:
+                store.folder.rename(store.folder.with_suffix(f".retired-{uuid.uuid4().hex[:8]}"))
 
     def topics(self) -> list[str]:
         return sorted(unquote(folder.name) for folder in (self.root / "topics").iterdir() if folder.is_dir())

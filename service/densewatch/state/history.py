@@ -25,6 +25,10 @@ class History:
         while len(moments) > KEPT_FRAMES:
             self._path(moments.pop(least_missed(moments))).unlink(missing_ok=True)
 
+    def clear(self) -> None:
+        for moment in self.moments():
+            self._path(moment).unlink(missing_ok=True)
+
     def at(self, moment: float) -> Frame | None:
         """The last frame at or before the moment."""
         moments = self.moments()

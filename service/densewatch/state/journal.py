@@ -2,51 +2,128 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
 from densewatch.detection.findings import Finding
+from densewatch.errors import NewerStateError, StateError
 from densewatch.pipeline.commands import Command
 
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS findings (sequence INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, body BLOB NOT NULL);
+SCHEMA_VERSION = 1
+KEPT_FINDINGS, KEPT_SECONDS = 200_000, 30 * 86_400
+_BUSY_SECONDS = 5.0
+# AUTOINCREMENT never reuses a sequence number, so a reader's place stays valid after pruning.
+_SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+CREATE TABLE IF NOT EXISTS findings (
+    sequence INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE, emitted REAL NOT NULL, body BLOB NOT NULL
+);
+CREATE INDEX IF NOT EXISTS findings_by_age ON findings (emitted);
 CREATE TABLE IF NOT EXISTS commands (id TEXT PRIMARY KEY, created REAL NOT NULL, body BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS positions (source TEXT PRIMARY KEY, next INTEGER NOT NULL);
+PRAGMA user_version = {SCHEMA_VERSION};
 """
 
 
 class Journal:
-    """Adding an entry twice adds it once. Safe across threads and processes."""
+    """Adding an entry twice adds it once. Safe across threads and processes. Failures are StateErrors."""
 
     def __init__(self, path: Path) -> None:
-        self._lock = threading.Lock()
-        self._database = sqlite3.connect(path, timeout=30, check_same_thread=False)
-        self._database.execute("PRAGMA journal_mode = WAL")
-        self._database.executescript(_SCHEMA)
+        self._path, self._lock = path, threading.Lock()
+        with self._explaining():
+            self._database = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
+            deadline = time.monotonic() + _BUSY_SECONDS
+            while True:
+                try:
+                    self._prepare()
+                    break
+                except sqlite3.OperationalError as error:
+                    # Two processes that switch a new file to WAL at once get no busy wait from SQLite.
+                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.02)
 
     def add_findings(self, findings: Iterable[Finding]) -> None:
-        rows = [(finding.id, msgspec.json.encode(finding)) for finding in findings]
-        with self._lock, self._database:
-            self._database.executemany("INSERT OR IGNORE INTO findings (id, body) VALUES (?, ?)", rows)
+        now = time.time()
+        self.add_dated_findings((now, finding) for finding in findings)
 
-    def findings_after(self, sequence: int, limit: int = 1000) -> list[tuple[int, Finding]]:
-        """Findings in order of arrival, each with the sequence number to continue from."""
-        query = "SELECT sequence, body FROM findings WHERE sequence > ? ORDER BY sequence LIMIT ?"
-        with self._lock:
-            rows = self._database.execute(query, (sequence, limit)).fetchall()
-        return [(number, msgspec.json.decode(body, type=Finding)) for number, body in rows]
+    def add_dated_findings(self, findings: Iterable[tuple[float, Finding]]) -> None:
+        """Each with the wall-clock time at which a worker emitted it."""
+        rows = [(finding.id, emitted, msgspec.json.encode(finding)) for emitted, finding in findings]
+        with self._transaction() as database:
+            database.executemany("INSERT OR IGNORE INTO findings (id, emitted, body) VALUES (?, ?, ?)", rows)
+
+    def findings_after(self, sequence: int, limit: int = 1000) -> list[tuple[int, float, Finding]]:
+        """In order of arrival: the sequence number to continue from, the time of emission, the finding."""
+        query = "SELECT sequence, emitted, body FROM findings WHERE sequence > ? ORDER BY sequence LIMIT ?"
+        with self._transaction() as database:
+            rows = database.execute(query, (sequence, limit)).fetchall()
+        return [(number, emitted, msgspec.json.decode(body, type=Finding)) for number, emitted, body in rows]
+
+    def prune_findings(self, most: int = KEPT_FINDINGS, seconds: float = KEPT_SECONDS) -> None:
+        with self._transaction() as database:
+            database.execute("DELETE FROM findings WHERE emitted < ?", (time.time() - seconds,))
+            database.execute(
+                "DELETE FROM findings WHERE sequence <= "
+                "(SELECT sequence FROM findings ORDER BY sequence DESC LIMIT 1 OFFSET ?)",
+                (most,),
+            )
 
     def add_command(self, command: Command) -> None:
         row = (command.id, command.created, msgspec.json.encode(command))
-        with self._lock, self._database:
-            self._database.execute("INSERT OR IGNORE INTO commands VALUES (?, ?, ?)", row)
+        with self._transaction() as database:
+            database.execute("INSERT OR IGNORE INTO commands VALUES (?, ?, ?)", row)
 
     def commands(self) -> list[Command]:
         """Every command, oldest first."""
-        with self._lock:
-            rows = self._database.execute("SELECT body FROM commands ORDER BY created, id").fetchall()
+        with self._transaction() as database:
+            rows = database.execute("SELECT body FROM commands ORDER BY created, id").fetchall()
         return [msgspec.json.decode(body, type=Command) for (body,) in rows]
+
+    def command_count(self) -> int:
+        """Changes whenever `commands` does, and costs far less."""
+        with self._transaction() as database:
+            return int(database.execute("SELECT count(*) FROM commands").fetchone()[0])
+
+    def position(self, source: str) -> int:
+        """How far the findings of a Kafka topic have been copied in."""
+        with self._transaction() as database:
+            row = database.execute("SELECT next FROM positions WHERE source = ?", (source,)).fetchone()
+        return int(row[0]) if row else 0
+
+    def set_position(self, source: str, offset: int) -> None:
+        with self._transaction() as database:
+            database.execute("INSERT OR REPLACE INTO positions VALUES (?, ?)", (source, offset))
 
     def close(self) -> None:
         self._database.close()
+
+    def _prepare(self) -> None:
+        (version,) = self._database.execute("PRAGMA user_version").fetchone()
+        if version > SCHEMA_VERSION:
+            raise NewerStateError(f"{self._path} was written by a newer release: upgrade densewatch")
+        if version == 0:
+            self._database.executescript(_SCHEMA)
+        # A power cut may then cost the last entries, which Kafka gives back.
+        self._database.execute("PRAGMA synchronous = NORMAL")
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._explaining(), self._database:
+            yield self._database
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise StateError(f"cannot use {self._path} ({error}): check its disk and permissions") from error
+        except sqlite3.DatabaseError as error:
+            raise StateError(
+                f"{self._path} is damaged ({error}): start with an empty --state-dir, which Kafka fills again"
+            ) from error

@@ -25,6 +25,9 @@ class Status(msgspec.Struct, kw_only=True):
     stage_seconds: dict[str, float]
     updated_at: float  # this and the other `_at` fields are wall-clock epoch seconds
 
+    micro_clusters: int = 0  # this and the next are as of the last time that clusters were tracked
+    clusters: int = 0
+
     # Known to the worker, not to the pipeline.
     end_offset: int | None = None
     partition_count: int | None = None  # of the topic
@@ -32,6 +35,7 @@ class Status(msgspec.Struct, kw_only=True):
     checkpointed_at: float | None = None
     checkpoint_failures: int = 0
     rebalances: int = 0
+    lost_offsets: int = 0  # removed by retention before they were read
     recent_rejected_share: float = 0.0
     problem: str | None = None  # why the partition is not being read, and what to do
     mirrored: bool = False  # copied from another host, whose sidecar exports its metrics
@@ -39,6 +43,7 @@ class Status(msgspec.Struct, kw_only=True):
     @classmethod
     def of(cls, pipeline: "Pipeline") -> "Status":
         warm_up = pipeline.stages.detector.warm_up() if pipeline.stages else None
+        tracker = pipeline.stages.learner.tracker if pipeline.stages else None
         return cls(
             topic=pipeline.topic,
             partition=pipeline.partition,
@@ -51,4 +56,6 @@ class Status(msgspec.Struct, kw_only=True):
             warm_up_waiting_for=warm_up.waiting_for if warm_up else "a first record",
             stage_seconds=pipeline.stage_seconds,
             updated_at=time.time(),
+            micro_clusters=tracker.lineage.state()["tracked"]["ids"].size if tracker else 0,
+            clusters=len(tracker.births) if tracker else 0,
         )

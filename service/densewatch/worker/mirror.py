@@ -1,0 +1,159 @@
+"""Keeps a state directory in step with what the rest of the group has put in Kafka."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from confluent_kafka import KafkaError, Message, TopicPartition
+
+from densewatch import archive
+from densewatch.detection.findings import Finding
+from densewatch.errors import BrokerError, CorruptStateError, NewerStateError, StateError
+from densewatch.pipeline.commands import Command
+from densewatch.pipeline.partition import Pipeline
+from densewatch.state.directory import StateDirectory
+from densewatch.state.status import Status
+from densewatch.worker import envelope
+from densewatch.worker.checkpoints import Assembler, Place, Snapshot
+from densewatch.worker.clients import AccessError, Clients, OccasionalLog, explained
+from densewatch.worker.options import KafkaOptions
+from densewatch.worker.outbox import Outbox
+from densewatch.worker.topics import Cluster, StateTopics
+
+_log = logging.getLogger(__name__)
+_PRUNE_SECONDS = 60.0
+
+
+def run_mirror(kafka: KafkaOptions, state: StateDirectory, stop: threading.Event) -> None:
+    """Give a sidecar the whole group's partitions, until `stop`. It waits out any outage."""
+    state.claim(kafka.group)
+    clients, troubles = Clients(kafka), OccasionalLog(_log)
+    while not stop.is_set():
+        try:
+            mirror = Mirror(clients, Cluster(clients, stop), state, models=True)
+        except AccessError:
+            raise
+        except BrokerError as error:
+            if not stop.is_set():
+                troubles.warning("start", "%s. Meanwhile the API answers from its directory alone", error)
+            stop.wait(1.0)
+        else:
+            mirror.run(stop)
+
+
+class Mirror:
+    """Copies in findings and commands, and with `models` checkpoints and status. Sends out local commands."""
+
+    def __init__(self, clients: Clients, cluster: Cluster, state: StateDirectory, *, models: bool) -> None:
+        self._state, self._journal = state, state.journal
+        self._topics = topics = StateTopics.of(clients.options.group)
+        self._findings_source = f"{topics.findings} {cluster.ensure_state_topics(topics)[topics.findings].id}"
+        self._stores = {topics.control: self._store_commands, topics.findings: self._store_findings}
+        if models:
+            self._stores |= {topics.checkpoints: self._store_checkpoints, topics.status: self._store_statuses}
+        self._consumer, self._outbox = clients.reader({}), Outbox(clients, topics)
+        self._assembler, self._troubles = Assembler(), OccasionalLog(_log)
+        self._published: set[str] = set()
+        self._command_count, self._pruned_at = 0, -_PRUNE_SECONDS
+        self.has_commands = threading.Event()  # set once the journal has all that were given before the start
+
+    def run(self, stop: threading.Event) -> None:
+        try:
+            starts = {self._topics.findings: self._journal.position(self._findings_source)}
+            self._consumer.assign([TopicPartition(topic, 0, starts.get(topic, 0)) for topic in self._stores])
+            while not stop.is_set():
+                self._step(stop)
+            self._outbox.confirm(1.0)
+        finally:
+            self._outbox.close()
+            self._consumer.close()
+
+    def _step(self, stop: threading.Event) -> None:
+        first = self._consumer.poll(0.25)
+        messages = [] if first is None else [first, *self._consumer.consume(500, 0)]
+        while True:  # storing is idempotent, so after a failure of the disk it is simply done again
+            try:
+                self._store(messages)
+                self._publish_commands()
+                if time.monotonic() - self._pruned_at > _PRUNE_SECONDS:
+                    self._journal.prune_findings()
+                    self._pruned_at = time.monotonic()
+                return
+            except NewerStateError:
+                raise
+            except (OSError, StateError) as error:
+                self._troubles.warning("disk", "cannot copy the group's state in: %s; retrying", error)
+                if stop.wait(0.5):
+                    return
+
+    def _store(self, messages: Sequence[Message]) -> None:
+        # Commands come first, so that they are known before the end of their topic is reported.
+        for topic, store in self._stores.items():
+            if batch := [message for message in messages if message.topic() == topic and not message.error()]:
+                store(batch)
+        for message in messages:
+            if not (error := message.error()):
+                continue
+            if error.code() != KafkaError._PARTITION_EOF:
+                failure = explained(error, f"read topic {message.topic()}")
+                if isinstance(failure, AccessError):
+                    raise failure
+                self._troubles.warning(error.code(), "%s; retrying", failure)
+            elif message.topic() == self._topics.control:
+                self.has_commands.set()
+
+    def _publish_commands(self) -> None:
+        self._outbox.confirm(0)
+        if self.has_commands.is_set() and (count := self._journal.command_count()) != self._command_count:
+            for command in self._journal.commands():
+                if command.id not in self._published:
+                    self._outbox.send_command(command)
+                    self._published.add(command.id)
+            self._command_count = count
+
+    def _store_commands(self, messages: Sequence[Message]) -> None:
+        for _, command in self._decoded(messages, Command):
+            self._published.add(command.id)
+            self._journal.add_command(command)
+
+    def _store_findings(self, messages: Sequence[Message]) -> None:
+        self._journal.add_dated_findings(self._decoded(messages, Finding))
+        self._journal.set_position(self._findings_source, (messages[-1].offset() or 0) + 1)
+
+    def _store_statuses(self, messages: Sequence[Message]) -> None:
+        latest = {message.key(): message for message in messages}
+        for _, status in self._decoded(list(latest.values()), Status):
+            store = self._state.partition(status.topic, status.partition)
+            if not (known := store.read_status()) or known.updated_at < status.updated_at:
+                store.write_status(msgspec.structs.replace(status, mirrored=True))
+
+    def _store_checkpoints(self, messages: Sequence[Message]) -> None:
+        newest: dict[Place, Snapshot] = {}
+        for snapshot in filter(None, map(self._assembler.add, messages)):
+            if snapshot.place not in newest or newest[snapshot.place].progress < snapshot.progress:
+                newest[snapshot.place] = snapshot
+        for place, progress, packed in newest.values():
+            store = self._state.partition(*place)
+            if (known := store.progress()) and known >= progress:
+                continue
+            try:
+                frame = Pipeline.from_state(archive.unpack(packed)["pipeline"]).frame()
+            except CorruptStateError as error:
+                self._troubles.warning(place, "skipping a checkpoint of %s/%d in Kafka: %s", *place, error)
+                continue
+            store.write_packed(progress, packed, durable=False)
+            if frame and len(frame.micro):
+                store.history.add(frame)
+
+    def _decoded(self, messages: Sequence[Message], kind: Any) -> Iterator[tuple[float, Any]]:
+        """Each message's time and content."""
+        for message in messages:
+            envelope.read_headers(message)
+            try:
+                yield message.timestamp()[1] / 1000, msgspec.json.decode(message.value() or b"", type=kind)
+            except msgspec.DecodeError as error:
+                topic = message.topic()
+                self._troubles.warning(topic, "skipping offset %s of %s: %s", message.offset(), topic, error)

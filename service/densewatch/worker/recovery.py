@@ -1,0 +1,119 @@
+"""Picks each partition's newest checkpoint, and decides whether it may be continued from."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Sequence
+
+from densewatch import archive
+from densewatch.arrays import State
+from densewatch.errors import CorruptStateError, NewerStateError, SettingsError, StateError
+from densewatch.pipeline.commands import Command, Relearn
+from densewatch.pipeline.options import StreamOptions
+from densewatch.pipeline.partition import Pipeline
+from densewatch.state.directory import PartitionStore, Progress, StateDirectory
+from densewatch.worker.checkpoints import Finder, Place, Snapshot
+from densewatch.worker.task import Task
+from densewatch.worker.topics import TopicFacts
+
+_log = logging.getLogger(__name__)
+
+
+def refusal(state: StateDirectory, place: Place, cause: str, remedy: str = "") -> StateError:
+    """Why a partition cannot go on. The API shows it too."""
+    topic, _ = place
+    message = (
+        f"{cause}. Nothing was discarded. {remedy}{'Or, to' if remedy else 'To'} give up the model and learn "
+        f"afresh, run `densewatch state relearn --topic {topic} --state-dir {state.root}` and start again"
+    )
+    store = state.partition(*place)
+    with contextlib.suppress(OSError):
+        if status := store.read_status():
+            status.problem = message
+            store.write_status(status)
+    return StateError(message)
+
+
+def recreated(topic: str) -> str:
+    return f"topic {topic} was recreated since its model was learnt, or these brokers are another cluster"
+
+
+class Recovery:
+    def __init__(
+        self, state: StateDirectory, stream_options: Callable[[str], StreamOptions], finder: Finder
+    ) -> None:
+        self._state, self._stream_options, self._finder = state, stream_options, finder
+
+    def restore(self, places: Sequence[Place], facts: dict[str, TopicFacts]) -> list[Task]:
+        stores = {place: self._state.partition(*place) for place in places}
+        checkpoints = {place: _read_local(store) for place, store in stores.items()}
+        known = {place: Progress.of(found) if found else None for place, found in checkpoints.items()}
+        newer, committed = self._finder.newer_than(known)
+        for snapshot in newer:
+            place = snapshot.place
+            checkpoints[place] = _adopt(snapshot, stores[place]) or checkpoints[place]
+        commands, tasks = self._state.journal.commands(), []
+        for place, store in stores.items():
+            task = self._continue(store, checkpoints.pop(place), facts[store.topic], commands)
+            task.saved, task.published = store.progress(), committed.get(place)
+            task.pipeline.apply(commands)
+            tasks.append(task)
+        return tasks
+
+    def _continue(
+        self, store: PartitionStore, checkpoint: State | None, facts: TopicFacts, commands: Sequence[Command]
+    ) -> Task:
+        place = topic, partition = store.topic, store.partition
+        options = self._stream_options(topic)
+        if checkpoint is None:
+            return Task(Pipeline(options, topic, partition), store, facts.id)
+        stored, era, lost = (
+            checkpoint["pipeline"],
+            checkpoint.get("era", 0),
+            checkpoint.get("lost_offsets", 0),
+        )
+        relearning = any(
+            isinstance(command, Relearn) and command.topic == topic and command.id not in stored["commands"]
+            for command in commands
+        )
+        ids = {checkpoint.get("topic_id"), facts.id} - {None}
+        if len(ids) > 1 or (relearning and stored["offset"] > self._finder.bounds(place)[1]):
+            if not relearning and stored["offset"]:
+                raise refusal(self._state, place, recreated(topic))
+            _log.warning("%s/%d is a new log, and is learnt afresh from its start", topic, partition)
+            with contextlib.suppress(OSError):
+                self._state.retire_partitions(topic, facts.partitions)
+            return Task(Pipeline(options, topic, partition), store, facts.id, era + 1)
+        try:
+            return Task(Pipeline.from_state(stored, options), store, facts.id, era, lost)
+        except SettingsError as error:
+            if not relearning:
+                raise refusal(self._state, place, str(error), "Set that again to continue. ") from None
+        _log.warning("%s/%d is learnt afresh under its new settings", topic, partition)
+        emptied = {name: part for name, part in stored.items() if name != "stages"} | {"commands": []}
+        return Task(Pipeline.from_state(emptied, options), store, facts.id, era + 1, lost)
+
+
+def _read_local(store: PartitionStore) -> State | None:
+    try:
+        checkpoint, damaged = store.inspect_checkpoints()
+        for path in damaged:
+            kept = path.rename(path.with_suffix(".damaged"))
+            _log.error("checkpoint %s is truncated or corrupt; using the one before, or Kafka's copy", kept)
+        store.remove_drafts()
+    except OSError as error:
+        raise StateError(f"cannot read the checkpoints in {store.folder}: {error.strerror}") from None
+    return checkpoint
+
+
+def _adopt(snapshot: Snapshot, store: PartitionStore) -> State | None:
+    name = f"the checkpoint of {store.topic}/{store.partition} in Kafka"
+    try:
+        checkpoint = archive.unpack(snapshot.packed)
+    except NewerStateError as error:
+        raise NewerStateError(f"{name}: {error}") from None
+    except CorruptStateError:
+        _log.error("%s is corrupt; using the one on disk, or else the log from its start", name)
+        return None
+    with contextlib.suppress(OSError):  # then the task counts as unsaved, and saving reports the failure
+        store.write_packed(snapshot.progress, snapshot.packed, durable=False)
+    return checkpoint
