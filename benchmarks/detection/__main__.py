@@ -1,4 +1,4 @@
-"""Detection quality with default settings. Name parts to run only those: ranking, alerting, false_discoveries."""
+"""Detection quality with default settings. Name modules of this package to run only those."""
 
 import sys
 from importlib import import_module

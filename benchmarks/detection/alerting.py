@@ -1,11 +1,12 @@
 """Alerts on benign traffic, alone and with generated incidents mixed in."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.common import print_table
+from benchmarks.detection.disguises import disguises
 from benchmarks.detection.harness import DAY, Topic, alerts_of, desktop, end_times, luflow, repeated
 from densewatch.demo.incidents import INCIDENTS, merged, split_by_direction
 from densewatch.demo.traffic import normal_traffic
@@ -51,55 +52,65 @@ def names(alert, incident, host):
     return alert.src_addr == host
 
 
-def time_of_alert(findings, incident, host):
+def time_of_alert(findings, incident, host, began):
     """When the findings so far first made an alert on the host. Findings are dated by their last record."""
     ordered = sorted(findings, key=lambda finding: finding.last_seen)
     for count in range(1, len(ordered) + 1):
-        if any(names(alert, incident, host) for alert in alerts_of(ordered[:count])):
+        alerts = alerts_of(ordered[:count])
+        if any(names(alert, incident, host) and alert.last_seen >= began for alert in alerts):
             return ordered[count - 1].last_seen
     return None
 
 
-def trials(background, partitions, one_way, seed=0):
-    """Every variant of every incident, by an outsider and by the background's busiest host in turn."""
+def variants(rng, start, host):
+    for incident, sizes in VARIANTS.items():
+        role = "target" if incident in AIMED_AT_VICTIM else "source"
+        for size, seconds in sizes:
+            yield (
+                incident,
+                incident,
+                INCIDENTS[incident](rng, start, size=size, seconds=seconds, **{role: host}),
+            )
+
+
+def trials(background, partitions, one_way, attacks, seed=0):
+    """Each attack on a copy of a warm topic. Odd seeds involve the background's own busiest host."""
     rng, view = np.random.default_rng(seed), split_by_direction if one_way else merged
-    hosts = (OUTSIDER, busiest_host(background))
+    host = busiest_host(background) if seed % 2 else OUTSIDER
     warm_up = 1_100 * partitions
     flows = view(repeated(background, warm_up + 300))
     ends = end_times(flows)
-    first = int(rng.integers(warm_up, (warm_up + len(flows)) // 2))
-    start = max(ends[first], ends[0] + 700)
+    start = max(ends[rng.integers(warm_up, (warm_up + len(flows)) // 2)], ends[0] + 700)
     topic = Topic(partitions)
     topic.findings(flows[ends <= start])
-    for turn, (incident, variants) in enumerate(VARIANTS.items()):
-        for variant, (size, seconds) in enumerate(variants):
-            host = hosts[(turn + variant + seed) % 2]
-            role = "target" if incident in AIMED_AT_VICTIM else "source"
-            attack = view(INCIDENTS[incident](rng, start, size=size, seconds=seconds, **{role: host}))
-            during = flows[(ends > start) & (ends <= start + seconds + 900)]
-            findings = topic.fork().findings(merged(during, attack))
-            alerts = alerts_of(findings)
-            right = [alert for alert in alerts if names(alert, incident, host)]
-            others = [alert for alert in alerts if alert not in right]
-            others = others[len(topic.fork().alerts(during)) :] if others else []
-            delay = time_of_alert(findings, incident, host) - end_times(attack)[0] if right else None
-            yield incident, variant, Outcome(right, others, delay)
+    for name, incident, attack in attacks(rng, start, host):
+        attack = view(attack)
+        began, ended = end_times(attack)[[0, -1]]
+        during = flows[(ends > start) & (ends <= ended + 900)]
+        findings = topic.fork().findings(merged(during, attack))
+        alerts = alerts_of(findings)
+        right = [alert for alert in alerts if names(alert, incident, host) and alert.last_seen >= began]
+        others = [alert for alert in alerts if alert not in right]
+        others = others[len(topic.fork().alerts(during)) :] if others else []
+        delay = max(time_of_alert(findings, incident, host, began) - began, 0.0) if right else None
+        yield name, Outcome(right, others, delay)
 
 
-def incident_rows(partitions, one_way):
-    outcomes = {incident: [] for incident in VARIANTS}
-    for seed, background in enumerate(backgrounds().values()):
-        for incident, _, outcome in trials(background, partitions, one_way, seed):
-            outcomes[incident].append(outcome)
-    for incident, results in outcomes.items():
-        delays = [max(result.delay, 0) for result in results if result.alerts] or [np.nan]
+def incident_rows(partitions, one_way, attacks, seeds):
+    outcomes = defaultdict(list)
+    for number, background in enumerate(backgrounds().values()):
+        for seed in seeds:
+            for name, outcome in trials(background, partitions, one_way, attacks, 101 * number + seed):
+                outcomes[name if attacks is variants else "all"].append(outcome)
+    for name, results in outcomes.items():
+        delays = [result.delay for result in results if result.alerts] or [np.nan]
         yield [
-            incident,
+            name,
             f"{sum(bool(result.alerts) for result in results)} of {len(results)}",
             max(len(result.alerts) for result in results),
             sum(len(result.others) for result in results),
-            float(np.median(delays)),
-            float(max(delays)),
+            round(np.median(delays)),
+            round(max(delays)),
         ]
 
 
@@ -121,4 +132,9 @@ def main():
     header = ["Incident", "Found", "Most alerts", "Other alerts", "Median delay (s)", "Longest delay (s)"]
     for partitions, one_way in ((1, False), (1, True), (8, False), (8, True), (64, False)):
         title = f"Incidents in {'one' if one_way else 'two'}-way flows, {partitions} round-robin partition(s)"
-        print_table(title, header, incident_rows(partitions, one_way))
+        seeds = (0, 1) if partitions < 64 else (0,)
+        rows = [*incident_rows(partitions, one_way, variants, seeds)]
+        rows += [
+            ["disguised forms", *row[1:]] for row in incident_rows(partitions, one_way, disguises, seeds)
+        ]
+        print_table(title, header, rows)

@@ -36,6 +36,11 @@ class Parties:
         clients = _total(part.top_clients for part in parts)
         servers = _total(part.top_servers for part in parts)
         client_count, server_count, port_count = count_distinct(part.sketch for part in parts)
+        pair = [host for host, _ in clients.most_common(2)]
+        if len(pair) == 2 and all(servers[host] >= clients[other] / 2 for host, other in (pair, pair[::-1])):
+            # Two hosts on both sides are one conversation, of which some records were read backwards.
+            clients[pair[0]] += clients.pop(pair[1])
+            servers[pair[1]] += servers.pop(pair[0], 0)
         unsolicited = sum(part.replies for part in parts) > 0.75 * flows and server_count >= _MANY
         return cls(
             flows=flows,

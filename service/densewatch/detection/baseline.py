@@ -32,11 +32,6 @@ class Measures(NamedTuple):
     nearest: Ints
 
 
-class Delays(NamedTuple):
-    settling: float
-    probation: float
-
-
 class Baseline:
     def __init__(self, width: int, one_sided_from: int, least_radius: float) -> None:
         """On axes from `one_sided_from` on, lying below a cell is no distance at all."""
@@ -48,34 +43,38 @@ class Baseline:
         self._candidates = np.zeros(_CANDIDATES, _CANDIDATE)
         self._pull = np.zeros(CAPACITY, np.float32)
 
-    def __len__(self) -> int:
-        return self._count
-
     @property
     def centres(self) -> Floats32:
         return self._centres[:, : self._count].T
 
     @property
     def families(self) -> Ints:
-        """A coarse grouping of the cells: each of the first founds a family, and later ones join a neighbour's."""
+        """A coarse grouping: each of the first cells founds a family, and later ones join a neighbour's."""
         return self._cells["family"][: self._count]
 
     @property
     def far(self) -> float:
         return self.radius + _REACH
 
+    def found(self, point: Floats32) -> None:
+        """Start from the stream's first record, so that there is something to measure against."""
+        self._admit(point[None], np.ones(1))
+        self._publish()
+
     def measure(self, points: Floats32) -> Measures:
         return Measures(*_measure(points, self._centres, self._count, self._floors, self._pull, self.radius))
 
-    def learn(self, points: Floats32, nearest: Ints, lessons: Array, now: float, delays: Delays) -> Bools:
+    def learn(
+        self, points: Floats32, nearest: Ints, lessons: Array, now: float, settling: float, probation: float
+    ) -> Bools:
         """Learn a window. `nearest` is -1 outside every cell. Returns the records that ended a probation."""
         inside = (nearest >= 0) & (lessons == ORDINARY)
         self._cells["weight"] += np.bincount(nearest[inside], minlength=CAPACITY)
         waiting = self._candidates
-        waiting[(waiting["on_probation"] == 1) & (now - waiting["seen"] > delays.probation / 2)] = 0
+        waiting[(waiting["on_probation"] == 1) & (now - waiting["seen"] > probation / 2)] = 0
         rows = np.flatnonzero(~inside & (lessons != NOTHING))
         pardoned = np.zeros(len(points), np.bool_)
-        if not delays.settling:
+        if not settling:
             self._admit(points[rows], np.ones(len(rows)))
             return pardoned
         if len(rows):
@@ -87,12 +86,12 @@ class Baseline:
                 self._floors,
                 self.radius,
                 now,
-                delays.probation,
+                probation,
             )
             pardoned[rows] = pardons > 0
             self._admit(points[pardoned], pardons[pardons > 0])
         settled = (waiting["weight"] > 0) & (waiting["on_probation"] == 0)
-        settled &= now - waiting["born"] >= delays.settling
+        settled &= now - waiting["born"] >= settling
         self._admit(self._sites.T[settled], waiting["weight"][settled])
         waiting[settled] = 0
         return pardoned
@@ -176,7 +175,7 @@ def _square_distances(
 
 @inlined
 def _least(bits: Array, count: int) -> int:
-    """The position of the least distance. Positive floats order as their bits do, and that loop vectorises."""
+    """Where the distance is least. Positive floats order as their bits do, and this loop vectorises."""
     least = np.int32(0x7FFFFFFF)
     for cell in range(count):
         least = min(least, np.int32(bits[cell] & ~_INDEX_MASK | cell))
@@ -252,7 +251,7 @@ def _nominate(
     now: float,
     probation: float,
 ) -> Floats:
-    """Counts each point towards a candidate. Returns the weight it brings if that has served its probation."""
+    """Counts each point towards a candidate. Returns its weight if that has served its probation, or 0."""
     pardons, squares = np.zeros(len(points)), np.zeros(_CANDIDATES, np.float32)
     far, chosen, previous = (radius + _REACH) ** 2, -1, -1
     for row in range(len(points)):

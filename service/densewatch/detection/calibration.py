@@ -1,7 +1,7 @@
 """P-values: the share of ordinary records that score at least as high.
 
 A faded histogram gives the share where it has records. Ranks alone cannot fall below one in the number of
-records, so beyond the top few percent a stretched exponential tail takes over wherever it is the more cautious.
+records, so in the top few percent a stretched exponential tail takes over wherever it is more cautious.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from densewatch.arrays import Floats, State
 from densewatch.jit import inlined, kernel
 
-TAIL = 0.01  # records withheld from learning leave the histogram only if their p-value is below this
+TAIL = 0.01  # the highest p-value of an outlier, which keeps the anchor of the tail among ordinary records
 _BINS, _LOWEST, _PER_UNIT = 1_024, -4.0, 100.0  # over the logarithm of the score
 _SHOULDER, _ANCHOR = 0.1, 0.02  # the tail passes through these two shares
 _HALF_LIFE = 10_000  # records

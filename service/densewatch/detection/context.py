@@ -33,6 +33,7 @@ CONTEXT_FEATURES = (
 )
 NEW_SERVICE, RATE, HOSTS_PROBED, PORTS_PROBED, FAN_IN, UNANSWERED_SHARE = range(SCATTER, SCATTER + 6)
 WIDTH = UNANSWERED_SHARE + 1
+NEW_SERVICE_STEP = 2.5
 RATE_SCALE, FAN_SCALE = (1.0, 8.0), (1.0, 3.0)
 
 # Who took part in a flow. Hosts are hashes, and a service is a protocol and port: see `service_of`.

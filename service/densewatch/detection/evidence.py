@@ -187,8 +187,10 @@ def _gather(
     index = 0
     for row in range(first_row, len(times)):
         now = times[row]
-        if clue < len(rows) and rows[clue] == row:
-            if not clue or subjects[clue] != cases[index]["subject"] or not cases[index]["unreported"]:
+        if clue < len(rows) and rows[clue] == row and weights[clue] == 0:
+            clue += 1
+        elif clue < len(rows) and rows[clue] == row:
+            if subjects[clue] != cases[index]["subject"] or not cases[index]["unreported"]:
                 index = _case_of(cases, subjects[clue], now)
             case = cases[index]
             fresh, held = case["records"] == 0, case["unreported"]

@@ -69,13 +69,16 @@ def is_reply(flow: np.void) -> bool:
     if source <= 0 or destination <= 0 or (flow["proto"] != TCP and flow["proto"] != UDP):
         return False
     one_way = flow["rev_packets"] == ABSENT and flow["rev_bytes"] == ABSENT
-    if flow["proto"] == TCP and flags == SYN:
+    if flow["proto"] == TCP and (flags == SYN or (flags > 0 and flags & SYN and flow["rev_packets"] > 0)):
         return False
     if source < FIRST_REGISTERED_PORT:
         return bool(destination >= FIRST_REGISTERED_PORT)
+    if one_way and flow["proto"] == TCP and flow["packets"] <= 2:  # a probe or a refusal
+        return bool(
+            destination >= FIRST_EPHEMERAL_PORT and (source < FIRST_EPHEMERAL_PORT or flags == RST | ACK)
+        )
     if one_way:
-        refusal = flow["proto"] == TCP and flags == RST | ACK and destination >= FIRST_EPHEMERAL_PORT
-        return bool(refusal or source < min(destination, FIRST_EPHEMERAL_PORT))
+        return bool(source < min(destination, FIRST_EPHEMERAL_PORT))
     # A two-way producer saw who spoke first, unless it joined a long conversation midway.
     return bool(source < FIRST_EPHEMERAL_PORT <= destination and flow["rev_packets"] > BRIEF_PACKETS)
 

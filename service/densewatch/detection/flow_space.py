@@ -1,53 +1,36 @@
 """Flows for the detector: their shape beside their hosts' recent behaviour, and whom to blame."""
 
-from collections import Counter
 from ipaddress import IPv4Address, ip_address
 
 import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, Floats32, Ints, State
-from densewatch.detection import context, distinct, features
+from densewatch.detection import context, features
 from densewatch.detection.acceptance import ANY
 from densewatch.detection.baseline import Baseline, Measures
-from densewatch.detection.context import FAN_IN, HOSTS_PROBED, NEW_SERVICE, PORTS_PROBED, RATE, WIDTH
+from densewatch.detection.context import (
+    FAN_IN,
+    HOSTS_PROBED,
+    NEW_SERVICE,
+    NEW_SERVICE_STEP,
+    PORTS_PROBED,
+    RATE,
+    WIDTH,
+)
 from densewatch.detection.evidence import Case, Evidence
-from densewatch.detection.features import PORT, SENT, quantity, service_name
-from densewatch.detection.findings import Kind, Pattern, Standout, Traffic
+from densewatch.detection.features import SENT, quantity
+from densewatch.detection.findings import Pattern
+from densewatch.detection.flow_account import AS_CLIENT, AS_SERVER, AS_UPLOADER, SCOPE_BITS, flow_account
 from densewatch.detection.spaces import Account, Blame, Placed, Space
 from densewatch.detection.surges import Surges
-from densewatch.records import FLOW, address_text, native_flow
+from densewatch.records import FLOW
 
 _SERVICE_SLOTS = 2_039  # a prime
-_NEW_SERVICE_STEP = 2.5
-_SHOWN_SAMPLES, _TOP = 3, 5
 _STANDS_OUT = 1.0  # units on one axis
-_SHAPE_MARGIN, _CONTEXT_MARGIN = 1.0, 2.0  # around accepted behaviour
 # Flows that alert: fewer if their hosts act unusually than if they only look new.
 _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS = 20, 45
 _STRANGEST = 1.4  # a flow counts in full at a stranger's distance, and for about two at most
 _LEAST_UPLOAD, _UPLOAD_RATIO, _ACK_BYTES = 20e6, 8.0, 200
-# A subject is a host's hash with these low bits replaced: by a service, or else by a role.
-_SCOPE_BITS = (1 << 26) - 1
-_AS_CLIENT, _AS_SERVER, _AS_UPLOADER = 1 << 24, 2 << 24, 3 << 24
-
-_NAMES = features.FLOW_FEATURES[: features.SCATTER] + context.CONTEXT_FEATURES
-_SCALES = {
-    features.SENT: features.SIZE_SCALE,
-    features.RETURNED: features.SIZE_SCALE,
-    features.PACKETS: features.PACKET_SCALE,
-    features.DURATION: features.DURATION_SCALE,
-    PORT: features.PORT_SCALE,
-    RATE: context.RATE_SCALE,
-    HOSTS_PROBED: context.FAN_SCALE,
-    PORTS_PROBED: context.FAN_SCALE,
-    FAN_IN: context.FAN_SCALE,
-}
-_STEPS = {
-    features.IS_UDP: features.PROTOCOL_STEP,
-    features.IS_OTHER: features.PROTOCOL_STEP,
-    features.UNANSWERED: features.UNANSWERED_STEP,
-    NEW_SERVICE: _NEW_SERVICE_STEP,
-}
 
 
 class FlowSpace(Space):
@@ -84,9 +67,9 @@ class FlowSpace(Space):
         points, roles = placed
         excess = points - usual > _STANDS_OUT
         probing = excess[:, PORTS_PROBED] | roles["probe"] & excess[:, NEW_SERVICE]
-        subjects = roles["client"] & ~_SCOPE_BITS | np.where(probing, _AS_CLIENT, roles["service"])
+        subjects = roles["client"] & ~SCOPE_BITS | np.where(probing, AS_CLIENT, roles["service"])
         crowded = excess[:, FAN_IN] & ~(excess[:, PORTS_PROBED] | excess[:, HOSTS_PROBED] | excess[:, RATE])
-        subjects = np.where(crowded, roles["server"] & ~_SCOPE_BITS | _AS_SERVER, subjects)
+        subjects = np.where(crowded, roles["server"] & ~SCOPE_BITS | AS_SERVER, subjects)
 
         sent = np.where(roles["reply"], records["rev_bytes"], records["bytes"])
         returned = np.where(roles["reply"], records["bytes"], records["rev_bytes"])
@@ -99,7 +82,7 @@ class FlowSpace(Space):
         weights = strangeness / np.where(behaving, _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS)
         upload_weights = uploads / max(_LEAST_UPLOAD, _UPLOAD_RATIO * self._usual_upload())
         uploading = upload_weights > 2 * weights
-        subjects = np.where(uploading, roles["client"] & ~_SCOPE_BITS | _AS_UPLOADER, subjects)
+        subjects = np.where(uploading, roles["client"] & ~SCOPE_BITS | AS_UPLOADER, subjects)
         weights, uploads = np.where(uploading, upload_weights, weights), uploads * uploading
         volumes = np.maximum(sent, 0.0) + np.maximum(returned, 0.0)
         return Blame(
@@ -110,72 +93,8 @@ class FlowSpace(Space):
         )
 
     def account(self, case: Case) -> Account:
-        flows = np.ascontiguousarray(case.samples[:, 1:]).view(FLOW)[:, 0]
-        roles = context.roles_of(flows)
-        ends = [
-            [address_text(*end) for end in flows[[f"{side}_hi", f"{side}_lo"]].tolist()]
-            for side in ("src", "dst")
-        ]
-        pairs = [pair[::-1] if reply else pair for *pair, reply in zip(*ends, roles["reply"], strict=True)]
-        clients, servers = (Counter(side) for side in zip(*pairs, strict=True))
-        services = Counter(map(service_name, flows["proto"].tolist(), roles["port"].tolist()))
-        client, server = _dominant(clients), _dominant(servers)
-        scope = case.subject & _SCOPE_BITS if case.subject > 0 else 0
-        host = server if scope == _AS_SERVER else client
-        codes = Counter(roles["service"].tolist())
-        service = max(codes, key=codes.__getitem__)
-
-        keys = [f"surge/{service}"] if case.subject < 0 else [f"{host}/{service}"]
-        if scope in (_AS_CLIENT, _AS_SERVER):
-            keys.append(f"{host}")
-        if case.subject < 0 and client:
-            keys.append(f"{client}/{service}")
-        # One probe of a sweep says nothing about its target, so it must not join that host's incidents.
-        if server and (len(flows) > 3 or not roles["probe"].all()):
-            keys.append(f"{server}/{service}")
-        if client and server and scope == _AS_CLIENT:
-            keys.append(" ".join(sorted((client, server))))
-
-        if scope == _AS_UPLOADER:
-            keys = [f"{client}/uploads"]
-
-        standouts = _standouts(case)
-        scanning = {"ports_probed", "hosts_probed"} & {standout.feature for standout in standouts}
-        kind: Kind = "new_cluster" if case.total >= _BEHAVIOUR_FLOWS and not scanning else "outliers"
-        low, high = case.low - _SHAPE_MARGIN, case.high + _SHAPE_MARGIN
-        low[NEW_SERVICE:], high[NEW_SERVICE:] = 0.0, case.high[NEW_SERVICE:] + _CONTEXT_MARGIN
-        high[NEW_SERVICE] = _NEW_SERVICE_STEP
-        any_port = len(codes) > 1 or "ports_probed" in scanning
-        if any_port:
-            low[PORT], high[PORT] = 0.0, 8.0
-        level = None
-        if case.subject < 0:
-            kind, host, any_port = "surge", None, False
-            standouts = (self.surge_standout(case, "service_flows_per_minute"), *standouts)
-            level = float(standouts[0].actual)
-        pattern = Pattern(
-            *(tuple(side.round(2).tolist()) for side in (low, high)),
-            host,
-            None if any_port else service,
-            level,
-        )
-        tops = [
-            tuple(
-                (name, round(count * case.flows / len(flows)))
-                for name, count in _leaders(counts, case.flows == len(flows))
-            )
-            for counts in (clients, servers, services)
-        ]
-        traffic = Traffic(
-            top_clients=tops[0],
-            top_servers=tops[1],
-            top_services=tops[2],
-            sketch=distinct.encode(case.sketch),
-            usual_upload_bytes=round(self._usual_upload()),
-            **case.tallies,
-        )
-        records = [native_flow(flow) for flow in flows[:_SHOWN_SAMPLES]]
-        return Account(kind, tuple(dict.fromkeys(keys)), pattern, standouts, records, traffic)
+        surge = self.surge_standout(case, "service_flows_per_minute") if case.subject < 0 else None
+        return flow_account(case, surge, self._usual_upload())
 
     def bounds(self, pattern: Pattern) -> tuple[Floats, Floats, tuple[int, int]]:
         host = ANY if pattern.host is None else _hash_of(pattern.host)
@@ -204,36 +123,10 @@ class FlowSpace(Space):
 
     def _publish(self, trusting: bool) -> None:
         rare = self._services < max(0.25, 1e-5 * self._services.sum())
-        self._novelty[:] = 0.0 if trusting else _NEW_SERVICE_STEP * rare
+        self._novelty[:] = 0.0 if trusting else NEW_SERVICE_STEP * rare
 
     def _usual_upload(self) -> float:
         return quantity(float(self.baseline.centres[:, SENT].max(initial=0.0)), features.SIZE_SCALE)
-
-
-def _dominant(counts: Counter[str | None]) -> str | None:
-    name, count = counts.most_common(1)[0]
-    return name if 2 * count > counts.total() else None
-
-
-def _leaders(counts: Counter[str] | Counter[str | None], exact: bool) -> list[tuple[str, int]]:
-    """A name seen once in a sample may stand for one flow or for hundreds, so it is left out."""
-    return [(name, count) for name, count in counts.most_common(_TOP) if name and (exact or count > 1)]
-
-
-def _standouts(case: Case) -> tuple[Standout, ...]:
-    steps = case.peak - case.usual
-    steps[:NEW_SERVICE] = np.abs(steps[:NEW_SERVICE])
-    steps[(case.peak < 0) | (case.usual < 0)] = 0  # a missing quantity has no value to show
-    return tuple(
-        Standout(_NAMES[axis], _plain(axis, case.peak[axis]), _plain(axis, case.usual[axis]))
-        for axis in np.argsort(-steps, kind="stable")[:_TOP].tolist()
-        if steps[axis] > 0.7 * _STANDS_OUT
-    )
-
-
-def _plain(axis: int, position: float) -> float:
-    value = quantity(position, _SCALES[axis]) if axis in _SCALES else position / _STEPS.get(axis, 1.0)
-    return float(round(value) if value >= 10 else f"{value:.2g}")
 
 
 def _hash_of(text: str) -> int:

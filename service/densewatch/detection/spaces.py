@@ -9,9 +9,6 @@ from densewatch.detection.evidence import Case, Evidence
 from densewatch.detection.findings import Kind, Pattern, Standout, Traffic
 from densewatch.detection.surges import Surges
 
-# A surge's subject is -1 - its group. All other subjects are positive.
-SURGE_EVIDENCE = 1 / 50  # of each record
-
 
 class Placed(NamedTuple):
     """Records as points on the baseline's axes."""
@@ -19,11 +16,14 @@ class Placed(NamedTuple):
     points: Floats32
     roles: Array  # `context.ROLES` for flows; unused for vectors
 
+    def part(self, rows: Ints) -> "Placed":
+        return Placed(self.points[rows], self.roles.take(rows))
+
 
 class Blame(NamedTuple):
     """For each unusual record, the fields of `evidence.Clues` that depend on its kind."""
 
-    subjects: Ints
+    subjects: Ints  # positive, for a surge's subject is -1 minus its group
     weights: Floats
     marks: Ints
     tallies: Floats
@@ -44,7 +44,6 @@ class Space(ABC):
     baseline: Baseline
     surges: Surges
     evidence: Evidence
-    fitted = True  # whether `place` can be called yet
 
     @abstractmethod
     def place(self, records: Array, features: Floats, now: Floats, *, learn: bool) -> Placed: ...

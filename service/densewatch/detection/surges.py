@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, Ints, State
+from densewatch.detection.pacing import Pace
 from densewatch.jit import kernel
 
 SECONDS = 60.0  # of fading, so a level is about a minute's records
@@ -27,7 +28,7 @@ _GROUP = np.dtype(
 
 class Surges:
     def __init__(self, groups: int, ratio: float) -> None:
-        self._groups, self._ratio = np.zeros(groups, _GROUP), ratio
+        self._groups, self._ratio, self._reviewed = np.zeros(groups, _GROUP), ratio, 0.0
 
     def observe(self, groups: Ints, counted: Bools, now: Floats, warm: bool, probation: float) -> Bools:
         """Which of the counted records belong to a surge."""
@@ -38,12 +39,14 @@ class Surges:
         found = self._groups[group]
         return float(max(found["high"], found["level"])), float(found["peak"])
 
-    def review(self, since: float, fade: float) -> None:
+    def review(self, pace: Pace) -> None:
         """Let each peak follow its group, to twice its height at most, unless the group has surged."""
-        groups = self._groups
+        if pace.now - self._reviewed < max(pace.settling, SECONDS):
+            return
+        groups, since, self._reviewed = self._groups, self._reviewed, pace.now
         calm = groups["last_surge"] <= since
         reached = np.minimum(groups["high"], 2 * groups["peak"] + _MARGIN / 2) * calm
-        groups["peak"] = np.maximum(groups["peak"] * fade, reached)
+        groups["peak"] = np.maximum(groups["peak"] * pace.fade_since(since), reached)
         groups["high"] = 0
 
     def trust(self, groups: Ints, now: float) -> None:
@@ -54,10 +57,10 @@ class Surges:
         self._groups["accepted"][groups] = np.maximum(self._groups["accepted"][groups], level)
 
     def state(self) -> State:
-        return {"groups": self._groups}
+        return {"groups": self._groups, "reviewed": self._reviewed}
 
     def restore(self, state: State) -> None:
-        self._groups[:] = state["groups"]
+        self._groups[:], self._reviewed = state["groups"], state["reviewed"]
 
 
 @kernel
