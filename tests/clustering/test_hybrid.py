@@ -7,6 +7,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from densewatch import HybridGMM, archive
 from densewatch.clustering.summary import Clustering, MicroClusters
+from densewatch.demo.traffic import normal_traffic
+from densewatch.detection.features import flow_features
 from densewatch.errors import SettingsError
 from tests.support.gaussian_reference import oracle_labels, q_values
 from tests.support.gaussian_streams import SCRIPTED_EVENTS, draw, events_by_window, scripted, wandering
@@ -144,6 +146,12 @@ def test_flat_columns_do_not_hide_noise(disguise):
     assert np.mean(model.labels_ == -1) == pytest.approx(np.mean(oracle_labels(window, 0.1) == -1), abs=0.02)
 
 
+def test_a_change_of_units_in_midstream_is_followed():
+    X, labels = blobs(0)
+    model = HybridGMM(fade=0).fit(X * 1e90).partial_fit(X * 1e-90)
+    assert adjusted_rand_score(labels, model.labels_) > 0.98
+
+
 @pytest.mark.parametrize("distinct", [1, 2, 4])
 def test_each_much_repeated_row_is_a_cluster(distinct):
     X = np.eye(4)[np.arange(400) % distinct]
@@ -265,6 +273,14 @@ def test_the_components_of_a_heavy_tailed_cluster_are_one_cluster():
 def test_a_bad_setting_is_named(params):
     with pytest.raises(SettingsError, match=next(iter(params))):
         HybridGMM(**params).fit(np.zeros((3, 2)))
+
+
+def test_steady_flows_give_steady_clusters():
+    X = flow_features(normal_traffic(1e9, 200, 100, 0))
+    model = HybridGMM(window=2000, standardize=False, resolution=0.25).fit(X)
+    assert 4 <= model.n_clusters_ <= 12
+    assert len(model.events()) <= model.n_clusters_ + 2
+    assert np.mean(model.labels_ == -1) < 0.01
 
 
 def test_raw_kdd_columns_give_pure_clusters(public_data):

@@ -28,7 +28,9 @@ class Units:
         return np.ascontiguousarray(np.clip((rows - self.origin) / self.scales, -FARTHEST, FARTHEST).T)
 
     def scaled(self, gaussians: Gaussians) -> Gaussians:
-        covariances = gaussians.covariances / np.outer(self.scales, self.scales)
+        deviations = np.sqrt(gaussians.covariances.diagonal(axis1=1, axis2=2))
+        scales = np.maximum(self.scales, deviations / FARTHEST)
+        covariances = gaussians.covariances / (scales[:, :, None] * scales[:, None, :])
         return Gaussians(gaussians.counts, self.points(gaussians.means).T.copy(), covariances)
 
     def unscaled(self, gaussians: Gaussians) -> Gaussians:
