@@ -76,6 +76,9 @@ services:
       DENSEWATCH_TOPIC: demo,routers
     volumes: ["state:/var/lib/densewatch"]
     stop_grace_period: 30s
+    healthcheck:
+      <<: *health
+      test: [CMD-SHELL, 'find "$$DENSEWATCH_STATE_DIR/heartbeat" -mmin -1 | grep -q .']
 
   api:
     <<: *densewatch

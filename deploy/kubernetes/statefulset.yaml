@@ -26,6 +26,13 @@ spec:
           envFrom:
             - configMapRef:
                 name: densewatch
+          # The worker touches this file every second, also while Kafka is down.
+          livenessProbe:
+            exec:
+              command: [sh, -c, 'find "$DENSEWATCH_STATE_DIR/heartbeat" -mmin -5 | grep -q .']
+            initialDelaySeconds: 60
+            periodSeconds: 30
+            timeoutSeconds: 5
           resources:
             requests: {cpu: "1", memory: 512Mi}
             limits: {cpu: "2", memory: 1536Mi}
@@ -56,8 +63,9 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
+          # /readyz fails while a feed is mostly rejected, which would hide the page that says why.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
           resources:
             requests: {cpu: 250m, memory: 512Mi}

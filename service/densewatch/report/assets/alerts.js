@@ -8,12 +8,22 @@ export const KINDS = { outliers: "Outliers", new_cluster: "New cluster", surge: 
 const LISTED = 200;
 
 const expanded = new Set();
+let featured = null;
+
+/** List this alert first, and open. */
+export function featureAlert(id) {
+  if (id !== featured) expanded.add(id);
+  featured = id;
+}
 
 export const alertSpan = (alert) => [alert.first_seen ?? alert.first_record, alert.last_seen ?? alert.last_record];
 
 /** Open ones by severity, then the rest; the latest first within each. A report ranks all by severity. */
 function byUrgency(alerts, isLive) {
-  const rank = ({ state, severity }) => (state === "open" || !isLive ? SEVERITIES.indexOf(severity) : SEVERITIES.length);
+  const rank = ({ id, state, severity }) => {
+    if (id === featured) return -1;
+    return state === "open" || !isLive ? SEVERITIES.indexOf(severity) : SEVERITIES.length;
+  };
   return alerts.toSorted((a, b) => rank(a) - rank(b) || position(alertSpan(b)[0]) - position(alertSpan(a)[0]));
 }
 

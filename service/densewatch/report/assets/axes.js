@@ -14,7 +14,7 @@ const POWER_ITERATIONS = 30;
 
 /** Every axis on offer, as `{title, read(features), ticks(low, high), logarithmic}`. */
 export function axesOf(map) {
-  const scales = new Map((map.axes ?? []).map((scale) => [scale.feature, scale]));
+  const scales = new Map(map.axes.map((scale) => [scale.feature, scale]));
   const single = map.features.map((feature, index) => ({
     feature,
     title: scales.size ? words(feature) : feature,

@@ -8,7 +8,7 @@ const LISTED = 200;
 const MOST_FEATURES = 8;
 
 const FLOW_COLUMNS = [
-  { title: "Service", cell: ({ typical }) => [commonest(typical?.protocols), " ", commonest(typical?.ports, "")] },
+  { title: "Service", cell: ({ typical }) => commonest(typical?.ports) },
   { title: "Sent", numeric: true, cell: ({ typical }) => bytes(typical?.bytes) },
   { title: "Returned", numeric: true, cell: ({ typical }) => bytes(typical?.rev_bytes) },
   { title: "Packets", numeric: true, cell: ({ typical }) => number(typical?.packets) },
@@ -18,11 +18,11 @@ const FLOW_COLUMNS = [
 ];
 
 /** The values that make up most of a cluster, if a few do. */
-function commonest(shares = [], otherwise = "many") {
-  const leaders = shares.filter(({ share }) => share >= 0.15);
+function commonest(shares = []) {
+  const leaders = shares.filter(({ share }) => share >= 0.2).slice(0, 2);
   const covered = leaders.reduce((sum, { share }) => sum + share, 0);
-  if (covered < 0.5) return html("span.muted", otherwise);
-  return [leaders.map(({ value }) => value).join(", "), covered < 0.9 && html("span.muted", " and others")];
+  if (covered < 0.5) return html("span.muted", "many");
+  return [leaders.map(({ value }) => value).join(", "), covered < 0.9 && html("span.muted", ", …")];
 }
 
 /** The features in which the clusters' centres lie furthest apart, measured against their spreads. */

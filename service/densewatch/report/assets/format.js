@@ -1,6 +1,7 @@
 // Numbers, times and flows as text.
 
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
+const twoDigits = formatter({ maximumSignificantDigits: 2 });
 const threeDigits = formatter({ maximumSignificantDigits: 3 });
 const fourDigits = formatter({ maximumSignificantDigits: 4 });
 
@@ -21,16 +22,18 @@ export function percent(share) {
   return `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
 }
 
-function inUnits(value, units) {
+function inUnits(value, units, digits = threeDigits) {
   if (value == null) return "–";
   const [size, name] = units.findLast(([size]) => value >= 0.9995 * size) ?? units[0];
-  return `${threeDigits(value / size)} ${name}`;
+  return `${digits(value / size)} ${name}`;
 }
 
 export const bytes = (value) => inUnits(value, [[1, "B"], [1e3, "kB"], [1e6, "MB"], [1e9, "GB"], [1e12, "TB"]]);
 
-export const seconds = (value) =>
-  inUnits(value, [[0.001, "ms"], [1, "s"], [60, "min"], [3600, "h"], [86400, "d"]]);
+export function seconds(value) {
+  const units = [[0.001, "ms"], [1, "s"], [60, "min"], [3600, "h"], [86400, "d"]];
+  return inUnits(value, units, twoDigits);
+}
 
 /** A moment is an ISO date, or a record count where the records carry no time. */
 export const isDate = (moment) => typeof moment === "string";

@@ -34,8 +34,7 @@ export function meetClusters(clusters, series) {
 function shortName({ label, typical }) {
   if (!typical) return label;
   const [service] = label.split(", ");
-  const [port] = typical.ports;
-  const name = (port?.share > 0.8 && SERVICES[port.value]) || service;
+  const name = service === "udp/443" ? "QUIC" : (SERVICES[service.match(/^\w+\/(\d+)$/)?.[1]] ?? service);
   return typical.rev_bytes === 0 ? `${name}, no reply` : name;
 }
 

@@ -1,6 +1,7 @@
 // The live page: asks the sidecar again and again, and draws what it answers.
 
 import { accept, askForToken, drawSilences, silence, unsilence } from "./actions.js";
+import { featureAlert } from "./alerts.js";
 import { get, Refusal, savedToken } from "./api.js";
 import { byId, offer } from "./dom.js";
 import { momentText } from "./format.js";
@@ -50,6 +51,7 @@ async function readHealthAndAlerts() {
     const advice = "No worker has written to this state directory. Start one with densewatch worker, or try densewatch demo.";
     return showStatus(null, "Waiting", notice("info", "Nothing to show yet.", advice));
   }
+  const linked = await linkedAlerts();
   const health = topics.find(({ topic }) => topic === wantedTopic) ?? topics.find(({ accepted }) => accepted) ?? topics[0];
   const [{ topic }, state] = [health, byId("alert-state").value];
   const [partitions, open, latest, silences] = await Promise.all([
@@ -63,13 +65,24 @@ async function readHealthAndAlerts() {
     forgetClusters();
     refreshClusters();
   }
-  const alerts = new Map([...open.items, ...(state ? [] : latest.items)].map((alert) => [alert.id, alert]));
+  const alerts = new Map([...linked, ...open.items, ...(state ? [] : latest.items)].map((alert) => [alert.id, alert]));
   Object.assign(answers, { partitions, alerts: { items: [...alerts.values()] }, chosenAlerts: state ? latest.items : null });
   offer(byId("topic"), topics.map(({ topic }) => [topic, topic]), topic);
   document.title = `${open.items.length ? `(${open.items.length}) ` : ""}${topic} · densewatch`;
   showHealth(health, partitions.items, problems);
   drawSilences(silences.items.filter((silence) => (silence.topic ?? topic) === topic), writing(unsilence));
   show(answers);
+}
+
+/** The alert that a notification's link names, as a list of one or none. */
+async function linkedAlerts() {
+  const id = new URLSearchParams(location.hash.slice(1)).get("alert");
+  if (!id) return [];
+  const alert = await get(`alerts/${encodeURIComponent(id)}`).catch(() => null);
+  if (!alert?.id) return [];
+  wantedTopic = alert.topic;
+  featureAlert(alert.id);
+  return [alert];
 }
 
 async function readClusters() {
