@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from densewatch.arrays import Bytes, Ints
-from densewatch.jit import inlined, kernel
+from densewatch.feeds.lean import lean, lean_step
 
 MISSING, NULL, INTEGER, FLOAT, BOOLEAN, TEXT, RAW, LIST = range(8)
 NOT_GIVEN = b""  # the default of a parsed field: no text syntax yields bytes
@@ -47,7 +47,7 @@ def cells_of(records: Sequence[object], spans: Ints) -> Cells:
     return cells
 
 
-@inlined
+@lean_step
 def _big_endian(buffer: Bytes, at: int, size: int) -> int:
     value = 0
     for index in range(at, at + size):
@@ -68,7 +68,7 @@ _HEADS[0xD9:0xDC] = [(TEXT, size, 0) for size in (1, 2, 4)]
 _HEADS[0xDC:0xE0] = [(kind, size, 0) for kind in (LIST, _MAP) for size in (2, 4)]
 
 
-@inlined
+@lean_step
 def _head(buffer: Bytes, at: int) -> tuple[int, int, int]:
     """The kind at a position, its value or size, and the position after that."""
     first = buffer[np.uint64(at)]
@@ -79,7 +79,7 @@ def _head(buffer: Bytes, at: int) -> tuple[int, int, int]:
     return _HEADS[first, 0], value, at + 1 + size
 
 
-@kernel
+@lean
 def _index(kinds: Bytes, data: Ints, buffer: Bytes, widths: Ints, spans: Ints) -> None:
     slots = len(spans)
     _, _, at = _head(buffer, 0)

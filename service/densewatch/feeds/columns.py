@@ -9,9 +9,9 @@ import numpy as np
 from densewatch.arrays import Array, Bytes, Floats, Ints
 from densewatch.feeds import scalars
 from densewatch.feeds.cells import BOOLEAN, FLOAT, INTEGER, LENGTH_BITS, LIST, NULL, RAW, TEXT, Cells
+from densewatch.feeds.lean import lean, lean_step
 from densewatch.feeds.protocols import PROTOCOL_NUMBERS, UNNAMED
 from densewatch.feeds.schema import Form, Source
-from densewatch.jit import inlined, kernel
 
 # What became of a role in a record. LOCAL is a time still to be moved out of its zone.
 NO_FIELD, EMPTY, READ, LOCAL, UNREADABLE = range(5)
@@ -78,7 +78,7 @@ class Plan:
         return columns
 
 
-@inlined
+@lean_step
 def _meaning(word: int, vocabulary: Ints, first: int, last: int) -> float:
     while first < last:
         middle = (first + last) >> 1
@@ -88,13 +88,13 @@ def _meaning(word: int, vocabulary: Ints, first: int, last: int) -> float:
     return math.nan
 
 
-@inlined
+@lean_step
 def _per_second(epoch: float) -> int:
     """Each unit is taken for the years 1973 to 5138, and seconds for anything smaller."""
     return 1 if epoch < 1e11 else 10**3 if epoch < 1e14 else 10**6 if epoch < 1e17 else 10**9
 
 
-@kernel
+@lean_step
 def _flags(text: Bytes, at: int, end: int, form: int) -> float:
     bits = 0
     for index in range(at, end):
@@ -102,7 +102,7 @@ def _flags(text: Bytes, at: int, end: int, form: int) -> float:
     return bits if bits >= 0 else math.nan
 
 
-@kernel
+@lean_step
 def _listed_flags(packed: Bytes, at: int, end: int, vocabulary: Ints, first: int, last: int) -> float:
     bits = 0
     while at < end:
@@ -114,7 +114,7 @@ def _listed_flags(packed: Bytes, at: int, end: int, vocabulary: Ints, first: int
     return bits
 
 
-@kernel
+@lean_step
 def _address(text: Bytes, at: int, end: int, kind: int) -> tuple[bool, int, int]:
     if kind == TEXT:
         low = scalars.ipv4(text, at, end)
@@ -127,7 +127,7 @@ def _address(text: Bytes, at: int, end: int, kind: int) -> tuple[bool, int, int]
     return True, high, low
 
 
-@kernel
+@lean
 def _read(
     kinds: Bytes,
     data: Ints,

@@ -15,7 +15,7 @@ import numpy as np
 
 from densewatch.errors import InputError
 from densewatch.feeds import protobuf, recognition
-from densewatch.feeds.json_text import top_level_values
+from densewatch.feeds.json_text import outermost_values
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.schema import MAX_MESSAGE_BYTES
 from densewatch.feeds.tables import open_duckdb
@@ -55,7 +55,8 @@ def contents_of(file: IO[bytes], options: FeedOptions) -> Contents:
     start = next(texts)
     texts = chain([start], texts)
     if document := re.match(r"(?:\s|//.*\n)*+(?:\[(?=\s*[\[{\]])|(?=\{ *\n))", start):
-        return Contents("messages", _json_values(chain([start[document.end() :]], islice(texts, 1, None))))
+        inside = start[document.end() :].lstrip()
+        return Contents("messages", _json_values(chain([inside], islice(texts, 1, None)), inside[:1] == "["))
     first = [line.strip() for line in start[: 1 << 16].split("\n", 50)[:50] if line.strip()]
     is_json = 2 * sum(line[0] in "{[" for line in first) >= len(first)
     is_words = any(recognition.words_sample(line.encode(), options) for line in first[:3])
@@ -105,12 +106,12 @@ def _lines(texts: Iterator[str]) -> Iterator[list[str]]:
             yield lines
 
 
-def _json_values(texts: Iterator[str]) -> Iterator[list[bytes]]:
+def _json_values(texts: Iterator[str], arrays: bool) -> Iterator[list[bytes]]:
     """The elements of one large array, or indented objects one after another."""
     rest = b""
     for text in texts:
         data = rest + text.encode()
-        bounds = top_level_values(data)
+        bounds = outermost_values(data, arrays)
         rest = data[bounds.pop()[0] :] if bounds and bounds[-1][1] < 0 else b""
         yield [data[start:end] for start, end in bounds]
         _check_unfinished(rest, "a JSON record has no closing bracket")

@@ -69,7 +69,7 @@ class Decoder:
             batches.append(self._consider(int(offsets[done]), values[done]))
             done += 1
         if self._parser:
-            batches.append(self._parser.decode(values[done:], offsets[done:]))
+            batches.append(self._parser.decode(values[done:] if done else values, offsets[done:]))
         return joined(batches)
 
     def finish(self) -> Batch:

@@ -6,10 +6,10 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, Ints
 from densewatch.feeds.columns import Columns
+from densewatch.feeds.lean import lean, lean_step
 from densewatch.feeds.protocols import ICMP, ICMPV6, TCP, WITH_PORTS
 from densewatch.feeds.scalars import IPV4_PREFIX
 from densewatch.feeds.schema import ROLES
-from densewatch.jit import inlined, kernel
 from densewatch.records import ABSENT, FLOW
 
 LAST_TIME = 1e11  # in the year 5138, so that a start plus a duration is still a date
@@ -31,12 +31,12 @@ def assemble(columns: Columns, sampling: str) -> tuple[Array, Bools]:
     return flows, impossible
 
 
-@inlined
+@lean_step
 def _whole(value: float) -> int:
     return int(value) if 0 <= value <= LARGEST_COUNT else ABSENT
 
 
-@kernel
+@lean
 def _assemble(values: Floats, addresses: Ints, usual_rate: float, flows: Array, impossible: Bools) -> None:
     for row in range(len(flows)):
         flow, proto = flows[row], _whole(values[_PROTO, row])

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from densewatch.arrays import Bytes, Ints
+from densewatch.arrays import Ints
 from densewatch.feeds.cells import NOT_GIVEN
+from densewatch.feeds.lean import lean
 from densewatch.feeds.schema import MAX_NESTING, FieldPath
-from densewatch.jit import kernel
 
 JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 # Any scalar parses, so that the kernels judge values the same way in every syntax.
@@ -17,6 +17,7 @@ SCALAR: Any = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | 
 
 _QUOTE, _BACKSLASH, _NEWLINE, _OPEN, _CLOSE = b'"\\\n{}'
 _SQUARE = 32  # the bit by which [ and ] differ from { and }
+_NO_BOUNDS = np.empty((0, 2), np.int64)
 
 
 class ObjectType:
@@ -46,29 +47,30 @@ class ObjectType:
 
 def too_deep(message: bytes) -> bool:
     """Whether it passes the nesting limit. The parser's own limit varies with the depth of the call stack."""
-    return _deepest(np.frombuffer(message, np.uint8)) > MAX_NESTING
+    return len(message) > MAX_NESTING and _too_deep(message, _NO_BOUNDS)
 
 
-def top_level_values(text: bytes) -> list[tuple[int, int]]:
-    """The bounds of each outermost object or array. A last one that is still open ends at -1."""
+def outermost_values(text: bytes, arrays: bool) -> list[tuple[int, int]]:
+    """The bounds of each outermost object, or `arrays` too. A last one that is still open ends at -1."""
     bounds = np.empty((len(text) // 2 + 1, 2), np.int64)
-    count, _ = _scan(np.frombuffer(text, np.uint8), bounds)
+    count, _ = _scan(text, arrays, bounds)
     return [(start, end) for start, end in bounds[:count].tolist()]
 
 
-@kernel
-def _deepest(text: Bytes) -> int:
+@lean
+def _too_deep(text: bytes, no_bounds: Ints) -> bool:
     brackets = 0
     for index in range(len(text)):
-        brackets += text[index] | _SQUARE == _OPEN
-    return _scan(text, np.empty((0, 2), np.int64))[1] if brackets > MAX_NESTING else 0
+        brackets += text[np.uint64(index)] | _SQUARE == _OPEN
+    return brackets > MAX_NESTING and _scan(text, brackets > 0, no_bounds)[1] > MAX_NESTING
 
 
-@kernel
-def _scan(text: Bytes, bounds: Ints) -> tuple[int, int]:
+@lean
+def _scan(text: bytes, arrays: bool, bounds: Ints) -> tuple[int, int]:
     count = depth = deepest = 0
     quoted = escaped = False
-    for at, byte in enumerate(text):
+    for at in range(len(text)):
+        byte = text[np.uint64(at)]
         if quoted:
             # A string cannot hold a newline, so a lost quote spoils no more than its line.
             quoted, escaped = (
@@ -77,7 +79,7 @@ def _scan(text: Bytes, bounds: Ints) -> tuple[int, int]:
             )
         elif byte == _QUOTE:
             quoted = True
-        elif byte | _SQUARE == _OPEN:
+        elif byte == _OPEN or (byte | _SQUARE == _OPEN and (arrays or depth > 0)):
             if depth == 0 and count < len(bounds):
                 bounds[count, 0], bounds[count, 1], count = at, -1, count + 1
             depth += 1

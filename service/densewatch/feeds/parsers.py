@@ -84,7 +84,7 @@ class Parser(ABC):
         self._rows_at_once = max(1, _CELLS_AT_ONCE // slots)
         self._reader = Reader(layout, options, self._slots_of, mark)
 
-    def decode(self, messages: Sequence[bytes], offsets: Ints) -> Batch:
+    def decode(self, messages: list[bytes], offsets: Ints) -> Batch:
         sizes = np.fromiter(map(len, messages), np.int64, len(messages))
         aside = no_records(skipped=len(sizes) - int(np.count_nonzero(sizes)))
         usable = (sizes > 0) & (sizes <= MAX_MESSAGE_BYTES)
@@ -95,7 +95,7 @@ class Parser(ABC):
         return self._batch(self._parse(messages, offsets, sizes[usable], aside), aside)
 
     @abstractmethod
-    def _parse(self, messages: Sequence[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
+    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
         """What does not reach a part is counted in `aside`."""
 
     def _slots_of(self, source: Source) -> Sequence[int]:
@@ -152,9 +152,9 @@ class JsonParser(Parser):
             return super()._slots_of(source)
         return [self._objects.slots[path] for path in self._paths[source.name]]
 
-    def _parse(self, messages: Sequence[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
+    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
         for some in self._slices(len(messages)):
-            rows, texts, places = self._rows(list(messages[some]), offsets[some], sizes[some], aside)
+            rows, texts, places = self._rows(messages[some], offsets[some], sizes[some], aside)
             for part in self._slices(len(rows)):
                 yield Part(cells_of(rows[part], self._spans), places[part], texts[part].__getitem__)
 
@@ -162,16 +162,13 @@ class JsonParser(Parser):
         self, texts: list[bytes], offsets: Ints, sizes: Ints, aside: Batch
     ) -> tuple[list[Any], list[bytes], Ints]:
         """Each message is parsed alone, so that no neighbour can change what becomes of it."""
-        guarded = texts.copy()
-        for at in np.flatnonzero(sizes > 2 * MAX_NESTING).tolist():
-            guarded[at] = b"" if too_deep(texts[at]) else texts[at]
-        rows, failures = self._each(guarded)
+        rows, failures = self._each(_guarded(texts) if sizes.max() > 2 * MAX_NESTING else texts)
         if not failures:
             return rows, texts, offsets
         good_rows, good_texts, counts, done = [], [], np.ones(len(texts), np.int64), 0
         for at in failures:
             records = json_records(texts[at])
-            inner, errors = self._each([b"" if _deep(record) else record for record in records])
+            inner, errors = self._each(_guarded(records))
             aside.skipped += not records
             aside.rejections += [_refusal(int(offsets[at]), records[i], error) for i, error in errors.items()]
             good_rows += rows[done:at] + [row for row in inner if row is not None]
@@ -202,12 +199,13 @@ def explain_json_error(error: Exception) -> tuple[str, str]:
 NESTED_TOO_DEEPLY = TOO_LARGE, f"nested more than {MAX_NESTING} levels deep"
 
 
-def _deep(record: bytes) -> bool:
-    return len(record) > MAX_NESTING and too_deep(record)
+def _guarded(texts: list[bytes]) -> list[bytes]:
+    """With what is nested too deeply made unparseable. Shorter text cannot close that many brackets."""
+    return [b"" if len(text) > 2 * MAX_NESTING and too_deep(text) else text for text in texts]
 
 
 def _refusal(offset: int, record: bytes, error: tuple[str, str]) -> Rejection:
-    return Rejection(offset, *(NESTED_TOO_DEEPLY if _deep(record) else error), record)
+    return Rejection(offset, *(NESTED_TOO_DEEPLY if too_deep(record) else error), record)
 
 
 class RowParser(Parser):
@@ -224,7 +222,7 @@ class RowParser(Parser):
         for some in self._slices(len(rows)):
             yield Part(cells_of(rows[some], self._spans), offsets[some], _encoded(lines[some]))
 
-    def _parse(self, messages: Sequence[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
+    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
         for some in self._slices(len(messages)):
             texts, places = [text.decode(errors="replace").strip() for text in messages[some]], offsets[some]
             lines = "\n".join(texts).split("\n")
@@ -252,7 +250,7 @@ class ProtobufParser(Parser):
     def _slots_of(self, source: Source) -> Sequence[int]:
         return [self._numbers.index(int(source.name))]
 
-    def _parse(self, messages: Sequence[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
+    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
         data = b"".join(messages)
         starts, ends, owners = protobuf.split(data, sizes, self._prefixed)
         aside.skipped += int(np.count_nonzero(np.bincount(owners, minlength=len(sizes)) == 0))

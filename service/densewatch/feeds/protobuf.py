@@ -6,7 +6,7 @@ import numpy as np
 
 from densewatch.arrays import Bytes, Ints
 from densewatch.feeds.cells import INTEGER, LENGTH_BITS, RAW, Cells
-from densewatch.jit import inlined, kernel
+from densewatch.feeds.lean import lean, lean_step
 
 FIELD_NUMBERS = 128  # higher numbers are passed over
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
@@ -38,7 +38,7 @@ def cells_of_frames(data: bytes, starts: Ints, ends: Ints, prefixed: bool, field
     return cells
 
 
-@kernel
+@lean_step
 def _varint(buffer: Bytes, at: int, end: int) -> tuple[int, int]:
     value = shift = 0
     while at < end and shift < 64:
@@ -49,7 +49,7 @@ def _varint(buffer: Bytes, at: int, end: int) -> tuple[int, int]:
     return 0, _BROKEN
 
 
-@inlined
+@lean_step
 def _field(buffer: Bytes, at: int, end: int) -> tuple[int, int, int]:
     """The tag, the value or size, and the next position, which is past `end` if the field is broken."""
     tag, at = _varint(buffer, at, end)
@@ -63,7 +63,7 @@ def _field(buffer: Bytes, at: int, end: int) -> tuple[int, int, int]:
     return tag, value, at if tag >= 8 else _BROKEN
 
 
-@kernel
+@lean
 def _split(buffer: Bytes, message_ends: Ints, prefixed: bool, frames: Ints) -> int:
     count = at = 0
     for message, end in enumerate(message_ends):
@@ -84,7 +84,7 @@ def _split(buffer: Bytes, message_ends: Ints, prefixed: bool, frames: Ints) -> i
     return count
 
 
-@kernel
+@lean
 def _index(
     kinds: Bytes,
     data: Ints,

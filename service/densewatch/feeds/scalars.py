@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from densewatch.arrays import Bytes
-from densewatch.jit import inlined, kernel
+from densewatch.feeds.lean import lean_step
 
 _ZERO, _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _SLASH, _COLON = b"0 +,-./:"
 _E, _T, _X, _Z = b"etxz"
@@ -22,12 +22,12 @@ IPV4_PREFIX = 0xFFFF << 32
 UNSET_DATE = -math.inf
 
 
-@inlined
+@lean_step
 def _peek(text: Bytes, at: int, end: int) -> int:
     return np.int64(text[np.uint64(at)]) if at < end else 0  # type: ignore[return-value]
 
 
-@inlined
+@lean_step
 def _digits(text: Bytes, at: int, end: int) -> tuple[int, int]:
     """The value of a run of digits, and the position after it."""
     value = 0
@@ -37,7 +37,7 @@ def _digits(text: Bytes, at: int, end: int) -> tuple[int, int]:
     return value, at
 
 
-@kernel
+@lean_step
 def number(text: Bytes, at: int, end: int, mark: int, scratch: Bytes) -> float:
     """A correctly rounded decimal number. Thousands may be grouped only if the decimal `mark` is known."""
     point = mark or _POINT
@@ -82,7 +82,7 @@ def number(text: Bytes, at: int, end: int, mark: int, scratch: Bytes) -> float:
     return float(-value if first == _MINUS else value)
 
 
-@kernel
+@lean_step
 def hexadecimal(text: Bytes, at: int, end: int) -> float:
     at += 2 * (end - at > 2 and text[at] == _ZERO and text[at + 1] | _LOWER_CASE == _X)
     value = 0.0
@@ -91,7 +91,7 @@ def hexadecimal(text: Bytes, at: int, end: int) -> float:
     return value
 
 
-@kernel
+@lean_step
 def iso_time(text: Bytes, at: int, end: int) -> tuple[float, bool]:
     """Epoch seconds to the microsecond, and whether the text lacks an offset and was read as UTC."""
     year, month, day, hour, minute, second = 0, 0, 0, 0, 0, 0
@@ -144,7 +144,7 @@ def iso_time(text: Bytes, at: int, end: int) -> tuple[float, bool]:
     return (seconds * 10**6 + micros) / 1e6, local
 
 
-@kernel
+@lean_step
 def ipv4(text: Bytes, at: int, end: int) -> int:
     """The address as a number, or -1. A leading zero is refused, since some programs read it as octal."""
     address = 0
@@ -157,7 +157,7 @@ def ipv4(text: Bytes, at: int, end: int) -> int:
     return address
 
 
-@kernel
+@lean_step
 def ipv6(text: Bytes, at: int, end: int) -> tuple[bool, int, int]:
     """Whether it is an address, and the bits of its high and low half."""
     high = low = head_high = head_low = groups = 0
@@ -198,7 +198,7 @@ def hash_of(word: str) -> int:
 _UTC = hash_of("utc")
 
 
-@kernel
+@lean_step
 def word_hash(text: Bytes, at: int, end: int) -> int:
     """A hash that ignores case and punctuation."""
     value = 0

@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # the settings import this module, and `--help` should not wa
     from densewatch.arrays import Bools
 
 MAX_MESSAGE_BYTES = 4 << 20
-MAX_NESTING = 512
+MAX_NESTING = 600
 MAX_FIELDS = 2048
 
 # Every reason for which a record is rejected.
