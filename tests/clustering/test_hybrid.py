@@ -160,6 +160,11 @@ def test_each_much_repeated_row_is_a_cluster(distinct):
     assert model.predict([[5.0, 5, 5, 5]]) == [-1]
 
 
+def test_a_flood_that_varies_evenly_on_one_axis_is_not_noise():
+    flood = np.column_stack([np.linspace(20, 30, 1000), np.full(1000, 5.0)])
+    assert np.mean(HybridGMM().fit(blobs(0)[0]).partial_fit(flood).labels_ == -1) < 0.01
+
+
 def test_delivering_every_row_ten_times_changes_no_cluster():
     X, labels = blobs(0, 300)
     assert adjusted_rand_score(labels, HybridGMM().fit(np.repeat(X, 10, axis=0)).predict(X)) > 0.98

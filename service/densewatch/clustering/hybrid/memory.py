@@ -7,7 +7,7 @@ import numpy as np
 from densewatch.arrays import Floats, Ints, State
 from densewatch.clustering.hybrid.gaussians import Gaussians
 from densewatch.clustering.hybrid.search import NEW, Search
-from densewatch.clustering.hybrid.units import Survey, Units
+from densewatch.clustering.hybrid.units import Survey, Units, background
 from densewatch.clustering.summary import MicroClusters
 
 # A component's share is the last window's, which calibrates the noise test, with this much of its past.
@@ -72,7 +72,9 @@ class Memory:
         # If most rows come in copies, the copies are no fresh evidence, and each would pass for a cluster.
         copies = max(1.0, min(float(np.median(weights)), len(rows) / rules.enough))
         earlier = units.scaled(self.gaussians)
-        search = Search(points, weights / copies, survey.extents / scales, rules.least, rules.most)
+        paused = (spreads / scales)[(survey.spreads == 0) & (spreads > 0)]
+        noise = background(points, survey.extents / scales, paused)
+        search = Search(points, weights / copies, noise, rules.least, rules.most)
         search.run(earlier.with_counts(self.weights / max(self.records, 1.0) * len(rows) / copies))
 
         old, responsibilities = search.origins != NEW, search.fit.responsibilities

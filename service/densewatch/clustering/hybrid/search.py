@@ -13,7 +13,6 @@ from densewatch.clustering.hybrid import density, em, kernels
 from densewatch.clustering.hybrid.gaussians import Gaussians
 
 NEW = -1
-FENCE_EXTENTS = 20.0  # the background ends here, so that one wild value cannot thin it to nothing
 OWNED = 0.01  # partial EM ignores points for which a component is less responsible
 LEAST_OVERLAP = 0.05  # the entropy, per member of the smaller, that two candidates for a merge must share
 UNBEATABLE = 1e3  # a log density above any Gaussian's, since none is narrower than 1
@@ -29,10 +28,10 @@ FULL_TOLERANCE, PARTIAL_TOLERANCE = 0.1, 0.02
 class Search:
     """After `run`, `fit` holds the window's mixture and `origins` each component's earlier index, or NEW."""
 
-    def __init__(self, points: Floats, weights: Floats, extents: Floats, least: int, most: int) -> None:
+    def __init__(self, points: Floats, weights: Floats, background: float, least: int, most: int) -> None:
         self._least, self._most = least, most
         self._records = float(weights.sum())
-        self._window = em.Sample(points, weights, np.full(len(weights), _background(points, extents)))
+        self._window = em.Sample(points, weights, np.full(len(weights), background))
 
     def run(self, earlier: Gaussians) -> None:
         """`earlier` holds the counts that its components would have in this window if nothing had changed."""
@@ -237,18 +236,3 @@ class Search:
             ]
         ] = False
         self._keep(kept)
-
-
-def _background(points: Floats, extents: Floats) -> float:
-    """The log density of noise spread evenly over the window's box.
-
-    It equals a Gaussian's along an axis that is constant, or that the axes before it determine.
-    """
-    fence = FENCE_EXTENTS * extents[:, None]
-    inside, everyone = np.clip(points, -fence, fence), np.ones((1, points.shape[1]))
-    lower = np.empty((len(points), len(points)))
-    kernels.factor(Gaussians.of(inside, everyone[0], everyone).covariances[0], lower)
-    widths = np.ptp(inside, axis=1)[lower.diagonal() > 1]
-    excess = float(np.maximum(np.log(widths) - kernels.LOG_SQRT_2PI, 0.0).sum())
-    # Identical rows are a cluster, so the background must never tie with a Gaussian at a single point.
-    return -len(points) * kernels.LOG_SQRT_2PI - max(excess, 2.0)

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats
+from densewatch.clustering.hybrid import kernels
 from densewatch.clustering.hybrid.gaussians import Gaussians
 
 FARTHEST = 1e50  # so that squared distances stay finite
+FENCE_EXTENTS = 20.0  # the background ends here, so that one wild value cannot thin it to nothing
 SMALLEST_SCALE = 1e-140  # so that its square stays above zero
 # A column's spread is measured across this share of its values at a time, so it is that of a typical cluster
 # however far apart the clusters lie. For one Gaussian the factor makes it about a standard deviation.
@@ -72,3 +74,19 @@ def _positive_quantile(values: Floats, quantile: float) -> Floats:
     places = values.shape[1] - 1 - ((1 - quantile) * positive).astype(np.int64)
     quantiles: Floats = np.sort(values)[np.arange(len(values)), places]
     return quantiles
+
+
+def background(points: Floats, extents: Floats, paused: Floats) -> float:
+    """The log density of noise spread evenly over the window's box.
+
+    It equals a Gaussian's along an axis that is constant, or that the axes before it determine. But
+    noise would fill the axes that are constant only for now, as in a flood: `paused` holds their widths.
+    """
+    fence = FENCE_EXTENTS * extents[:, None]
+    inside, everyone = np.clip(points, -fence, fence), np.ones((1, points.shape[1]))
+    lower = np.empty((len(points), len(points)))
+    kernels.factor(Gaussians.of(inside, everyone[0], everyone).covariances[0], lower)
+    widths = np.append(np.ptp(inside, axis=1)[lower.diagonal() > 1], paused)
+    excess = float(np.maximum(np.log(widths) - kernels.LOG_SQRT_2PI, 0.0).sum())
+    # Identical rows are a cluster, so the background must never tie with a Gaussian at a single point.
+    return -len(points) * kernels.LOG_SQRT_2PI - max(excess, 2.0)
