@@ -63,8 +63,9 @@ def test_decode_prints_native_flows_from_standard_input():
     table = "time,duration,src_addr,dst_addr,src_port,dst_port,proto,bytes,packets\n"
     done = densewatch("decode", "-", input=table + "1970-01-02T00:00:00Z,1.5,10.0.0.1,::1,,53,udp,70,1\n")
     assert json.loads(done.stdout) == {
-        "time": 86400, "duration": 1.5, "src_addr": "10.0.0.1", "dst_addr": "::1", "src_port": None, "dst_port": 53,
-        "proto": 17, "bytes": 70, "packets": 1, "rev_bytes": None, "rev_packets": None, "tcp_flags": None,
+        "time": 86400, "duration": 1.5, "src_addr": "10.0.0.1", "dst_addr": "::1", "src_port": None,
+        "dst_port": 53, "proto": 17, "bytes": 70, "packets": 1,
+        "rev_bytes": None, "rev_packets": None, "tcp_flags": None,
     }  # fmt: skip
 
 

@@ -25,14 +25,16 @@ class Exemplars:
         self._backlog_size = 0
 
     def add(self, micro_ids: Ints, flows: Array, first_position: int) -> None:
-        turns = np.arange(first_position, first_position + len(flows)) % self._places
-        self._backlog.append((micro_ids * self._places + turns, flows))
+        positions = np.arange(first_position, first_position + len(flows))
+        keys = np.where(
+            micro_ids == NOISE, -1 - positions, micro_ids * self._places + positions % self._places
+        )
         self._backlog_size += len(flows)
-        # A slice would keep its whole batch in memory.
-        if self._backlog_size > LONGEST_BACKLOG:
+        full = self._backlog_size > LONGEST_BACKLOG
+        # A slice left waiting would keep its whole batch in memory.
+        self._backlog.append((keys, flows if full else flows.copy()))
+        if full:
             self._fold()
-        else:
-            self._backlog[-1] = (self._backlog[-1][0], flows.copy())
 
     def retain(self, tracked_ids: Ints) -> None:
         self._fold()
@@ -40,10 +42,10 @@ class Exemplars:
         self._fold()
 
     def current(self) -> tuple[Ints, Array]:
-        """Each kept flow's micro-cluster id, and the flows."""
+        """Each kept flow's micro-cluster id, or NOISE if none took it, and the flows."""
         if self._backlog:
             self._fold()
-        return self._keys // self._places, self._flows
+        return np.maximum(self._keys // self._places, NOISE), self._flows
 
     def state(self) -> State:
         self.current()
@@ -59,8 +61,7 @@ class Exemplars:
             [flows.view(f"V{FLOW.itemsize}") for flows in (self._flows, *(f for _, f in self._backlog))]
         )
         latest = np.sort(len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1])
-        ids = keys[latest] // self._places
-        kept = np.isin(ids, self._tracked)
-        kept[np.flatnonzero(~kept & (ids != NOISE))[-UNTRACKED_KEPT:]] = True
+        kept = np.isin(keys[latest] // self._places, self._tracked)
+        kept[np.flatnonzero(~kept)[-UNTRACKED_KEPT:]] = True
         self._keys, self._flows = keys[latest[kept]], rows[latest[kept]].view(FLOW)
         self._backlog, self._backlog_size = [], 0

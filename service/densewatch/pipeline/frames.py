@@ -18,7 +18,7 @@ class Frame:
     micro: MicroClusters
     ancestors: Ints  # the tracked cluster that each micro-cluster descends from, or NOISE
     births: dict[int, float]  # the moment at which each tracked cluster appeared
-    exemplar_ids: Ints
+    exemplar_rows: Ints  # the micro-cluster that each exemplar stands for
     exemplars: Array
     outliers: Floats  # features of the latest outliers
 

@@ -7,13 +7,15 @@ import numpy as np
 from densewatch.arrays import Array, Floats, State
 from densewatch.clock import Ticks
 from densewatch.clustering.base import StreamModel
+from densewatch.clustering.summary import NOISE, Clustering
+from densewatch.detection.features import flow_features
 from densewatch.pipeline.exemplars import Exemplars
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.models import build_model, model_class
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.tracker import Tracker
 
-KEPT_OUTLIERS = 100
+KEPT_OUTLIERS, KEPT_PORTRAITS = 100, 200
 
 
 class Learner:
@@ -21,6 +23,8 @@ class Learner:
         self.model: StreamModel = build_model(options, flows=flows)
         self.model.start(width)
         self.tracker = Tracker()
+        # One FLOW row for each recent cluster, by which it can be named after it has ended.
+        self.portraits: dict[int, bytes] = {}
         self._model_name = options.model
         # A mixture has few components, so each needs more flows to describe it.
         self._exemplars = Exemplars(places=64 if options.model == "hybrid-gmm" else 4)
@@ -50,22 +54,40 @@ class Learner:
 
     def track(self, calendar: float, elapsed: float) -> Frame:
         self._exemplars.retain(self.tracker.track(self.model, calendar, elapsed).micro_clusters.ids)
-        return self.frame(calendar)
+        frame = self.frame(calendar)
+        self._keep_portraits(frame)
+        return frame
 
     def frame(self, calendar: float) -> Frame:
         micro = self.model.micro_clusters()
         exemplar_ids, exemplars = self._exemplars.current()
-        live = np.isin(exemplar_ids, micro.ids)
+        unclaimed = exemplar_ids == NOISE
+        if unclaimed.any() and not np.isin(micro.ids, exemplar_ids).all():
+            # Micro-clusters made from buffered records have no flows of their own yet.
+            each_alone = Clustering(micro, micro.ids)
+            exemplar_ids[unclaimed] = self.model.locate(each_alone, flow_features(exemplars[unclaimed]))
+        live, by_id = np.isin(exemplar_ids, micro.ids), np.argsort(micro.ids)
         return Frame(
             time=None if math.isnan(calendar) else calendar,
             records=self.model.n_seen_,
             micro=micro,
             ancestors=self.tracker.lineage.ancestors(micro),
             births=self.tracker.births,
-            exemplar_ids=exemplar_ids[live],
+            exemplar_rows=by_id[np.searchsorted(micro.ids, exemplar_ids[live], sorter=by_id)],
             exemplars=exemplars[live],
             outliers=self._outliers,
         )
+
+    def _keep_portraits(self, frame: Frame) -> None:
+        rows = frame.exemplar_rows
+        lightest_first = np.argsort(frame.micro.weights[rows], kind="stable")
+        heaviest = dict(
+            zip(frame.ancestors[rows[lightest_first]].tolist(), lightest_first.tolist(), strict=True)
+        )
+        ended = [entry for entry in self.portraits.items() if entry[0] not in heaviest][-KEPT_PORTRAITS:]
+        self.portraits = dict(ended) | {
+            c: frame.exemplars[n].tobytes() for c, n in heaviest.items() if c != NOISE
+        }
 
     def state(self) -> State:
         return {
@@ -73,10 +95,11 @@ class Learner:
             "tracker": self.tracker.state(),
             "exemplars": self._exemplars.state(),
             "outliers": self._outliers,
+            "portraits": self.portraits,
         }
 
     def restore(self, state: State) -> None:
         self.model = model_class(self._model_name).from_state(state["model"])
         self.tracker.restore(state["tracker"])
         self._exemplars.restore(state["exemplars"])
-        self._outliers = state["outliers"]
+        self._outliers, self.portraits = state["outliers"], state["portraits"]

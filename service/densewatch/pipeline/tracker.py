@@ -11,11 +11,11 @@ from densewatch.clustering.lineage import Lineage
 from densewatch.clustering.summary import Clustering
 from densewatch.pipeline.frames import least_missed
 
-# A young stream is tracked each time it grows by an eighth, within these bounds.
+# A young stream is tracked each time it grows by a sixteenth, within these bounds.
 FEWEST_RECORDS, MOST_RECORDS = 250, 100_000
 # Any stream is also tracked once one of these (records, seconds) pairs has passed. The record counts keep
 # the cost per record low when history is replayed.
-INTERVALS = ((5000, 10.0), (1, 1800.0))
+INTERVALS = ((10_000, 10.0), (2000, 60.0), (1, 1800.0))
 TIMELINE_POINTS, TIMELINE_CLUSTERS = 120, 24
 
 
@@ -37,7 +37,7 @@ class Tracker:
 
     def records_until_due(self, seen: int, elapsed: Floats | None) -> int:
         """How many more records to learn before tracking, given the coming records' stream times."""
-        due = self._last_records + min(max(self._last_records // 8, FEWEST_RECORDS), MOST_RECORDS) - seen
+        due = self._last_records + min(max(self._last_records // 16, FEWEST_RECORDS), MOST_RECORDS) - seen
         if elapsed is not None:
             for records, seconds in INTERVALS:
                 on_time = 1 + int(np.searchsorted(elapsed, self._last_elapsed + seconds))

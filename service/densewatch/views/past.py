@@ -1,16 +1,20 @@
 """Events and shares over time, combined across partitions."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 
 import numpy as np
 
+from densewatch.arrays import Floats
 from densewatch.pipeline.tracker import TIMELINE_CLUSTERS, TIMELINE_POINTS, Tracker
 from densewatch.views.pooling import topic_id
-from densewatch.views.shapes import ClusterEvent, Series, Timeline, moment_of
+from densewatch.views.shapes import ClusterEvent, Clusters, Series, Timeline, moment_of
+
+Label = Callable[[int], str | None]
 
 
-def events(trackers: Mapping[int, Tracker], aliases: Mapping[int, int]) -> list[ClusterEvent]:
+def events(trackers: Mapping[int, Tracker], aliases: Mapping[int, int], label: Label) -> list[ClusterEvent]:
     """Newest first. What several partitions saw of one pooled cluster's birth is told once."""
     recorded = [
         (event.records if event.time is None else event.time, number, event)
@@ -28,7 +32,13 @@ def events(trackers: Mapping[int, Tracker], aliases: Mapping[int, int]) -> list[
         at = moment_of(moment, timed=event.time is not None)
         told.append(
             ClusterEvent(
-                kind=event.kind, cluster=cluster, others=others, size=event.weight, at=at, partition=number
+                kind=event.kind,
+                label=label(cluster),
+                cluster=cluster,
+                others=others,
+                size=event.weight,
+                at=at,
+                partition=number,
             )
         )
     return told[::-1]
@@ -38,13 +48,13 @@ def timeline(
     trackers: Mapping[int, Tracker],
     *,
     aliases: Mapping[int, int],
-    labels: Mapping[int, str],
+    label: Label,
+    now: Clusters,
     history: Sequence[Sequence[float]],
-    timed: bool,
 ) -> Timeline:
     moments = _spread([[point.moment for point in tracker.timeline] for tracker in trackers.values()])
     totals = np.zeros(len(moments))
-    weights = defaultdict(lambda: np.zeros(len(moments)))  # type: ignore[var-annotated]
+    weights: defaultdict[int, Floats] = defaultdict(lambda: np.zeros(len(moments)))
     for number, tracker in trackers.items():
         # A partition's shares hold until it is next tracked.
         starts = np.searchsorted(moments, [point.moment for point in tracker.timeline]).tolist()
@@ -53,13 +63,19 @@ def timeline(
             for serial, share in zip(point.clusters, point.shares, strict=True):
                 own = topic_id(serial, number)
                 weights[aliases.get(own, own)][start:end] += share * point.weight
-    shares = {cluster: series / totals for cluster, series in weights.items()}
+    timed, current = isinstance(now.at, datetime), {cluster.id: cluster.share for cluster in now.clusters}
+    times = [moment_of(moment, timed=timed) for moment in moments]
+    shares = {cluster: weights[cluster] / totals for cluster in {*weights, *current}}
+    if now.at is not None and now.at not in times[-1:]:
+        # Tracking runs at intervals, and what has changed since is what an operator looks for.
+        times.append(now.at)
+        shares = {cluster: np.append(series, current.get(cluster, 0)) for cluster, series in shares.items()}
     largest = sorted(shares, key=lambda cluster: -shares[cluster].max())[:TIMELINE_CLUSTERS]
     return Timeline(
-        times=[moment_of(moment, timed=timed) for moment in moments],
+        times=times,
         series=[
-            Series(cluster=cluster, label=labels.get(cluster), shares=shares[cluster].round(4).tolist())
-            for cluster in sorted(largest)
+            Series(cluster=c, label=label(c), ended=c not in current, shares=shares[c].round(4).tolist())
+            for c in sorted(largest)
         ],
         history=[moment_of(moment, timed=timed) for moment in _spread(history)],
     )

@@ -9,13 +9,10 @@ import numpy as np
 
 from densewatch.arrays import Array, Floats, Ints
 from densewatch.clustering.base import StreamModel
-from densewatch.clustering.lineage import Descent, label_members
+from densewatch.clustering.lineage import PROVISIONAL, Descent, label_members
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 from densewatch.pipeline.frames import Frame
 from densewatch.records import MOST_PARTITIONS
-
-# Far above any tracked cluster's serial number, and exact in a JavaScript number after `topic_id`.
-_PROVISIONAL = 10**9
 
 Serial = TypeVar("Serial", int, Ints)
 
@@ -25,7 +22,7 @@ def topic_id(serial: Serial, partition: int) -> Serial:
 
 
 def is_provisional(cluster: int) -> bool:
-    return cluster >= topic_id(_PROVISIONAL, 0)
+    return cluster >= topic_id(PROVISIONAL, 0)
 
 
 class Pool:
@@ -50,11 +47,10 @@ class Pool:
     def exemplars(self) -> tuple[Ints, Floats, Array]:
         """For each kept flow, oldest first: its micro-cluster's row, the weight it stands for, and itself."""
         micro = self.clustering.micro_clusters
-        ids = np.concatenate(
-            [frame.exemplar_ids * MOST_PARTITIONS + number for number, frame in self.frames.items()]
+        firsts = np.cumsum([0, *(len(frame.micro) for frame in self.frames.values())])
+        rows = np.concatenate(
+            [frame.exemplar_rows + firsts[n] for n, frame in enumerate(self.frames.values())]
         )
-        order = np.argsort(micro.ids)
-        rows = order[np.searchsorted(micro.ids, ids, sorter=order)]
         weights = micro.weights[rows] / np.bincount(rows, minlength=len(micro))[rows]
         return rows, weights, np.concatenate([frame.exemplars for frame in self.frames.values()])
 
@@ -74,7 +70,7 @@ class Pool:
             ids[group] = (
                 oldest[group][1]
                 if group in oldest
-                else topic_id(_PROVISIONAL, 0) + micro.ids[groups == group].min()
+                else topic_id(PROVISIONAL, 0) + micro.ids[groups == group].min()
             )
         self.aliases = {own: int(ids[group]) for own, group in heirs.items() if group != NOISE}
         return label_members(groups, ids)

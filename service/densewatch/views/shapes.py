@@ -88,6 +88,7 @@ class MicroClusterMap(Answer):
 class ClusterEvent(BaseModel):
     kind: str = Field(description="birth, death, merge or split.")
     cluster: int
+    label: str | None
     others: list[int] = Field(description="The clusters that merged into it or split from it.")
     size: float
     at: Moment
@@ -96,7 +97,8 @@ class ClusterEvent(BaseModel):
 
 class Series(BaseModel):
     cluster: int
-    label: str | None = Field(description="Null once the cluster has ended.")
+    label: str | None = Field(description="Null for a cluster of vectors that has ended.")
+    ended: bool
     shares: list[float]
 
 

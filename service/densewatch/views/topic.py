@@ -1,7 +1,7 @@
 """A topic as its latest checkpoints show it."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,10 @@ from densewatch.clustering.summary import NOISE
 from densewatch.errors import InputError
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.partition import Pipeline, Stages, features_of
-from densewatch.records import Batch, native_flow
+from densewatch.records import FLOW, MOST_PARTITIONS, Batch, native_flow
 from densewatch.state.history import History
 from densewatch.views import past
-from densewatch.views.describe import FLOW_AXES, describe_clusters
+from densewatch.views.describe import FLOW_AXES, describe_clusters, flow_label, typical_flow
 from densewatch.views.pooling import Pool
 from densewatch.views.shapes import (
     ClusterEvent,
@@ -67,7 +67,9 @@ class TopicView:
         """Newest first. For the whole topic, under the ids that `clusters` gives."""
         pool = self._pool(Query(partition))
         trackers = {number: stages.learner.tracker for number, stages in self._chosen(partition).items()}
-        return past.events(trackers, pool.aliases if pool and len(trackers) > 1 else {})
+        return past.events(
+            trackers, pool.aliases if pool and len(trackers) > 1 else {}, self._labeller(partition)
+        )
 
     def timeline(self, partition: int | None = None) -> Timeline:
         """Cluster shares over time."""
@@ -76,9 +78,9 @@ class TopicView:
         return past.timeline(
             trackers,
             aliases=pool.aliases if pool else {},
-            labels={cluster.id: cluster.label for cluster in self.clusters(Query(partition)).clusters},
+            label=self._labeller(partition),
+            now=self.clusters(Query(partition)),
             history=[self._history(number).moments() for number in trackers],
-            timed=any(frame.time is not None for frame in self._frames_now.values()),
         )
 
     def locate(self, features: Floats, partition: int | None = None) -> Ints:
@@ -113,6 +115,19 @@ class TopicView:
     @cached_property
     def _frames_now(self) -> dict[int, Frame]:
         return {number: frame for number in self._stages if (frame := self.pipelines[number].frame())}
+
+    def _labeller(self, partition: int | None) -> past.Label:
+        current = {cluster.id: cluster.label for cluster in self.clusters(Query(partition)).clusters}
+
+        @cache
+        def label(cluster: int) -> str | None:
+            serial, number = divmod(cluster, MOST_PARTITIONS)
+            portrait = self._stages[number].learner.portraits.get(serial)
+            if cluster in current or portrait is None:
+                return current.get(cluster)
+            return flow_label(typical_flow(np.frombuffer(portrait, FLOW).copy(), np.ones(1)))
+
+        return label
 
     def _chosen(self, partition: int | None) -> dict[int, Stages]:
         return {number: stages for number, stages in self._stages.items() if partition in (None, number)}
