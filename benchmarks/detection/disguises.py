@@ -1,6 +1,5 @@
 """Incidents written in other ways than the generators write them."""
 
-
 from densewatch.demo import incidents
 from densewatch.demo.incidents import ipv4
 from densewatch.records import ABSENT

@@ -102,7 +102,7 @@ def summarise(findings: Iterable[Finding]) -> Alert | None:
         id=alert_id(earliest),
         topic=earliest.topic,
         kind=kind,
-        severity=_severity(evidence),
+        severity=_severity(evidence, parties),
         first_seen=earliest.first_seen,
         last_seen=last_seen,
         timed=earliest.timed,
@@ -132,8 +132,8 @@ def _order(finding: Finding) -> tuple[float, int, int, str]:
     return finding.first_seen, finding.partition, finding.offset, finding.id
 
 
-def _severity(evidence: float) -> Severity:
-    if evidence >= _CRITICAL_EVIDENCE:
+def _severity(evidence: float, parties: Parties) -> Severity:
+    if evidence >= _CRITICAL_EVIDENCE and not parties.converse:
         return "critical"
     return "warning" if evidence >= _WARNING_EVIDENCE else "info"
 

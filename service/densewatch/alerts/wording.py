@@ -10,6 +10,7 @@ from densewatch.detection.findings import Finding, Kind, Standout
 
 DOMINANT_SHARE = 2 / 3
 _MANY = 8
+_NEW_SERVICE = "; this service is new here"
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Parties:
     destination_count: int
     port_count: int
     bytes: int
-    probes: int
+    probing: bool  # most flows have only a few packets
     upload_bytes: int
     usual_upload_bytes: int
     unsolicited: bool  # replies that nobody asked for: the servers are the sources
@@ -51,7 +52,7 @@ class Parties:
             destination_count=min(client_count if unsolicited else server_count, flows),
             port_count=min(port_count, flows, 65_536),
             bytes=sum(part.bytes for part in parts),
-            probes=sum(part.probes for part in parts),
+            probing=sum(part.probes for part in parts) > flows / 2,
             upload_bytes=sum(part.upload_bytes for part in parts),
             usual_upload_bytes=max((part.usual_upload_bytes for part in parts), default=0),
             unsolicited=unsolicited,
@@ -69,14 +70,19 @@ class Parties:
     def service(self) -> str | None:
         return self._dominant(self.services)
 
+    @property
+    def converse(self) -> bool:
+        """Whether these are ordinary conversations, as those of a newly installed service would be."""
+        return bool(self.port_count) and not (self.probing or self.unsolicited or self.upload_bytes)
+
     def _dominant(self, counts: Counter[str]) -> str | None:
         leaders = counts.most_common(1)
         return leaders[0][0] if leaders and leaders[0][1] >= DOMINANT_SHARE * self.flows else None
 
 
 def describe(kind: Kind, parties: Parties, explanation: Sequence[Standout], span: float | None) -> str:
-    during = f" in {duration_text(span)}" if span is not None and parties.flows > 1 else ""
-    if parties.services:
+    during = f" in {duration_text(span)}" if span is not None and span >= 0.5 else ""
+    if parties.port_count:
         return _describe_flows(kind, parties, explanation, during)
     records = _count(parties.flows, "record")
     what = {
@@ -95,7 +101,8 @@ def _describe_flows(kind: Kind, parties: Parties, explanation: Sequence[Standout
     usual = {standout.feature: standout.usual for standout in explanation}
 
     def limit(feature: str, unit: str = "") -> str:
-        return f"; usual is under {math.floor(usual[feature]) + 1:,}{unit}" if feature in usual else ""
+        bound = math.floor(usual.get(feature, parties.flows)) + 1
+        return f"; usual is under {max(bound, 2):,}{unit}" if bound <= parties.flows else ""
 
     if kind == "surge":
         return f"{service} surged by {flows} from {source} to {target}{during}{_contrast(explanation)}"
@@ -106,11 +113,12 @@ def _describe_flows(kind: Kind, parties: Parties, explanation: Sequence[Standout
         largest = f"; the largest usual upload is {size_text(parties.usual_upload_bytes)}"
         return f"{source} sent {size_text(parties.upload_bytes)} to {target} on {service}{during}{largest}"
     if parties.destination and not parties.source:
-        clients = limit("clients_of_destination", " hosts")
-        return f"{target} received {flows} on {service} from {source}{during}{clients}"
+        is_new = "new_service" in usual and not parties.probing
+        reason = _NEW_SERVICE if is_new else limit("clients_of_destination", " hosts")
+        return f"{target} received {flows} on {service} from {source}{during}{reason}"
     if not parties.service and parties.port_count >= max(_MANY, parties.destination_count):
         return f"{source} reached {service} on {target}{during}{limit('ports_probed')}"
-    if parties.destination_count >= _MANY and parties.probes > parties.flows / 2 and not parties.destination:
+    if parties.destination_count >= _MANY and parties.probing and not parties.destination:
         return f"{source} reached {target} on {service}{during}{limit('hosts_probed')}"
     reason = limit("flows_per_minute", " a minute") or _contrast(explanation)
     return f"{source} opened {flows} to {target} on {service}{during}{reason}"
@@ -121,7 +129,7 @@ def _contrast(explanation: Sequence[Standout]) -> str:
         return ""
     first = explanation[0]
     if first.feature == "new_service":
-        return "; this service is new here"
+        return _NEW_SERVICE
     return f"; {first.feature} is {_number(first.actual)}, usual is {_number(first.usual)}"
 
 

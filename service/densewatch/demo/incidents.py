@@ -16,7 +16,6 @@ from densewatch.detection.features import ACK, FIN, PSH, RST, SYN, TCP, UDP
 from densewatch.records import ABSENT, FLOW
 
 _COMPLETE = SYN | ACK | PSH | FIN
-_ROUND_TRIP = 0.03
 _CROWD, _CROWD_SIZE = "198.18.0.0", 2**17
 
 
@@ -221,7 +220,7 @@ def split_by_direction(flows: Array) -> Array:
     for field in ("hi", "lo", "port"):
         replies[f"src_{field}"], replies[f"dst_{field}"] = original[f"dst_{field}"], original[f"src_{field}"]
     replies["bytes"], replies["packets"] = original["rev_bytes"], original["rev_packets"]
-    replies["time"] += _ROUND_TRIP
+    replies["time"] += replies["dst_port"] % 100 / 100  # an exporter expires each direction by itself
     requests["tcp_flags"][requests["tcp_flags"] == SYN | RST | ACK] = SYN
     replies["tcp_flags"][replies["tcp_flags"] == SYN | RST | ACK] = RST | ACK
     halves = merged(requests, replies)

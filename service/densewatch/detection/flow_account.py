@@ -54,7 +54,7 @@ class _Cast:
     def __init__(self, case: Case) -> None:
         self.flows = flows = np.ascontiguousarray(case.samples[:, 1:]).view(FLOW)[:, 0]
         roles = context.roles_of(flows)
-        self.service_codes = Counter(roles["service"].tolist())
+        self.service: int = Counter(roles["service"].tolist()).most_common(1)[0][0]
         self.services = Counter(map(service_name, flows["proto"].tolist(), roles["port"].tolist()))
         self.probing, self.replying = bool(roles["probe"].all()), bool(roles["reply"].all())
         # Nothing but "replies" from assorted high ports: these are requests whose source ports were random.
@@ -112,7 +112,7 @@ def _keys(case: Case, cast: _Cast) -> tuple[str, ...]:
     """Keys leave out a host's role, since partitions may see opposite directions of the same flows."""
     if cast.scope == AS_UPLOADER:
         return (f"{cast.host} uploads",)
-    service = cast.services.most_common(1)[0][0]
+    service = cast.service
     keys = {f"surge {service}"} if cast.scope is None else set()
     if cast.host or cast.scope is not None:
         keys.add(f"{cast.host} {service}")
@@ -131,13 +131,12 @@ def _pattern(case: Case, cast: _Cast, surge: Standout | None, any_port: bool) ->
     low, high = case.low - _SHAPE_MARGIN, case.high + _SHAPE_MARGIN
     low[NEW_SERVICE:], high[NEW_SERVICE:] = 0.0, case.high[NEW_SERVICE:] + _CONTEXT_MARGIN
     high[NEW_SERVICE] = NEW_SERVICE_STEP
-    service = cast.service_codes.most_common(1)[0][0]
     if any_port:
         low[PORT], high[PORT] = 0.0, 8.0
     lows, highs = tuple(low.round(2).tolist()), tuple(high.round(2).tolist())
     if surge:
-        return Pattern(lows, highs, service=service, surge_level=float(surge.actual))
-    return Pattern(lows, highs, cast.host, None if any_port else service)
+        return Pattern(lows, highs, service=cast.service, surge_level=float(surge.actual))
+    return Pattern(lows, highs, cast.host, None if any_port else cast.service)
 
 
 def _hosts(addresses: tuple[tuple[int, int], ...]) -> Counter[str]:

@@ -60,8 +60,9 @@ class FlowSpace(Space):
                 placed.points[unusual, :NEW_SERVICE]
                 - self.baseline.centres[measures.nearest[unusual], :NEW_SERVICE]
             )
-            known[unusual] = np.einsum("ij,ij->i", steps, steps) <= self.baseline.radius**2
-        return known & (placed.points[:, NEW_SERVICE] == 0)  # type: ignore[no-any-return]
+            known[unusual] = np.square(steps).sum(axis=1) <= self.baseline.radius**2
+        known &= (placed.points[:, NEW_SERVICE] == 0) & (placed.roles["port"] < features.FIRST_EPHEMERAL_PORT)
+        return known
 
     def blame(self, records: Array, placed: Placed, usual: Floats32, gaps: Floats) -> Blame:
         points, roles = placed
