@@ -73,8 +73,8 @@ class Clients:
         self._last_error: KafkaError | None = None
         self.connected = False  # until then the caller reports a failure itself, in one message
 
-    def admin(self) -> AdminClient:
-        return self._make(AdminClient, {})
+    def admin(self, fixed: Settings | None = None) -> AdminClient:
+        return self._make(AdminClient, {}, fixed)
 
     def consumer(self, defaults: Settings, fixed: Settings | None = None) -> Consumer:
         ours = {"group.id": self.options.group, "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}

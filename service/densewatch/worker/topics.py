@@ -66,6 +66,8 @@ class Cluster:
         clients.connected = True
         # The embedded broker answers no administrative request, and creates any topic that is asked about.
         self._embedded = (metadata.cluster_id or "").startswith("mockCluster")
+        if self._embedded:
+            self._admin = clients.admin({"allow.auto.create.topics": True})
 
     def describe(self, topics: Sequence[str], timeout: float | None = None) -> dict[str, TopicFacts]:
         """Those of the topics that exist."""
