@@ -5,6 +5,7 @@ import { bytes, count, momentText, number, position, recordText, seconds, words 
 
 export const SEVERITIES = ["critical", "warning", "info"];
 export const KINDS = { outliers: "Outliers", new_cluster: "New cluster", surge: "Surge" };
+const YES_OR_NO = ["udp", "other_protocol", "unanswered", "new_service"];
 const LISTED = 200;
 
 const expanded = new Set();
@@ -87,6 +88,8 @@ function detail(alert, actions) {
 }
 
 function quantity(feature, value) {
+  if (YES_OR_NO.includes(feature) && (value === 0 || value === 1)) return value ? "yes" : "no";
+  if (feature === "service_port") return value.toFixed(0);
   if (feature.includes("bytes")) return bytes(value);
   return feature === "duration" ? seconds(value) : number(value);
 }

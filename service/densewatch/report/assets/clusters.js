@@ -8,7 +8,7 @@ const LISTED = 200;
 const MOST_FEATURES = 8;
 
 const FLOW_COLUMNS = [
-  { title: "Service", cell: ({ typical }) => commonest(typical?.ports) },
+  { title: "Service", cell: ({ typical }) => (typical?.ports.length ? commonest(typical.ports) : commonest(typical?.protocols)) },
   { title: "Sent", numeric: true, cell: ({ typical }) => bytes(typical?.bytes) },
   { title: "Returned", numeric: true, cell: ({ typical }) => bytes(typical?.rev_bytes) },
   { title: "Packets", numeric: true, cell: ({ typical }) => number(typical?.packets) },

@@ -2,12 +2,11 @@
 
 import { axesOf, defaultAxes } from "./axes.js";
 import { byId, fill, hideTooltip, html, offer, showTooltip, svg } from "./dom.js";
-import { counted, percent, recordText } from "./format.js";
-import { colorOf, nameOf, nameTag, NOISE } from "./identity.js";
+import { counted, recordText } from "./format.js";
+import { colorOf, nameTag, NOISE } from "./identity.js";
+import { labels } from "./labels.js";
 
 const MARGIN = { left: 64, right: 16, top: 6, bottom: 40 };
-const MOST_LABELS = 16;
-const LETTER_WIDTH = 7;
 const POINTING_DISTANCE = 20;
 
 const chart = byId("map");
@@ -53,12 +52,11 @@ export function drawMap(map, clusters, focus) {
   const up = scale(axes[pickers[1].value], map, box.bottom, box.top);
   const place = (features) => ({ x: across.place(features), y: up.place(features) });
 
-  const heaviest = map.items.reduce((most, { weight }) => Math.max(most, weight), 0);
-  const largest = Math.min(11, Math.max(3.5, 0.13 * Math.sqrt((width * height) / map.items.length) + 2));
+  const total = map.items.reduce((sum, { weight }) => sum + weight, 0);
   points = map.items.map((item) => ({
     item,
     ...place(item.center),
-    radius: 1.3 + largest * Math.sqrt(item.weight / heaviest),
+    radius: Math.min(14, 1.4 + 50 * Math.sqrt(item.weight / total)),
   }));
   const members = Map.groupBy(points, ({ item }) => item.cluster);
   const dimming = (id) => ({ class: focus != null && id !== focus && "dimmed" });
@@ -71,12 +69,12 @@ export function drawMap(map, clusters, focus) {
       svg(
         "g.cluster",
         { style: colorOf(id), ...dimming(id) },
-        id !== NOISE && svg("path.glow", { d: discs(members.get(id), 9) }),
+        id !== NOISE && svg("path.glow", { d: discs(members.get(id), 7) }),
         svg("path.points", { d: discs(members.get(id), 0) }),
       ),
     ),
     svg("path.outliers", { d: map.outliers.map(place).map(cross).join(""), ...dimming(null) }),
-    labels(clusters.filter(({ id }) => members.has(id) && (focus ?? id) === id), members, box),
+    labels(clusters.filter(({ id }) => members.has(id) && (focus ?? id) === id), points, box),
   );
 }
 
@@ -135,32 +133,3 @@ function discs(members, grown) {
 }
 
 const cross = ({ x, y }) => `M${x} ${y}m-3 -3l6 6m0 -6l-6 6`;
-
-/** Names each cluster, largest first, at the nearby spot that hides fewest points and no other name. */
-function labels(clusters, members, box) {
-  const taken = [];
-  const overlap = (a, b) => Math.abs(a.x - b.x) < (a.width + b.width) / 2 && Math.abs(a.y - b.y) < 16;
-  return clusters.slice(0, MOST_LABELS).map(({ id, share }) => {
-    const anchor = members.get(id).reduce((best, point) => (point.item.weight > best.item.weight ? point : best));
-    const width = LETTER_WIDTH * (nameOf(id).length + 5);
-    const spots = [16, 28, 42].flatMap((gap) =>
-      [[0, -1], [1, 0], [-1, 0], [0, 1], [0.7, 0.8], [-0.7, -0.8]].map(([dx, dy]) => ({
-        x: anchor.x + dx * (gap + width / 2 - 6),
-        y: anchor.y + dy * (gap + 6),
-        width,
-        gap,
-      })),
-    );
-    const hidden = (spot) => points.filter((point) => overlap(spot, { x: point.x, y: point.y, width: 8 }));
-    const cost = (spot) => spot.gap / 6 + hidden(spot).reduce((sum, { item }) => sum + (item.cluster === id ? 0.5 : 3), 0);
-    const [best] = spots
-      .filter(({ x, y }) => x - width / 2 > box.left && x + width / 2 < box.right && y > box.top + 6 && y < box.bottom - 6)
-      .filter((spot) => !taken.some((other) => overlap(spot, other)))
-      .map((spot) => ({ ...spot, cost: cost(spot) }))
-      .sort((a, b) => a.cost - b.cost);
-    if (!best) return null;
-    taken.push(best);
-    const where = { x: best.x, y: best.y + 4, "text-anchor": "middle" };
-    return svg("text.label", where, nameOf(id), svg("tspan", ` ${percent(share)}`));
-  });
-}

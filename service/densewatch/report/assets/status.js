@@ -15,13 +15,13 @@ export function showStatus(tone, text, notices) {
   document.querySelector("main").classList.toggle("outdated", tone === "critical");
 }
 
-/** Records a second over the last few looks at this topic; null after only one. */
+/** Records a second over the last few looks at this topic; null until they span some seconds. */
 function rateOf({ topic, accepted }) {
   const now = Date.now() / 1000;
   const earlier = readings.filter((reading) => reading.topic === topic && reading.accepted <= accepted);
   readings = [...earlier.filter(({ at }, index) => now - at < RATE_WINDOW_SECONDS || index === earlier.length - 1), { topic, accepted, at: now }];
   const [oldest] = readings;
-  return now - oldest.at < 1 ? null : (accepted - oldest.accepted) / (now - oldest.at);
+  return now - oldest.at < RATE_WINDOW_SECONDS / 3 ? null : (accepted - oldest.accepted) / (now - oldest.at);
 }
 
 export function showHealth(topic, partitions, problems) {

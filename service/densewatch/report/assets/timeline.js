@@ -1,14 +1,14 @@
 // Cluster shares over time, under a lane of events and a lane of alerts.
 
-import { alertSpan } from "./alerts.js";
+import { alertSpan, SEVERITIES } from "./alerts.js";
 import { linearTicks } from "./axes.js";
 import { EVENT_MARKS, eventText } from "./changes.js";
 import { byId, fill, hideTooltip, html, offer, showTooltip, svg } from "./dom.js";
 import { compact, isDate, momentText, percent, position } from "./format.js";
-import { colorOf, nameTag, NOISE } from "./identity.js";
+import { colorOf, nameOf, nameTag, NOISE } from "./identity.js";
 
-const MARGIN = { left: 64, right: 16, top: 26, bottom: 24 };
-const PERIODS = [[900, "15 minutes"], [3600, "Hour"], [86400, "Day"], [604800, "Week"]];
+const MARGIN = { left: 64, right: 16, top: 32, bottom: 24 };
+const PERIODS = [[300, "5 minutes"], [3600, "Hour"], [86400, "Day"], [604800, "Week"]];
 const TIME_STEPS = [1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 43200, 86400, 604800, 2592000];
 const LISTED_SHARES = 8;
 
@@ -45,7 +45,7 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
   if (!timeline || timeline.times.length < 2) {
     return fill(chart, svg("text", { x: "50%", y: "45%", "text-anchor": "middle" }, "Not enough history yet."));
   }
-  const { times, series } = within(timeline);
+  const { times, series } = within(timeline, alerts);
   const { width, height } = chart.getBoundingClientRect();
   const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
   const [start, end] = [position(times[0]), position(times.at(-1))];
@@ -59,9 +59,16 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
   const bands = [...series, rest].map(({ cluster, shares }) => {
     const edge = (levels) => levels.map((level, index) => `${xs[index].toFixed(1)},${up(level).toFixed(1)}`);
     const lower = edge(floor).reverse();
+    const middle = up(floor[0] + shares[0] / 2);
     floor = floor.map((level, index) => level + shares[index]);
     const points = [...edge(floor), ...lower].join(" ");
-    return svg("polygon.band", { points, style: colorOf(cluster), class: (focus ?? cluster) !== cluster && "dimmed" });
+    const hasRoom = cluster !== NOISE && shares.slice(0, 3).every((share) => share * (bottom - top) > 13);
+    return svg(
+      "g",
+      { style: colorOf(cluster), class: (focus ?? cluster) !== cluster && "dimmed" },
+      svg("polygon.band", { points }),
+      hasRoom && svg("text.band-name", { x: left + 8, y: middle + 4 }, nameOf(cluster)),
+    );
   });
 
   const ticks = isDate(times[0])
@@ -75,28 +82,31 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
     events.filter(({ at }) => position(at) > start).map((event) =>
       svg(
         "text.event",
-        { x: across(event.at), y: top - 13, "text-anchor": "middle", style: colorOf(event.cluster) },
+        { x: across(event.at), y: top - 19, "text-anchor": "middle", style: colorOf(event.cluster) },
         EVENT_MARKS[event.kind],
         svg("title", eventText(event)),
       ),
     ),
     alerts.filter((alert) => position(alertSpan(alert)[1]) >= start).map((alert) => {
       const [from, to] = alertSpan(alert).map(across);
-      const shape = { x: from - 2, y: top - 8, width: to - from + 4, height: 4, rx: 2 };
+      const shape = { x: from - 2, y: top - 15 + 4 * SEVERITIES.indexOf(alert.severity), width: to - from + 4, height: 3, rx: 1.5 };
       return svg(`rect.incident.${alert.severity}`, shape, svg("title", alert.summary));
     }),
     at != null && svg("line.cursor", { x1: across(at), x2: across(at), y1: top, y2: bottom }),
   );
 }
 
-/** The part of the timeline in the chosen period. Only periods that would cut something are offered. */
-function within({ times, series }) {
+/** The part of the timeline in the chosen period: by default the shortest that shows the open alerts begin. */
+function within({ times, series }, alerts) {
   const age = (moment) => position(times.at(-1)) - position(moment);
   const periods = isDate(times[0]) ? PERIODS.filter(([length]) => 2 * length < age(times[0])) : [];
-  const chosen = periods.find(([length]) => String(length) === period.value)?.[0] ?? Infinity;
-  offer(period, [[Infinity, "All history"], ...periods], chosen);
+  const choices = [["", "Automatic"], [Infinity, "All history"], ...periods];
+  offer(period, choices, choices.some(([value]) => String(value) === period.value) ? period.value : "");
   period.hidden = !periods.length;
-  const first = Math.min(times.findIndex((moment) => age(moment) <= chosen), times.length - 2);
+  const ages = alerts.filter(({ state }) => state === "open").map((alert) => age(alertSpan(alert)[0]));
+  const [fitting] = periods.find(([length]) => ages.length && 1.25 * Math.max(...ages) < length) ?? [Infinity];
+  const chosen = Number(period.value) || fitting;
+  const first = Math.max(0, times.findLastIndex((moment) => age(moment) >= chosen));
   return { times: times.slice(first), series: series.map((one) => ({ ...one, shares: one.shares.slice(first) })) };
 }
 

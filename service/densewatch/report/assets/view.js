@@ -61,10 +61,10 @@ function draw() {
   const { timeline, partitions: { items: partitions }, alerts: { items: alerts } } = answers;
   const [clusters, isLive] = [answers.clusters?.clusters ?? [], Boolean(source.actions)];
   if (!clusters.some(({ id }) => id === focus)) focus = null;
-  meetClusters(clusters, timeline?.series ?? []);
   // The clusters that the first look found are no change.
   const events = (answers.events?.items ?? []).filter(({ at }) => position(at) > position(timeline?.times[0]));
   const fresh = newcomers(clusters, timeline);
+  meetClusters(clusters, timeline?.series ?? [], events);
 
   drawSliders();
   drawHeadline({ alerts, clusters, fresh, partitions, isLive });
