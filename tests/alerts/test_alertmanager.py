@@ -139,6 +139,14 @@ def test_a_restarted_sidecar_does_not_repeat_what_has_ended(add, store, state, c
     assert (repeated, nothing) == (ended, [])
 
 
+def test_a_new_sidecar_does_not_announce_what_ended_before_it_began(store, state, clock, receiver):
+    state.journal.add_dated_findings([(clock() - 3600, finding())])
+    store.catch_up()
+    assert [alert["state"] for alert in listed(store)] == ["resolved"]
+    Alertmanager(f"http://127.0.0.1:{receiver.server_port}", store, state.root).deliver()
+    assert [body for _, body in receiver.posts] == [[]]
+
+
 def test_a_password_is_sent_but_never_shown(store, state, receiver, caplog):
     caplog.set_level(logging.DEBUG)
     receiver.status = 401

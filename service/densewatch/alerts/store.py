@@ -1,5 +1,6 @@
 """The alerts that follow from a state directory's findings and commands."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -38,6 +39,7 @@ class AlertStore:
         self._state, self._clock = state, clock
         self._database = Database(state.root / "alerts.sqlite")
         self._resting_until: dict[int, float] = {}
+        self._applied: tuple[int, float] = (-1, 0.0)  # how many commands, and when a silence next expires
 
     def catch_up(self) -> None:
         """Take in all that the journal holds."""
@@ -53,8 +55,8 @@ class AlertStore:
         with self._database.writing() as database:
             (sequence,) = database.execute("SELECT sequence FROM progress").fetchone()
             entries = self._state.journal.findings_after(sequence, _STEP)
-            for *_, finding in entries:
-                incidents.link(database, finding, now)
+            for _, emitted_at, finding in entries:
+                incidents.link(database, finding, emitted_at)
             if entries:
                 database.execute("UPDATE progress SET sequence = ?", (entries[-1][0],))
             self._resting_until = {n: end for n, end in self._resting_until.items() if end > time.monotonic()}
@@ -163,10 +165,15 @@ class AlertStore:
         self._database.close()
 
     def _apply_commands(self) -> None:
+        count, next_expiry = self._applied
+        if count == self._state.journal.command_count() and self._clock() < next_expiry:
+            return
         with self._database.writing() as database:
             commands = self._state.journal.commands()
-            states.apply_silences(database, states.active_silences(commands, self._clock()))
+            silences = states.active_silences(commands, self._clock())
+            states.apply_silences(database, silences)
             states.apply_acceptances(database, (c for c in commands if isinstance(c, Accept)))
+        self._applied = len(commands), min((silence.expires for silence in silences), default=math.inf)
 
 
 def _patterns(findings: list[Finding]) -> tuple[Pattern, ...]:

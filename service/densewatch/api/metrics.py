@@ -22,6 +22,7 @@ from densewatch.state.status import Status
 _VALUES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "outliers_total": ("Records judged outliers.", lambda s: s.tally.outliers),
     "lag_messages": ("Messages not yet read.", lag_of),
+    "lost_offsets_total": ("Offsets that retention removed before they were read.", lambda s: s.lost_offsets),
     "last_record_timestamp_seconds": (
         "Stream time, or for records without times, when the last was read.",
         lambda s: s.stream_time or s.last_record_at,

@@ -29,6 +29,7 @@ class Partition(BaseModel):
     rejected_by_reason: dict[str, int]
     outliers: int
     lag: int | None = Field(description="Messages not yet read.")
+    lost_offsets: int = Field(description="Removed by Kafka's retention before they were read.")
     warm_up: WarmUp
     age: float = Field(description="Seconds since a worker last reported it.")
     stale: bool
@@ -65,6 +66,7 @@ def describe_partition(status: Status, now: float) -> Partition:
         rejected_by_reason=tally.rejected_by_reason,
         outliers=tally.outliers,
         lag=lag_of(status),
+        lost_offsets=status.lost_offsets,
         warm_up=WarmUp(
             done=status.warm_up_progress >= 1,
             progress=status.warm_up_progress,
