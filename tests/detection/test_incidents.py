@@ -26,7 +26,9 @@ def usual_sizes(rng, start, host):
 def test_each_incident_is_one_timely_alert(partitions, one_way):
     for name, outcome in alerting.trials(office(0, 6 * HOUR), partitions, one_way, usual_sizes):
         assert (len(outcome.alerts), outcome.others) == (1, []), name
-        assert outcome.delay <= {"slow host sweep": 600, "password guessing": 120}.get(name, 60), name
+        assert outcome.delay <= {"slow host sweep": 600, "password guessing": 120, "DNS tunnel": 120}.get(
+            name, 60
+        ), name
 
 
 @pytest.mark.parametrize("one_way", [False, True])

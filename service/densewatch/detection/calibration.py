@@ -15,7 +15,7 @@ TAIL = 0.01  # the highest p-value of an outlier, which keeps the anchor of the 
 _BINS, _LOWEST, _PER_UNIT = 1_024, -4.0, 100.0  # over the logarithm of the score
 _SHOULDER, _ANCHOR = 0.1, 0.02  # the tail passes through these two shares
 _HALF_LIFE = 10_000  # records
-_EDGE_SLOPE, _STEEPEST_EDGE = 0.25, 0.15
+_EDGE_SLOPE, _STEEPEST_EDGE = 0.28, 0.18
 _SMALLEST = 1e-300
 
 

@@ -30,6 +30,7 @@ _MOST_HELD_VECTORS = 5_000
 # Most of the false discovery rate goes to the last window's threshold. The rest pays for a floor under it,
 # which admits a lone outlier after a quiet window, and that share of one false flag in this many records.
 _WINDOW_SHARE, _FLOOR_RECORDS = 0.7, 10_000
+_GUARDING_FDR = 0.05  # a stricter setting flags fewer records, but must not let more into the baseline
 _YOUNG = 0.4  # of warm-up; until then a score says more about the baseline than about the record
 
 
@@ -223,15 +224,17 @@ class Detector:
     def _discover(self, window: _Window) -> None:
         """Test the window as a whole. Its discoveries teach nothing, and set the next window's threshold."""
         p_values, lessons = window.p_values, window.lessons
-        cut = min(discoveries.threshold(p_values, _WINDOW_SHARE * self._fdr, ordinary_share=1.0), TAIL)
-        discovered = p_values <= cut
-        lessons[discovered & (lessons == ORDINARY)] = OUTLIER
+        cut, doubt = (
+            min(discoveries.threshold(p_values, _WINDOW_SHARE * fdr, ordinary_share=1.0), TAIL)
+            for fdr in (self._fdr, max(self._fdr, _GUARDING_FDR))
+        )
+        lessons[(p_values <= doubt) & (lessons == ORDINARY)] = OUTLIER
         # Leaving out the false discoveries would thin the tail further in every window, so they are put back.
         ordinary = lessons == ORDINARY
-        expected = max(cut, self._threshold) * np.count_nonzero(ordinary)
+        expected = max(doubt, self._threshold) * np.count_nonzero(ordinary)
         withheld = min(expected, np.count_nonzero(lessons == OUTLIER))
         self._calibration.learn(window.scores[ordinary], withheld)
-        self._threshold = max(cut if discovered.any() else 0.0, self._fdr / _FLOOR_RECORDS)
+        self._threshold = max(cut if p_values.min() <= cut else 0.0, self._fdr / _FLOOR_RECORDS)
 
     def _accept_surges(self) -> None:
         for pattern in self._acceptances.patterns:

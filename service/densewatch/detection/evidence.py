@@ -13,7 +13,7 @@ from densewatch.jit import inlined, kernel
 TALLIES = ("bytes", "replies", "probes", "upload_bytes")
 _LOW, _HIGH, _SUM, _SQUARES, _PEAK, _USUAL = range(6)
 _GROWTH = 1.5
-_SHORTEST_WAIT, _LONGEST_WAIT = 5.0, 60.0
+_SHORTEST_WAIT, _LONGEST_WAIT = 5.0, 240.0
 # Findings are rationed. Half of the allowance is kept for subjects with real evidence.
 _ALLOWANCE, _SECONDS_PER_FINDING, _RECORDS_PER_FINDING = 400.0, 2.0, 10_000.0
 _REAL_EVIDENCE = 0.25
