@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from densewatch.arrays import Bytes, Ints
-from densewatch.feeds.lean import lean, lean_step
+from densewatch.jit import lean, lean_step
 
 MISSING, NULL, INTEGER, FLOAT, BOOLEAN, TEXT, RAW, LIST = range(8)
 NOT_GIVEN = b""  # the default of a parsed field: no text syntax yields bytes

@@ -9,9 +9,9 @@ import numpy as np
 from densewatch.arrays import Array, Bytes, Floats, Ints
 from densewatch.feeds import scalars
 from densewatch.feeds.cells import BOOLEAN, FLOAT, INTEGER, LENGTH_BITS, LIST, NULL, RAW, TEXT, Cells
-from densewatch.feeds.lean import lean, lean_step
 from densewatch.feeds.protocols import PROTOCOL_NUMBERS, UNNAMED
 from densewatch.feeds.schema import Form, Source
+from densewatch.jit import lean, lean_step
 
 # What became of a role in a record. LOCAL is a time still to be moved out of its zone.
 NO_FIELD, EMPTY, READ, LOCAL, UNREADABLE = range(5)
@@ -52,16 +52,19 @@ class Columns(NamedTuple):
 
 
 class Plan:
-    def __init__(self, steps: Sequence[Step], roles: int, decimal_mark: str = "") -> None:
-        self.steps, self._roles, self._mark = steps, roles, ord(decimal_mark or "\0")
+    def __init__(self, steps: Sequence[Step], roles: int, decimal_marks: Sequence[str] = ()) -> None:
+        self.steps, self._roles = steps, roles
         table, vocabulary = [], list[tuple[int, int]]()
         for slot, role, form, source in steps:
             words = {Form.PROTOCOL: PROTOCOL_NUMBERS, Form.FLAGS: _FLAG_NAMES}.get(form)
             words = words or dict.fromkeys(source.words, 1)
             first = len(vocabulary)
             vocabulary += sorted((scalars.hash_of(word), value) for word, value in words.items())
-            table.append((slot, role, form, source.per_second, source.zero_is_unset, first, len(vocabulary)))
-        self._table = np.array(table, np.int64).reshape(-1, 7)
+            mark = ord(decimal_marks[slot] or "\0") if decimal_marks else 0
+            table.append(
+                (slot, role, form, source.per_second, source.zero_is_unset, first, len(vocabulary), mark)
+            )
+        self._table = np.array(table, np.int64).reshape(-1, 8)
         self._vocabulary = np.array(vocabulary, np.int64).reshape(-1, 2)
 
     def read(self, cells: Cells) -> Columns:
@@ -74,7 +77,7 @@ class Plan:
         )
         raw = cells.kinds, cells.data, cells.data.view(np.float64), cells.buffer
         scratch = np.empty(scalars.SCRATCH_BYTES, np.uint8)
-        _read(*raw, self._table, self._vocabulary, self._mark, scratch, *columns)
+        _read(*raw, self._table, self._vocabulary, scratch, *columns)
         return columns
 
 
@@ -135,7 +138,6 @@ def _read(
     text: Bytes,
     table: Ints,
     vocabulary: Ints,
-    mark: int,
     scratch: Bytes,
     values: Floats,
     outcomes: Bytes,
@@ -144,7 +146,7 @@ def _read(
 ) -> None:
     for step in range(len(table)):
         slot, role, form, per_second = table[step, 0], table[step, 1], table[step, 2], table[step, 3]
-        zero_is_unset, first, last = table[step, 4], table[step, 5], table[step, 6]
+        zero_is_unset, first, last, mark = table[step, 4], table[step, 5], table[step, 6], table[step, 7]
         for row in range(len(kinds)):
             kind, bits = np.int64(kinds[row, slot]), data[row, slot]
             if kind == 0 or outcomes[role, row] > EMPTY:

@@ -4,7 +4,6 @@ import codecs
 import io
 import json
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from itertools import chain, islice, pairwise
@@ -17,8 +16,9 @@ from densewatch.errors import InputError
 from densewatch.feeds import protobuf, recognition
 from densewatch.feeds.json_text import outermost_values
 from densewatch.feeds.options import FeedOptions
+from densewatch.feeds.recognition import as_paths
 from densewatch.feeds.schema import MAX_MESSAGE_BYTES
-from densewatch.feeds.tables import open_duckdb
+from densewatch.feeds.table_shape import open_duckdb
 
 BLOCK_BYTES = 2 << 20
 PARQUET_MAGIC = b"PAR1"
@@ -39,13 +39,14 @@ class Contents(NamedTuple):
 
 
 def contents_of(file: IO[bytes], options: FeedOptions) -> Contents:
-    head = file.read(BLOCK_BYTES)
-    blocks = chain([head], iter(lambda: file.read(BLOCK_BYTES), b""))
+    blocks = _blocks(file)
+    head = next(blocks, b"")
+    blocks = chain([head], blocks)
     for magic, what in _OTHER_FILES.items():
         if head.startswith(magic):
             raise InputError(f"it is {what}")
     if head.startswith(PARQUET_MAGIC):
-        return Contents("messages", _spooled_parquet(head, file))
+        return Contents("messages", _spooled_parquet(blocks))
     for sample in recognition.protobuf_samples(head):
         if any(match.fits for match in recognition.matches(sample, FeedOptions())):
             return Contents("messages", _protobuf_records(blocks, sample.syntax == "prefixed-protobuf"))
@@ -54,12 +55,13 @@ def contents_of(file: IO[bytes], options: FeedOptions) -> Contents:
     texts = map(io.IncrementalNewlineDecoder(decoder, translate=True).decode, blocks)
     start = next(texts)
     texts = chain([start], texts)
-    if document := re.match(r"(?:\s|//.*\n)*+(?:\[(?=\s*[\[{\]])|(?=\{ *\n))", start):
+    if document := re.match(r"(?:[^\[{\n,;|\t]*\n|//.*\n){0,8}+\s*+(?:\[(?=\s*[\[{\]])|(?=\{ *\n))", start):
         inside = start[document.end() :].lstrip()
         return Contents("messages", _json_values(chain([inside], islice(texts, 1, None)), inside[:1] == "["))
     first = [line.strip() for line in start[: 1 << 16].split("\n", 50)[:50] if line.strip()]
     is_json = 2 * sum(line[0] in "{[" for line in first) >= len(first)
-    is_words = any(recognition.words_sample(line.encode(), options) for line in first[:3])
+    words = [recognition.words_sample(line.encode(), options) for line in first[:3]]
+    is_words = any(words) and not any(line and line.fields == as_paths(line.values) for line in words)
     if is_json or (is_words and not re.search(r"[,;|]", first[-1])):
         return Contents(
             "messages", (list(map(str.encode, filter(str.strip, block))) for block in _lines(texts))
@@ -85,13 +87,19 @@ def parquet_records(path: Path, progress: Callable[[float], None]) -> Iterator[l
         raise InputError(f"it is not a whole Parquet file ({str(error).splitlines()[0]})") from error
 
 
-def _spooled_parquet(head: bytes, rest: IO[bytes]) -> Iterator[list[bytes]]:
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
+    try:
+        yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+    except Exception as error:  # each decompressor has a class of its own
+        raise InputError(f"it is damaged or cut short ({error})") from error
+
+
+def _spooled_parquet(blocks: Iterator[bytes]) -> Iterator[list[bytes]]:
     # Parquet is read from its end, which a pipe or a compressed file does not allow.
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "input.parquet")
         with path.open("wb") as copy:
-            copy.write(head)
-            shutil.copyfileobj(rest, copy)
+            copy.writelines(blocks)
         yield from parquet_records(path, lambda _: None)
 
 

@@ -56,6 +56,7 @@ class Decoder:
         self._parser: Parser | None = None
         self._held: list[tuple[int, bytes, _Opinion]] = []
         self._parser_for: Callable[[Layout], Parser] = lru_cache(64)(partial(parser_for, options=options))
+        self._matches = lru_cache(64)(partial(recognition.matches, options=options))
 
     @property
     def feed(self) -> str | None:
@@ -74,7 +75,8 @@ class Decoder:
 
     def finish(self) -> Batch:
         """At the end of a finite input: whatever was held back, judged on the evidence there is."""
-        return self._settle(self._vector_layout(1)) if self._held else no_records()
+        others = sum(opinion.otherwise.skipped > 0 for _, message, opinion in self._held if message)
+        return self._settle(self._vector_layout(1 + others))
 
     def state(self) -> State:
         return {
@@ -139,7 +141,7 @@ class Decoder:
         if len(message) > MAX_MESSAGE_BYTES:
             return _Opinion(None, [], no_records(rejections=[oversized(offset, message)]))
         for sample in recognition.protobuf_samples(message):
-            for match in recognition.matches(sample, self._options):
+            for match in self._matches(sample._replace(values=())):
                 if match.fits and len(self._trial(match.layout, message)):
                     return _Opinion(match.layout, [], no_records())
         records = json_records(message)
@@ -167,13 +169,14 @@ class Decoder:
             if words is None:
                 return None, (MALFORMED, _NO_SYNTAX)
             sample = words
-        nearest = recognition.matches(sample, self._options)
+        nearest = self._matches(sample._replace(values=()))
         may_be_vector = recognition.may_be_vector(sample, nearest, self._options)
-        skipped = False
+        skipped, addresses = False, recognition.count_addresses(sample)
         for match in nearest:
             if match.fits and (sample.syntax == "words" or not self._trial(match.layout, record).skipped):
                 return match.layout, None
-            if match.marked and not (skipped or may_be_vector):  # perhaps another of a producer's events
+            # Perhaps one of a producer's other events, unless it has addresses under unknown names.
+            if match.marked and not (skipped or may_be_vector) and (match.found >= 3 or addresses < 2):
                 skipped = bool(self._trial(match.layout, record).skipped)
         if skipped:
             return None, None

@@ -19,14 +19,12 @@ _encode_lines = msgspec.json.Encoder().encode_lines  # writes NaN as null
 
 
 def json_lines(batch: Batch) -> bytes:
-    """Native flows; or vectors, as objects if the batch names their features and as arrays if not."""
+    """Native flows, or vectors as objects."""
     if batch.holds_flows:
         flows = batch.records
         times = flows["time"].tolist(), flows["duration"].tolist()
         addresses = [_addresses(flows[f"{side}_hi"], flows[f"{side}_lo"]) for side in ("src", "dst")]
         return _encode_lines(map(_Flow, *times, *addresses, *(_or_null(flows[name]) for name in _INTEGERS)))
-    if not batch.columns:
-        return _encode_lines(batch.records.tolist())
     names, columns = list(batch.columns), batch.records.T.tolist()
     if batch.vector_times is not None:
         names, columns = [CLOCK, *names], [batch.vector_times.tolist(), *columns]

@@ -1,9 +1,7 @@
 """Files and standard input as batches, or as messages to send to a topic."""
 
-import dataclasses
-import lzma
+import logging
 import sys
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -17,17 +15,20 @@ from densewatch.arrays import Floats
 from densewatch.errors import InputError
 from densewatch.feeds.catalogue import VECTOR
 from densewatch.feeds.containers import PARQUET_MAGIC, contents_of, parquet_records
-from densewatch.feeds.decoder import Decoder
+from densewatch.feeds.decoder import VECTORS_TO_AGREE, Decoder
 from densewatch.feeds.encode import json_lines
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsers import joined
-from densewatch.feeds.schema import MAX_MESSAGE_BYTES, UNRECOGNISED
+from densewatch.feeds.schema import UNRECOGNISED
 from densewatch.feeds.tables import read_table
-from densewatch.feeds.vectors import describes_record, listed
+from densewatch.feeds.vectors import listed, positions
 from densewatch.records import Batch, Rejection
+
+log = logging.getLogger(__name__)
 
 Progress = Callable[[float], None]
 
+_LARGEST_SENT = 900_000  # a broker refuses a message of 1 MB, unless told otherwise
 _HOPELESS = 10_000  # records rejected with none accepted
 
 
@@ -57,7 +58,10 @@ def read_messages(
     A single file of flows in a form that producers send to Kafka goes as it is. Anything else is rewritten.
     """
     verbatim = len(paths) == 1 and options == FeedOptions()
+    names = None
     for start, (batch, size, originals) in _pieces(paths, options, progress):
+        if len(batch) and not batch.holds_flows:
+            batch.columns = names = names or _safe_names(batch)
         ends, times = batch.end_times(), None
         if ends is not None:
             times = np.full(size, np.nan)
@@ -68,9 +72,16 @@ def read_messages(
             )
 
 
+def _safe_names(batch: Batch) -> tuple[str, ...]:
+    """The features' names, unless a worker would take one for a label, or the whole for a broken flow."""
+    first = Batch(batch.records[:VECTORS_TO_AGREE], batch.offsets[:VECTORS_TO_AGREE], batch.columns)
+    decoder = Decoder(FeedOptions())
+    trial = joined([decoder.decode(json_lines(first).splitlines(), first.offsets), decoder.finish()])
+    kept = len(trial) and trial.columns == batch.columns
+    return batch.columns if kept else tuple(name for (name,) in positions(len(batch.columns)))
+
+
 def _rewritten(batch: Batch, start: int, size: int, options: FeedOptions) -> list[bytes]:
-    if batch.vector_times is None and any(describes_record(name, [0.5], ()) for name in batch.columns):
-        batch = dataclasses.replace(batch, columns=())  # a worker would leave such a column out
     text = json_lines(batch)
     if batch.holds_flows and options.sampling != "off":
         text = text.replace(b"}\n", b',"sampling_rate":1}\n')  # so that no worker scales them again
@@ -99,7 +110,7 @@ def _pieces(
 
         base = start
         try:
-            for piece in _unless_hopeless(_file_pieces(path, options, report)):
+            for piece in _unless_hopeless(path, _file_pieces(path, options, report)):
                 batch = piece.batch
                 if len(batch):
                     columns = batch.columns if columns is None else columns
@@ -108,7 +119,7 @@ def _pieces(
                 batch.rejections = [bad._replace(offset=bad.offset + base) for bad in batch.rejections]
                 yield start, piece
                 start += piece.size
-        except (InputError, OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        except (InputError, OSError) as error:
             raise _unreadable(path, error) from error
         report(1.0)
 
@@ -136,7 +147,7 @@ def _align(batch: Batch, columns: tuple[str, ...]) -> None:
         batch.columns = columns
 
 
-def _unless_hopeless(pieces: Iterator[_Piece]) -> Iterator[_Piece]:
+def _unless_hopeless(path: Path, pieces: Iterator[_Piece]) -> Iterator[_Piece]:
     """A file of which nothing can be read gets one message, not a rejection for each record."""
     rejected: list[Rejection] = []
     for piece in pieces:
@@ -151,6 +162,7 @@ def _unless_hopeless(pieces: Iterator[_Piece]) -> Iterator[_Piece]:
     if rejected:
         telling = next((bad for bad in rejected if bad.reason == UNRECOGNISED), rejected[0])
         raise InputError(f"none of its records can be used. Record {telling.offset + 1}: {telling.detail}")
+    log.warning("%s holds no flows or vectors", path)
 
 
 def _file_pieces(path: Path, options: FeedOptions, progress: Progress) -> Iterator[_Piece]:
@@ -176,6 +188,6 @@ def _decoded(blocks: Iterator[list[bytes]], options: FeedOptions) -> Iterator[_P
     for messages in blocks:
         batch = decoder.decode(messages, np.arange(count, count + len(messages)))
         batch = joined([batch, decoder.finish()]) if decoder.feed is None else batch
-        sendable = decoder.feed != VECTOR and max(map(len, messages), default=0) <= MAX_MESSAGE_BYTES
+        sendable = decoder.feed != VECTOR and max(map(len, messages), default=0) <= _LARGEST_SENT
         yield _Piece(batch, len(messages), messages if sendable else None)
         count += len(messages)

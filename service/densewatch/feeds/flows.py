@@ -6,10 +6,10 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, Ints
 from densewatch.feeds.columns import Columns
-from densewatch.feeds.lean import lean, lean_step
 from densewatch.feeds.protocols import ICMP, ICMPV6, TCP, WITH_PORTS
 from densewatch.feeds.scalars import IPV4_PREFIX
 from densewatch.feeds.schema import ROLES
+from densewatch.jit import lean, lean_step
 from densewatch.records import ABSENT, FLOW
 
 LAST_TIME = 1e11  # in the year 5138, so that a start plus a duration is still a date

@@ -8,8 +8,8 @@ import numpy as np
 
 from densewatch.arrays import Ints
 from densewatch.feeds.cells import NOT_GIVEN
-from densewatch.feeds.lean import lean
 from densewatch.feeds.schema import MAX_NESTING, FieldPath
+from densewatch.jit import lean
 
 JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 # Any scalar parses, so that the kernels judge values the same way in every syntax.

@@ -32,7 +32,9 @@ class FeedOptions(BaseModel):
         default=None, description="The field that dates a vector. Without it, vectors age by record count."
     )
     time_format: str | None = Field(
-        default=None, description="A strptime pattern for times that are neither epoch numbers nor ISO 8601."
+        default=None,
+        description="For times that are not epoch numbers or ISO 8601: a strptime pattern, or spreadsheet "
+        "for day numbers. epoch confirms that small numbers are seconds.",
     )
     timezone: str = Field(default="UTC", description="The IANA zone of times written without an offset.")
     decimal: Literal["auto", "point", "comma"] = Field(

@@ -1,7 +1,9 @@
 """One parser for each syntax. A parser turns messages of a known layout into a batch."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -28,7 +30,7 @@ from densewatch.feeds.schema import (
 from densewatch.records import FLOW, Batch, Rejection
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_CELLS_AT_ONCE = 1 << 16  # keeps the working set in the processor's cache, and memory bounded
+_CELLS_AT_ONCE = 1 << 15  # keeps the working set in the processor's cache, and memory bounded
 
 
 class Part(NamedTuple):
@@ -64,25 +66,27 @@ def oversized(offset: int, message: bytes) -> Rejection:
 
 
 def json_records(message: bytes) -> list[bytes]:
-    """The records of a message that is not one record: an array of them, or one on each line."""
+    """A message is one record, an array of them, or one on each line."""
     message = message.removeprefix(BYTE_ORDER_MARK).strip()
-    if message[:1] == b"[" and message[1:].lstrip()[:1] in (b"{", b"[") and not too_deep(message):
-        try:
-            return list(map(bytes, msgspec.json.decode(message, type=list[msgspec.Raw])))
-        except JSON_ERRORS:
-            pass
+    if not too_deep(message):
+        with suppress(*JSON_ERRORS):
+            if re.match(rb"\[\s*[\[{]", message):
+                return list(map(bytes, msgspec.json.decode(message, type=list[msgspec.Raw])))
+            return [bytes(msgspec.json.decode(message, type=msgspec.Raw))]
     lines = list(filter(bytes.strip, message.split(b"\n")))
     # The lines of one indented record are not records.
     return [message] if lines and lines[0].strip() in (b"{", b"[") else lines
 
 
 class Parser(ABC):
-    def __init__(self, layout: Layout, options: FeedOptions, slots: int, mark: str = "") -> None:
+    def __init__(
+        self, layout: Layout, options: FeedOptions, slots: int, decimal_marks: Sequence[str] = ()
+    ) -> None:
         self.layout = layout
         self._names = tuple(".".join(layout.fields[at]) for at in layout.features)
         self._spans = np.zeros(slots, np.int64)
         self._rows_at_once = max(1, _CELLS_AT_ONCE // slots)
-        self._reader = Reader(layout, options, self._slots_of, mark)
+        self._reader = Reader(layout, options, self._slots_of, decimal_marks)
 
     def decode(self, messages: list[bytes], offsets: Ints) -> Batch:
         sizes = np.fromiter(map(len, messages), np.int64, len(messages))
@@ -116,7 +120,7 @@ class Parser(ABC):
     def _judge(self, part: Part) -> Batch:
         records, times, skipped, faults = self._reader.read(part.cells)
         offsets = part.offsets
-        rejections = [Rejection(int(offsets[row]), *why, part.raw(row)) for row, *why in faults]  # type: ignore[call-arg, arg-type]
+        rejections = [Rejection(int(offsets[row]), why, detail, part.raw(row)) for row, why, detail in faults]
         if faults or skipped.any():
             good = ~skipped
             good[[fault[0] for fault in faults]] = False
@@ -211,8 +215,8 @@ def _refusal(offset: int, record: bytes, error: tuple[str, str]) -> Rejection:
 class RowParser(Parser):
     """Values in a fixed order: rows of a table, or lines of words as AWS writes them."""
 
-    def __init__(self, layout: Layout, options: FeedOptions, mark: str = "") -> None:
-        super().__init__(layout, options, len(layout.fields), mark)
+    def __init__(self, layout: Layout, options: FeedOptions, decimal_marks: Sequence[str] = ()) -> None:
+        super().__init__(layout, options, len(layout.fields), decimal_marks)
         self._header = [path[0] for path in layout.fields]
 
     def decode_rows(self, rows: list[list[str]], lines: list[str], offsets: Ints) -> Batch:

@@ -6,7 +6,7 @@ import numpy as np
 
 from densewatch.arrays import Bytes, Ints
 from densewatch.feeds.cells import INTEGER, LENGTH_BITS, RAW, Cells
-from densewatch.feeds.lean import lean, lean_step
+from densewatch.jit import lean, lean_step
 
 FIELD_NUMBERS = 128  # higher numbers are passed over
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5

@@ -28,6 +28,7 @@ from densewatch.feeds.schema import (
 )
 
 LARGEST_FEATURE = 1e100  # its square, summed over any stream, stays finite
+_SPREADSHEET_1970 = 25569  # its number for the first day of that year
 
 _EXPECTED = {
     Form.NUMBER: "a number",
@@ -53,7 +54,7 @@ class Reader:
         layout: Layout,
         options: FeedOptions,
         slots_of: Callable[[Source], Sequence[int]],
-        mark: str = "",
+        decimal_marks: Sequence[str],
     ) -> None:
         self._layout, self._options = layout, options
         self._feed = feed_of(layout, options)
@@ -65,7 +66,7 @@ class Reader:
             for source in self._sources[role]
             for slot in slots_of(source)
         ]
-        self._plan = Plan(steps, len(self._roles), mark)
+        self._plan = Plan(steps, len(self._roles), decimal_marks)
         needs = self._feed.needs if self._feed else [role for role in self._roles if role != "time"]
         nullable = self._feed.nullable if self._feed else ()
         least = [READ if role in needs else EMPTY if role in nullable else NO_FIELD for role in self._roles]
@@ -87,6 +88,8 @@ class Reader:
                 times = columns.values[width]
                 impossible[width] = (times < 0) | (times > LAST_TIME)
         wrong = impossible | (columns.outcomes == UNREADABLE) | (columns.outcomes < self._least_outcome)
+        if self._feed:  # one address is enough for some feeds, but none is no flow
+            wrong[0] |= (columns.outcomes[0] < READ) & (columns.outcomes[1] < READ)
         rows = np.flatnonzero((wrong.any(axis=0) | misshapen) & ~skipped)
         faults = [
             (
@@ -109,7 +112,11 @@ class Reader:
 
     def _finish_times(self, cells: Cells, columns: Columns, role: int) -> None:
         times, outcomes = columns.values[role], columns.outcomes[role]
-        if pattern := self._options.time_format:
+        pattern = self._options.time_format
+        if pattern == "spreadsheet":
+            days = outcomes == READ
+            times[days], outcomes[days] = np.round((times[days] - _SPREADSHEET_1970) * 86400, 3), LOCAL
+        elif pattern and pattern != "epoch":
             for row in np.flatnonzero(outcomes > EMPTY).tolist():
                 text = cells.text(row, self._plan.steps[columns.steps[role, row]].slot)
                 try:

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -11,7 +12,7 @@ import numpy as np
 
 from densewatch.errors import InputError
 from densewatch.feeds import protobuf
-from densewatch.feeds.catalogue import PROTOBUF_FEEDS, VECTOR
+from densewatch.feeds.catalogue import FEEDS, PROTOBUF_FEEDS, VECTOR
 from densewatch.feeds.layout import Layout, Syntax, allowed_feeds, plain_path
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.producers import aws
@@ -40,7 +41,8 @@ class Match(NamedTuple):
     layout: Layout
     found: int  # how many of the feed's roles the record has a field for
     marked: bool
-    lacking: list[str]
+    lacking: list[str]  # the fields without which it does not fit
+    absent: list[str]  # the roles that it has no field for
 
     @property
     def fits(self) -> bool:
@@ -53,7 +55,7 @@ def json_sample(record: bytes, options: FeedOptions) -> Sample:
         named = len(options.header) == len(value)
         width = min(len(value), MAX_FIELDS + 1)
         return Sample("json-array", as_paths(options.header) if named else positions(width), value[:width])
-    leaves = dict(_leaves(value, ())) if isinstance(value, dict) else {}
+    leaves = dict(islice(_leaves(value, ()), MAX_FIELDS + 1)) if isinstance(value, dict) else {}
     return Sample("json", tuple(leaves), list(leaves.values()))
 
 
@@ -76,12 +78,12 @@ def protobuf_samples(message: bytes) -> Iterator[Sample]:
             message, starts[:1], ends[:1], prefixed, range(protobuf.FIELD_NUMBERS)
         )
         if cells.widths.any():
-            numbers = [str(number) for number in np.flatnonzero(cells.kinds[0])]
+            numbers = np.flatnonzero(cells.kinds[0]).tolist()
             yield Sample("prefixed-protobuf" if prefixed else "protobuf", as_paths(numbers), ())
 
 
-def as_paths(names: Sequence[str]) -> tuple[FieldPath, ...]:
-    return tuple((name,) for name in names)
+def as_paths(names: Sequence[object]) -> tuple[FieldPath, ...]:
+    return tuple((str(name),) for name in names)
 
 
 def matches(sample: Sample, options: FeedOptions) -> list[Match]:
@@ -89,7 +91,7 @@ def matches(sample: Sample, options: FeedOptions) -> list[Match]:
     binary = sample.syntax.endswith("protobuf")
     feeds = [feed for feed in allowed_feeds(options) if (feed in PROTOBUF_FEEDS) == binary]
     levels: dict[FieldPath, dict[str, FieldPath]] = {(): {}}
-    for path in sample.fields[: 2 * MAX_FIELDS]:
+    for path in sample.fields:
         for depth in range(min(len(path), 3)):
             levels.setdefault(path[:depth], {}).setdefault(plain_path(path[depth:]), path)
     found = [
@@ -107,8 +109,15 @@ def may_be_vector(sample: Sample, nearest: Sequence[Match], options: FeedOptions
         return True
     if options.feed != "auto" or options.field_map or not any(map(is_number, sample.values)):
         return False
-    addresses = sum(isinstance(value, str) and bool(_ADDRESS.fullmatch(value)) for value in sample.values)
+    fields = dict(zip(sample.fields, sample.values, strict=False))
+    if any(fields.get(("event_type",)) in feed.reports for feed in FEEDS):
+        return False
+    addresses = count_addresses(sample)
     return addresses < 2 and nearest[0].found < (3 if addresses else 6)
+
+
+def count_addresses(sample: Sample) -> int:
+    return sum(isinstance(value, str) and bool(_ADDRESS.fullmatch(value)) for value in sample.values)
 
 
 def no_feed_fits(sample: Sample, nearest: Sequence[Match]) -> InputError:
@@ -146,7 +155,13 @@ def _match(
     if sample.syntax == "json":
         useful = {*map(_plain, feed.field_names())}
         fields = tuple(path for name, path in names.items() if name in useful)
-    return Match(Layout(feed.name, sample.syntax, fields, wrapper), len(found), marked, lacking)
+    return Match(
+        Layout(feed.name, sample.syntax, fields, wrapper),
+        len(found),
+        marked,
+        lacking,
+        [role for role in feed.roles if role not in found],
+    )
 
 
 def _leaves(record: dict[str, object], above: FieldPath) -> Iterator[tuple[FieldPath, object]]:

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from densewatch.arrays import Bytes
-from densewatch.feeds.lean import lean_step
+from densewatch.jit import lean_step
 
 _ZERO, _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _SLASH, _COLON = b"0 +,-./:"
 _E, _T, _X, _Z = b"etxz"
@@ -39,7 +39,7 @@ def _digits(text: Bytes, at: int, end: int) -> tuple[int, int]:
 
 @lean_step
 def number(text: Bytes, at: int, end: int, mark: int, scratch: Bytes) -> float:
-    """A correctly rounded decimal number. Thousands may be grouped only if the decimal `mark` is known."""
+    """A correctly rounded decimal number. Points or commas group thousands only if `mark` is known."""
     point = mark or _POINT
     first = _peek(text, at, end)
     at += first in (_MINUS, _PLUS)
@@ -53,7 +53,11 @@ def number(text: Bytes, at: int, end: int, mark: int, scratch: Bytes) -> float:
             break
         elif byte == point and (group == 0 or run == 3):
             whole = count
-        elif mark and byte in (_COMMA, _POINT, _SPACE) and mantissa and (run == 3 or run == count < 3):
+        elif (
+            (byte == _SPACE or (mark and byte in (_COMMA, _POINT)))
+            and mantissa
+            and (run == 3 or run == count < 3)
+        ):
             group, run = byte, 0
         else:
             break

@@ -90,6 +90,7 @@ class Feed:
     needs: tuple[str, ...] = ("src_addr", "dst_addr", "bytes", "packets")  # roles that must hold a value
     nullable: tuple[str, ...] = ()  # roles whose field must be there, though it may be empty
     not_flows: Callable[[Evidence], "Bools"] | None = None
+    reports: tuple[str, ...] = ()  # events that hold only numbers, and would otherwise pass for vectors
     nested: bool = False  # a dot in a name leads into an object
 
     def sources(self, role: str) -> list[Source]:

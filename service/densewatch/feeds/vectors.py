@@ -46,7 +46,7 @@ def vector_layout(
     features = list(dict.fromkeys(_position(column, names) for column in options.columns)) or [
         at
         for at, column in enumerate(zip(*rows, strict=True))
-        if at != clock and _mostly_numbers(column) and not describes_record(names[at], column, names)
+        if at != clock and _mostly_numbers(column) and not _describes_record(names[at], column, names)
     ]
     if not features:
         raise InputError(f"no field is a numeric feature; fields seen: {listed(names)}")
@@ -57,7 +57,7 @@ def vector_layout(
     return Layout(VECTOR, syntax, tuple(fields), features=tuple(features), clock=clock)
 
 
-def describes_record(name: str, values: Sequence[object], names: Sequence[str]) -> bool:
+def _describes_record(name: str, values: Sequence[object], names: Sequence[str]) -> bool:
     """Whether a numeric field is a label, an id or a time, rather than a measurement."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
     if _WHOLE_NAMES.fullmatch(plain(name)) or _TELLING_WORDS & {*words} or words[-1] in _TELLING_LAST_WORDS:

@@ -1,12 +1,22 @@
 """goflow2 v1 and v2, as JSON and as protobuf, where fields go by their numbers in `pb/flow.proto`."""
 
-from densewatch.feeds.schema import Feed, Source
+from typing import TYPE_CHECKING
+
+from densewatch.feeds.schema import Evidence, Feed, Source
+
+if TYPE_CHECKING:
+    from densewatch.arrays import Bools
 
 _MS, _NS = 10**3, 10**9
 
 
 def _time(name: str, per_second: int = 1) -> Source:
     return Source(name, per_second=per_second, zero_is_unset=True)
+
+
+def _not_ip(record: Evidence) -> "Bools":
+    """sFlow also samples frames that have no IP addresses, such as ARP."""
+    return record.has("logged") & ~record.has("src_addr") & ~record.has("dst_addr")
 
 
 _SHARED_JSON_NAMES = ("src_addr", "dst_addr", "src_port", "dst_port", "proto", "bytes", "packets")
@@ -19,6 +29,7 @@ V2 = Feed(
         "end": _time("time_flow_end_ns", _NS),
         "logged": _time("time_received_ns", _NS),
     },
+    not_flows=_not_ip,
     marks=("time_flow_start_ns", "time_flow_end_ns", "time_received_ns"),
 )
 
@@ -31,6 +42,7 @@ V1 = Feed(
         "end": (_time("TimeFlowEndMs", _MS), _time("TimeFlowEnd")),
         "logged": _time("TimeReceived"),
     },
+    not_flows=_not_ip,
     marks=("TimeFlowStart", "TimeFlowStartMs", "TimeReceived"),
 )
 
@@ -50,6 +62,7 @@ _ADDRESSES = ("src_addr", "dst_addr")  # proto3 leaves a zero counter off the wi
 V2_PROTOBUF = Feed(
     "goflow2-v2-protobuf",
     {**_SHARED_NUMBERS, "time": _time("111", _NS), "end": _time("112", _NS), "logged": _time("110", _NS)},
+    not_flows=_not_ip,
     marks=("110", "111", "112"),
     needs=_ADDRESSES,
 )
@@ -63,6 +76,7 @@ V1_PROTOBUF = Feed(
         "end": (_time("64", _MS), _time("5")),
         "logged": _time("2"),
     },
+    not_flows=_not_ip,
     marks=("2", "5", "38", "63"),
     needs=_ADDRESSES,
 )

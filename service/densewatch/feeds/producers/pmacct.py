@@ -2,6 +2,8 @@
 
 from densewatch.feeds.schema import Feed, Source, one_of
 
+_MARKERS = ("purge_init", "purge_close")
+
 
 def _times(*names: str) -> tuple[Source, ...]:
     return tuple(Source(name, zero_is_unset=True) for name in names)
@@ -22,10 +24,11 @@ JSON = Feed(
         "packets": "packets",
         "tcp_flags": "tcp_flags",
         "sampling_rate": "sampling_rate",
-        "event": one_of("event_type", "purge_init", "purge_close"),
+        "event": one_of("event_type", *_MARKERS),
     },
     marks=("ip_src", "ip_dst", "writer_id"),
     needs=("bytes", "packets"),
+    reports=_MARKERS,
     # Markers, and NetFlow event and option records, have no counters.
     not_flows=lambda record: (
         record.says("event") | (record.has("event") & ~record.has("bytes") & ~record.has("packets"))

@@ -22,6 +22,7 @@ def _events(kind: str, counters: dict[str, str]) -> Feed:
         needs=("time", "src_addr", "dst_addr", "bytes", "packets"),
         # An alert carries a flow object too, so only the event type tells.
         not_flows=lambda record: record.has("event") & ~record.says("event"),
+        reports=("stats",),
         nested=True,
     )
 
