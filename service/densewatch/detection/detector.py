@@ -28,7 +28,7 @@ __all__ = ["Detector", "Verdicts", "WarmUp"]
 
 _MOST_HELD_VECTORS = 5_000
 # Most of the false discovery rate goes to the last window's threshold. The rest pays for a floor under it,
-# which admits a lone outlier after a quiet window, and that share of one false flag in this many records.
+# the rate divided by this many records, which catches a lone outlier after a quiet window.
 _WINDOW_SHARE, _FLOOR_RECORDS = 0.7, 10_000
 _GUARDING_FDR = 0.05  # a stricter setting flags fewer records, but must not let more into the baseline
 _YOUNG = 0.4  # of warm-up; until then a score says more about the baseline than about the record
@@ -52,7 +52,7 @@ class _Window(NamedTuple):
     lessons: Array
 
     def first(self, count: int) -> "_Window":
-        return _Window(*(column[:count] for column in self))
+        return _Window._make(column[:count] for column in self)
 
 
 class Detector:
@@ -67,11 +67,12 @@ class Detector:
         self._threshold = 0.0
         self._width = self._space.baseline.centres.shape[1]
         self._window = _Window(
-            np.zeros((WINDOW_RECORDS, self._width), np.float32),
-            *(
-                np.zeros(WINDOW_RECORDS, kind)
-                for kind in (np.float64, np.float64, np.int64, np.int64, np.int8)
-            ),
+            points=np.zeros((WINDOW_RECORDS, self._width), np.float32),
+            scores=np.zeros(WINDOW_RECORDS),
+            p_values=np.zeros(WINDOW_RECORDS),
+            cells=np.zeros(WINDOW_RECORDS, np.int64),
+            groups=np.zeros(WINDOW_RECORDS, np.int64),
+            lessons=np.zeros(WINDOW_RECORDS, np.int8),
         )
         self._held = np.empty((0, 1 + self._width))  # the time and values of vectors that await their scales
 
@@ -232,7 +233,7 @@ class Detector:
         # Leaving out the false discoveries would thin the tail further in every window, so they are put back.
         ordinary = lessons == ORDINARY
         expected = max(doubt, self._threshold) * np.count_nonzero(ordinary)
-        withheld = min(expected, np.count_nonzero(lessons == OUTLIER))
+        withheld = min(float(expected), float(np.count_nonzero(lessons == OUTLIER)))
         self._calibration.learn(window.scores[ordinary], withheld)
         self._threshold = max(cut if p_values.min() <= cut else 0.0, self._fdr / _FLOOR_RECORDS)
 

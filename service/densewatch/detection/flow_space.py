@@ -48,7 +48,7 @@ class FlowSpace(Space):
         return Placed(points, roles)
 
     def groups(self, placed: Placed, nearest: Ints) -> Ints:
-        return (placed.roles["service"] % _SERVICE_SLOTS).astype(np.int64)
+        return np.asarray(placed.roles["service"] % _SERVICE_SLOTS, np.int64)
 
     def owners(self, placed: Placed) -> Ints:
         return np.column_stack([placed.roles[name] for name in ("client", "server", "service")])

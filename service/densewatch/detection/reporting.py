@@ -24,7 +24,7 @@ class Stretch(NamedTuple):
     dates: Floats
 
     def part(self, rows: slice) -> "Stretch":
-        return Stretch(*(column[rows] for column in self))
+        return Stretch._make(column[rows] for column in self)
 
 
 class Reporter:

@@ -105,7 +105,7 @@ class VectorSpace(Space):
     def _raw(self, point: Floats) -> Floats:
         with np.errstate(over="ignore"):
             raw = self._medians + _LINEAR_RANGE * self._scales * np.sinh(point / _LINEAR_RANGE)
-        return raw.clip(-_LARGEST, _LARGEST)  # type: ignore[no-any-return]
+        return raw.clip(-_LARGEST, _LARGEST)
 
 
 def _tidy(value: float) -> float:
