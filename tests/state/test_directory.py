@@ -1,0 +1,83 @@
+import sqlite3
+import time
+
+import pytest
+
+from densewatch.detection.findings import Finding
+from densewatch.errors import NewerStateError, StateError
+from densewatch.state.directory import StateDirectory
+
+
+def checkpoint(offset, commands=0, era=0):
+    return {"era": era, "pipeline": {"offset": offset, "commands": ["command"] * commands}}
+
+
+def finding(number):
+    return Finding(f"flows-0-{number}", "flows", 0, number, "outliers", 0.0, 1.0, True, ("key",))
+
+
+@pytest.fixture
+def state(tmp_path):
+    return StateDirectory(tmp_path / "state")
+
+
+def test_a_late_writer_cannot_replace_a_checkpoint_that_has_come_further(state):
+    store = state.partition("flows", 0)
+    for newest in (checkpoint(100), checkpoint(90, commands=1), checkpoint(0, era=1)):
+        for written in (newest, checkpoint(99), checkpoint(5)):
+            store.write_checkpoint(written)
+        assert store.read_checkpoint() == newest
+    assert len(store.checkpoints()) == 2
+
+
+def test_a_reader_passes_over_a_truncated_checkpoint(state):
+    store = state.partition("flows", 0)
+    for offset in (9, 10):
+        store.write_checkpoint(checkpoint(offset))
+    store.checkpoints()[0].write_bytes(b"")
+    assert store.read_checkpoint() == checkpoint(9)
+
+
+@pytest.mark.parametrize("topic", ["..", "../outside", ".hidden", "a/b", "%2E"])
+def test_a_topic_name_stays_inside_the_directory(state, topic):
+    store = state.partition(topic, 0)
+    store.write_checkpoint(checkpoint(1))
+    assert store.folder.resolve().parent.parent == (state.root / "topics").resolve()
+    assert state.topics() == [topic]
+
+
+def test_a_directory_belongs_to_the_first_group_that_claims_it(state):
+    state.claim("one")
+    state.claim("one")
+    with pytest.raises(StateError, match="pass --group one"):
+        state.claim("two")
+
+
+def test_a_directory_or_journal_of_a_newer_release_is_refused(state):
+    (state.root / "owner.json").write_text('{"version": 2}')
+    database = sqlite3.connect(state.root / "journal.sqlite")
+    database.execute("PRAGMA user_version = 2")
+    database.close()
+    with pytest.raises(NewerStateError, match="upgrade"):
+        state.claim("one")
+    with pytest.raises(NewerStateError, match="upgrade"):
+        state.journal.commands()
+
+
+def test_a_damaged_journal_is_named(state):
+    (state.root / "journal.sqlite").write_bytes(b"not a database" * 100)
+    with pytest.raises(StateError, match=r"journal.sqlite is damaged"):
+        state.journal.commands()
+
+
+def test_the_journal_keeps_a_finding_once_and_only_the_latest(state):
+    journal = state.journal
+    journal.add_findings(map(finding, [1, 2, 2, 3, 1]))
+    journal.add_dated_findings([(time.time() - 100, finding(4))])
+    entries = journal.findings_after(0)
+    assert [found.offset for *_, found in entries] == [1, 2, 3, 4]
+
+    journal.prune_findings(most=2, seconds=50)
+    journal.add_findings([finding(5)])
+    assert [found.offset for *_, found in journal.findings_after(0)] == [2, 3, 5]
+    assert [found.offset for *_, found in journal.findings_after(entries[-1][0])] == [5]

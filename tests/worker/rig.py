@@ -1,0 +1,193 @@
+"""A topic of its own on a real broker, ways to work on it, and the unbroken run to compare with."""
+
+import contextlib
+import itertools
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import numpy as np
+from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewPartitions
+
+from densewatch import archive
+from densewatch.alerts import grouping
+from densewatch.demo.traffic import story
+from densewatch.feeds.encode import json_lines
+from densewatch.pipeline.options import StreamOptions
+from densewatch.pipeline.partition import Pipeline
+from densewatch.records import Batch
+from densewatch.state.directory import StateDirectory
+from densewatch.worker.clients import Clients
+from densewatch.worker.consumer import run_worker
+from densewatch.worker.mirror import run_mirror
+from densewatch.worker.options import KafkaOptions
+from densewatch.worker.topics import Cluster
+
+PATIENCE = 120  # seconds; long enough for cold kernels on a busy machine
+FIRST_ALERTS = 22_000  # messages of `traffic` that take in its first scan
+
+
+def until(condition, what, check=lambda: None):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        check()
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return result
+
+
+def traffic(seed):
+    """Endless flows with incidents, and a bad record now and then."""
+    pieces = (json_lines(Batch(flows, np.arange(len(flows)))).splitlines() for _, flows in story(1.7e9, seed))
+    for position, line in enumerate(itertools.chain.from_iterable(pieces), 1):
+        yield line[:40] if position % 997 == 0 else line
+
+
+def findings_in(state):
+    return sorted((entry[-1] for entry in state.journal.findings_after(0, 10**6)), key=lambda f: f.id)
+
+
+def alerts_of(findings):
+    alerts = filter(None, map(grouping.summarise, grouping.group(findings)))
+    return sorted((grouping.alert_json(alert, "open") for alert in alerts), key=lambda alert: alert["id"])
+
+
+class Rig:
+    def __init__(self, address, folder, partitions=2, seed=0, **options):
+        self.folder, self.topic = folder, f"flows-{uuid.uuid4().hex[:12]}"
+        self.options = KafkaOptions(brokers=address, topic=(self.topic,), group=self.topic).model_copy(
+            update=options
+        )
+        self.connection = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 300}
+        self.admin = AdminClient(self.connection)
+        self.producer = Producer(self.connection | {"enable.idempotence": True})
+        self.logs, self._traffic = [], traffic(seed)
+        if partitions:
+            self.create_topic(partitions)
+
+    def create_topic(self, partitions):
+        count = Cluster(Clients(KafkaOptions(brokers=self.connection["bootstrap.servers"]))).ensure(
+            self.topic, partitions
+        )
+        self.logs = [[] for _ in range(count.partitions)]
+
+    def delete_topic(self):
+        self.admin.delete_topics([self.topic])[self.topic].result()
+        until(lambda: self.topic not in self.admin.list_topics(timeout=10).topics, "the topic to go")
+        self.producer = Producer(self.connection | {"enable.idempotence": True})
+
+    def add_partition(self):
+        count = len(self.logs) + 1
+        self.admin.create_partitions([NewPartitions(self.topic, count)])[self.topic].result()
+
+        def known():
+            return len(self.producer.list_topics(self.topic, 10).topics[self.topic].partitions) == count
+
+        until(known, "the new partition")
+        self.logs.append([])
+
+    def delete_records(self, partition, before):
+        (answer,) = self.admin.delete_records([TopicPartition(self.topic, partition, before)]).values()
+        answer.result()
+
+    def send(self, count):
+        self.send_these(itertools.islice(self._traffic, count))
+
+    def send_these(self, values):
+        for value, partition in zip(values, itertools.cycle(range(len(self.logs))), strict=False):
+            self.producer.produce(self.topic, value, partition=partition)
+            self.logs[partition].append(value)
+        assert self.producer.flush(PATIENCE) == 0
+
+    def read(self, topic, partition=0):
+        """Every committed message of a partition."""
+        settings = {"group.id": "reader", "enable.partition.eof": True, "enable.auto.commit": False}
+        with contextlib.closing(Consumer(self.connection | settings | {"fetch.wait.max.ms": 10})) as consumer:
+            consumer.assign([TopicPartition(topic, partition, 0)])
+            return list(itertools.takewhile(lambda m: not m.error(), iter(lambda: consumer.poll(30), None)))
+
+    def state(self, name):
+        return StateDirectory(self.folder / name)
+
+    @contextlib.contextmanager
+    def working(self, name="a", stream=None, **options):
+        """A worker on a thread, for the length of the block."""
+        kafka, state = self.options.model_copy(update=options), self.state(name)
+        with _running(
+            lambda stop: run_worker(kafka, lambda _: stream or StreamOptions(), state, stop)
+        ) as job:
+            yield job
+
+    def mirroring(self, name):
+        kafka = self.options.model_copy(update={"topic": ()})
+        return _running(lambda stop: run_mirror(kafka, self.state(name), stop))
+
+    def work_off(self, name="a", stream=None, **options):
+        """Run a worker until it has read all there is."""
+        with self.working(name, stream, **options) as job:
+            self.await_end(name, job, since=time.time())
+        return self.state(name)
+
+    def await_end(self, name, job, since=0.0):
+        def at_end():
+            statuses = [s for s in self.state(name).statuses() if s.updated_at > since]
+            return [status.offset for status in statuses] == [len(log) for log in self.logs]
+
+        job.until(at_end, "the end of the log")
+
+    def await_checkpoints(self, name, job):
+        def at_end():
+            reached = [store.progress() for store in self.state(name).partitions(self.topic)]
+            return [progress and progress.offset for progress in reached] == [len(log) for log in self.logs]
+
+        job.until(at_end, "checkpoints at the end of the log")
+
+    def unbroken(self):
+        """The pipelines and findings of a run that took each log in one piece."""
+        pipelines, findings = [], []
+        for partition, log in enumerate(self.logs):
+            pipelines.append(Pipeline(StreamOptions(), self.topic, partition))
+            findings += pipelines[-1].consume(log, np.arange(len(log))).findings
+        stored = [msgspec.json.decode(msgspec.json.encode(f), type=type(f)) for f in findings]
+        return pipelines, sorted(stored, key=lambda finding: finding.id)
+
+    def assert_unbroken(self, name, job=None):
+        """The directory holds the models, counts, findings and alerts of the unbroken run."""
+        state, (pipelines, findings) = self.state(name), self.unbroken()
+        for store, pipeline in zip(state.partitions(self.topic), pipelines, strict=True):
+            stored = store.read_checkpoint()["pipeline"]
+            assert stored["tally"] == archive.unpack(archive.pack(pipeline.state()))["tally"]
+            assert stored["tally"]["accepted"] + stored["tally"]["rejected"] == len(
+                self.logs[store.partition]
+            )
+            same = archive.pack(stored) == archive.pack(pipeline.state())
+            assert same, f"the model of partition {store.partition} differs"
+        if job:
+            job.until(lambda: len(findings_in(state)) >= len(findings), "the findings")
+        assert findings_in(state) == findings
+        assert alerts_of(findings_in(state)) == alerts_of(findings)
+        return alerts_of(findings)
+
+
+class Job:
+    def __init__(self, future):
+        self.future = future
+
+    def until(self, condition, what):
+        """Like `until`, but raises the job's own failure as soon as there is one."""
+        return until(condition, what, lambda: self.future.done() and self.future.result())
+
+
+@contextlib.contextmanager
+def _running(function):
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as thread:
+        future = thread.submit(function, stop)
+        try:
+            yield Job(future)
+        finally:
+            stop.set()
+    future.result()
