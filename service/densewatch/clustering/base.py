@@ -98,9 +98,12 @@ class StreamModel(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         times = None if timestamps is None else _seconds(timestamps, len(rows))
         if not started:
             self.start(rows.shape[1])
-        self.learn(rows, None if times is None else self._clock.advance(times).elapsed)
+        self._feed(rows, times)
         self._last_batch = rows
         return self
+
+    def _feed(self, rows: Floats, times: Floats | None) -> None:
+        self.learn(rows, None if times is None else self._clock.advance(times).elapsed)
 
     def fit(self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None) -> Self:
         """Forget everything, then learn the rows in order."""

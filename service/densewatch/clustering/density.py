@@ -3,6 +3,7 @@
 import copy
 import math
 from abc import abstractmethod
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from densewatch.clustering import hierarchy, tuning
 from densewatch.clustering.ageing import DEFAULT_DECAY, HALF_LIFE_SECONDS, Ageing
 from densewatch.clustering.base import StreamModel
 from densewatch.clustering.index import NOWHERE, Finder
+from densewatch.clustering.landscape import Landscape
 from densewatch.clustering.online import Rules
 from densewatch.clustering.store import Store
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
@@ -22,7 +24,7 @@ from densewatch.errors import SettingsError
 
 PAPER_MU, PAPER_BETA = 10.0, 0.2
 BUDGET, BUDGET_WITH_EPSILON = 1000, 20_000
-MOST_INITIAL_RECORDS = 20_000  # the papers' initialisations compare every pair
+MOST_INITIAL_RECORDS = 5000  # the papers' initialisations compare every pair
 FEWEST_RECORDS_TO_TUNE = 100
 SHORTEST_EPOCH, LONGEST_EPOCH = 500, 16_000  # records between retunings
 
@@ -58,15 +60,19 @@ class DensityModel(StreamModel):
     @abstractmethod
     def _group_as_paper(self, micro: MicroClusters, epsilon: float, mu: float) -> Ints: ...
 
-    def _tight_variances(self) -> Floats:
-        return np.zeros(self.n_features_in_)
+    def _tight_variance(self) -> float:
+        """The most that a preferred axis may vary, after scaling."""
+        return 0.0
+
+    def _seed_groups(self, X: Floats) -> Ints:
+        """Groups, from 0, among records that are too far apart to gather one by one. NOISE for the rest."""
+        return np.full(len(X), NOISE)
 
     def _axis_weights(self, micro: MicroClusters) -> Floats:
-        return np.ones_like(micro.centers)
-
-    def _seed(self, store: Store) -> float:
-        """Gather what plain distance cannot, and return the least epsilon that keeps it whole."""
-        return 0.0
+        if micro.preferred is None:
+            return np.ones_like(micro.centers)
+        rules = self._sample_rules()
+        return np.where(micro.preferred, rules.preferred_weight, rules.loose_weight)
 
     def check_params(self) -> None:
         for name in ("epsilon", "mu"):
@@ -161,82 +167,106 @@ class DensityModel(StreamModel):
         X, times = self._waiting, self._waiting_times
         self._waiting, self._waiting_times = X[:0].copy(), times[:0].copy()
         now = float(times[-1]) if len(X) else 0.0
-        least = self._fixed_least_weight() or tuning.LEAST_WEIGHT
-        decay = self._rules(1.0, least).decay
+        decay = self._sample_rules().decay
         times = np.maximum(times, now - 500 / decay)  # a weight must not underflow to 0
         records = Rows.of_records(X, np.exp2(decay * (times - now)), times)
-        if self.epsilon is None:
+        if len(X):
             self._spreads = tuning.spreads(records)
-            epsilon = tuning.neighbour_distance(X / self._scales()) or tuning.FINEST
-            groups = self._seed_groups(X)
-        else:
-            epsilon = self.epsilon
-            groups = self._initial_groups(X, epsilon)
-        store = self._open_store(epsilon, least)
+        epsilon = self.epsilon or tuning.neighbour_distance(X / self._scales()) or tuning.FINEST
+        groups = self._seed_groups(X) if self.epsilon is None else self._initial_groups(X, epsilon)
+        store = self._open_store(epsilon, self._fixed_least_weight() or tuning.LEAST_WEIGHT)
         groups[groups >= store.budget // 2] = NOISE
-        grouped = groups != NOISE
-        first = records.take(grouped)
-        if grouped.any():
-            first = first.merged(groups[grouped])
-        store.begin(first._replace(potential=np.ones(len(first.ids), np.bool_)), now)
-        rest = np.flatnonzero(~grouped)
+        first = records.promoted(groups)
+        if self.epsilon is None and len(first.ids):
+            self._set_epsilon(
+                tuning.subspace_reach(first, store.scales, store.axis_weights(first)) or epsilon
+            )
+        store.begin(first, now)
+        rest = np.flatnonzero(groups == NOISE)
         self._merge(X[rest], times[rest], rest, np.empty_like(rest), np.empty(len(rest)))
         self._epoch = _Epoch(len(X), now, store.founded)
-
-    def _seed_groups(self, X: Floats) -> Ints:
-        return np.full(len(X), NOISE)
 
     def _retune(self, position: int, time: float) -> None:
         store, epoch = self._current(), self._epoch
         store.prune(time)
         self._epoch = _Epoch(position, time, store.founded)
-        rows, (epsilon, _, least, *_) = store.rows, store.rules
         strangers = (store.founded - epoch.founded) / (position - epoch.start)
+        if strangers > 0.05 and self._seed(store):
+            return
+        rows, epsilon = store.rows, store.rules.epsilon
         # When most records fit nowhere, the outlier micro-clusters are the ones that describe the stream.
         lost = strangers > 0.5
         typical = rows.take(rows.potential != lost)
         if len(typical.ids):
-            half_lives = store.rules.decay * (time - epoch.time)
-            if self.standardize or store.rules.projected:
-                measured = tuning.spreads(rows if lost else typical)
-                self._spreads = tuning.follow_spreads(self._spreads, measured, half_lives)
-                store.scales, store.tight_variances = self._scales(), self._tight_variances()
-                store.reindex()
-            points, fill = typical.centers / store.scales, len(typical.ids) / store.budget
+            self._follow_spreads(rows if lost else typical, store.rules.decay * (time - epoch.time))
             if lost:
-                epsilon = max(1.2 * epsilon, tuning.neighbour_distance(points))
+                epsilon = max(1.2 * epsilon, tuning.neighbour_distance(typical.centers / store.scales))
             else:
-                radii = np.sqrt((typical.variances / store.scales**2).sum(axis=1))
-                finest = tuning.FINEST * math.hypot(tuning.extent(points), radii.max())
-                if strangers < 0.3 and epsilon > finest > 0:
-                    epsilon = tuning.finer_epsilon(epsilon, typical.weights, radii, fill)
-                least = self._fixed_least_weight() or tuning.least_weight(typical.weights)
+                axis_weights, fill = store.axis_weights(typical), len(typical.ids) / store.budget
+                radii = np.sqrt((axis_weights * typical.variances / store.scales**2).sum(axis=1))
+                finest = tuning.FINEST * math.hypot(*self._spreads / store.scales) or epsilon
+                floor = max(finest, min(epsilon, tuning.subspace_reach(typical, store.scales, axis_weights)))
+                epsilon = max(floor, tuning.next_epsilon(epsilon, typical.weights, radii, fill, strangers))
+        least = self._fixed_least_weight() or tuning.least_weight(rows.weights, store.budget)
         store.rules = self._rules(epsilon, least)
 
+    def _follow_spreads(self, rows: Rows, half_lives: float) -> None:
+        store = self._current()
+        self._spreads = tuning.follow_spreads(self._spreads, tuning.spreads(rows), half_lives)
+        store.scales, store.tight_variance = self._scales(), self._tight_variance()
+        if self.standardize or store.rules.projected:
+            store.reindex()
+
+    def _seed(self, store: Store) -> bool:
+        """Turn any groups among the outlier micro-clusters into potential ones."""
+        rows, groups = store.rows, np.full(len(store), NOISE)
+        groups[~rows.potential] = self._seed_groups(rows.centers[~rows.potential])
+        if (groups == NOISE).all():
+            return False
+        seeded = rows.promoted(groups)
+        reach = tuning.subspace_reach(seeded, store.scales, store.axis_weights(seeded))
+        self._set_epsilon(max(store.rules.epsilon, reach))
+        store.replace(Rows(*map(np.concatenate, zip(rows.take(groups == NOISE), seeded, strict=True))))
+        return True
+
+    def _set_epsilon(self, epsilon: float) -> None:
+        store = self._current()
+        store.rules = self._rules(epsilon, store.rules.least_weight)
+
     def _make_room(self, store: Store) -> None:
-        """Free a tenth of the budget: by a larger epsilon if that is ours to choose, else by eviction."""
-        rows, most = store.rows, store.budget * 9 // 10
-        if self.epsilon is None and rows.potential.sum() > tuning.CROWDED * store.budget:
-            rows, epsilon = tuning.coarsened(rows, store.scales, store.rules.epsilon, most)
-            store.rules = self._rules(epsilon, store.rules.least_weight)
+        """Free a sixteenth of the budget by dropping the lightest, or by merging if they are worth keeping."""
+        rows, most, epsilon = store.rows, store.budget * 15 // 16, store.rules.epsilon
+        by_weight = np.argsort(rows.weights, kind="stable")
+        if self.epsilon is None and tuning.worth_keeping(rows.take(by_weight[:-most]), rows):
+            groups, epsilon = tuning.gathered(rows.centers / store.scales, rows.weights, epsilon, most)
+            rows = rows.merged(groups)
         else:
-            rows = rows.take(np.sort(np.lexsort((rows.weights, rows.potential))[-most:]))
+            rows = rows.take(np.sort(by_weight[-most:]))
+        self._set_epsilon(epsilon)
         store.replace(rows)
 
     def _open_store(self, epsilon: float, least_weight: float) -> Store:
         budget = self.max_micro_clusters or (BUDGET if self.epsilon is None else BUDGET_WITH_EPSILON)
         self._store = Store(
-            self._rules(epsilon, least_weight), self._scales(), self._tight_variances(), budget
+            self._rules(epsilon, least_weight), self._scales(), self._tight_variance(), budget
         )
         return self._store
 
     def _rules(self, epsilon: float, least_weight: float) -> Rules:
         decay = float(self._pace()[0] or DEFAULT_DECAY)
-        period = math.log2(least_weight / (least_weight - 1)) / decay
-        whole = float(max(math.ceil(period), 1))
-        floor_period = period if self.epsilon is None else whole
-        rules = Rules(float(epsilon), self.epsilon is None, float(least_weight), decay, whole, floor_period)
+        period = float(max(math.ceil(math.log2(least_weight / (least_weight - 1)) / decay), 1))
+        rules = Rules(float(epsilon), float(least_weight), decay, period)
+        if self.epsilon is None:
+            # The paper's floor ends a lone record at the next pruning, which would lose a quarter of all
+            # weight at the epsilon that fills the budget. Here the budget bounds the outliers instead.
+            rules = rules._replace(
+                bounds_distance=True, demotes=True, longest_idle=tuning.IDLE_HALF_LIVES / decay
+            )
         return self._own_rules(rules)
+
+    def _sample_rules(self) -> Rules:
+        """For reading the rules that depend on the settings alone."""
+        return self._rules(1.0, 2.0)
 
     def _fixed_least_weight(self) -> float | None:
         if self.epsilon is None and self.mu is None and self.beta is None:
@@ -260,15 +290,16 @@ class DensityModel(StreamModel):
 
     def _micro_clusters(self) -> MicroClusters:
         if self.warming_up and not len(self._waiting):
-            return MicroClusters.empty(self.n_features_in_, projected=self._rules(1.0, 2.0).projected)
+            return MicroClusters.empty(self.n_features_in_, projected=self._sample_rules().projected)
         store = self._current()
         rows = store.rows._replace(weights=store.rows.weights * store.fading(self._ageing.now))
         live = np.flatnonzero(rows.potential & (rows.weights >= store.rules.least_weight))
         rows = rows.take(live[np.argsort(rows.ids[live])])
-        preferred = rows.variances <= store.tight_variances if store.rules.projected else None
-        return MicroClusters(
-            rows.ids, rows.centers, rows.weights, rows.variances, store.scales.copy(), preferred
-        )
+        micro = MicroClusters(rows.ids, rows.centers, rows.weights, rows.variances, store.scales.copy())
+        if not store.rules.projected:
+            return micro
+        tight_variances = np.full(len(micro), store.tight_variance)
+        return replace(micro, preferred=store.preferred(rows), tight_variances=tight_variances)
 
     def group(self, micro: MicroClusters, method: str, granularity: float = 1.0) -> Ints:
         if not len(micro):
@@ -282,7 +313,7 @@ class DensityModel(StreamModel):
                 PAPER_MU if self.epsilon else float(np.quantile(micro.weights, 0.1)) * (1 - 1e-9)
             )
             return self._group_as_paper(micro, epsilon / granularity, mu)
-        return hierarchy.group(micro, axis_weights, granularity, self.mu)
+        return hierarchy.group(Landscape.of(micro, axis_weights), granularity, self.mu)
 
     def locate(self, clustering: Clustering, X: Floats) -> Ints:
         micro, locator = clustering.micro_clusters, getattr(self, "_locator", None)
@@ -290,7 +321,7 @@ class DensityModel(StreamModel):
             return np.full(len(X), NOISE)
         if locator is None or locator.micro is not micro:
             axis_weights = self._axis_weights(micro)
-            reaches = np.maximum(hierarchy.reaches(micro, axis_weights), self.epsilon or 0.0)
+            reaches = np.maximum(Landscape.of(micro, axis_weights).reaches(), self.epsilon or 0.0)
             locator = self._locator = _Locator(
                 micro, Finder(micro.centers, axis_weights, micro.scales), reaches
             )

@@ -1,12 +1,11 @@
 """DenStream: Cao, Ester, Qian and Zhou, "Density-Based Clustering over an Evolving Data Stream with Noise"."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.density import DensityModel
 from densewatch.clustering.online import Rules
-from densewatch.clustering.reachability import connect
+from densewatch.clustering.reachability import dbscan
 from densewatch.clustering.summary import NOISE, MicroClusters
 from densewatch.jit import kernel
 
@@ -66,8 +65,7 @@ class DenStream(DensityModel):
         return _dense_balls(X, float(epsilon), float(self._fixed_least_weight() or 0))
 
     def _group_as_paper(self, micro: MicroClusters, epsilon: float, mu: float) -> Ints:
-        pairs = KDTree(micro.centers / micro.scales).query_pairs(2 * epsilon, output_type="ndarray")
-        return connect(pairs, micro.weights >= mu)
+        return dbscan(micro.centers / micro.scales, micro.weights, 2 * epsilon, mu)
 
 
 @kernel
@@ -85,6 +83,8 @@ def _dense_balls(X: Floats, epsilon: float, least: float) -> Ints:
                 square = 0.0
                 for axis in range(X.shape[1]):
                     square += (X[row, axis] - X[other, axis]) ** 2
+                    if square > epsilon**2:
+                        break
                 ball[size] = other
                 size += square <= epsilon**2
         if size > least:

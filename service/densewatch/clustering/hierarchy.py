@@ -1,169 +1,142 @@
-"""The default offline step: the peaks of a density hierarchy over weighted micro-clusters."""
+"""The default offline step: the peaks of a density hierarchy over weighted micro-clusters.
+
+Lower a density level, and sites join into components along a spanning tree, as in HDBSCAN. Two components
+stay separate clusters if most of each one's weight stands well above the level where they meet, and if
+they are more lasting apart than together. Sites far sparser than their cluster are noise.
+"""
 
 import numpy as np
 
-from densewatch.arrays import Floats, Floats32, Ints
-from densewatch.clustering import tuning
-from densewatch.clustering.index import gather
-from densewatch.clustering.summary import NOISE, MicroClusters
-from densewatch.clustering.table import pool_moments
-from densewatch.jit import kernel
+from densewatch.arrays import Array, Floats, Floats32, Ints
+from densewatch.clustering.landscape import Landscape
+from densewatch.clustering.summary import NOISE
+from densewatch.jit import inlined, kernel
 
-P = dict(
-    cap=8.0,
-    smooth=1 / 400,
-    least=8.0,
-    res=0.02,
-    share=0.004,
-    rel=0.55,
-    fence=3.0,
-    gap=1.0,
-    reach=1.0,
-    minfence=1.3,
-    z=0.0,
-    spread=1.0,
-)
+LEAST_WEIGHT, LEAST_SHARE = 5.0, 0.006  # of a cluster
+PROMINENCE, PROMINENCE_DEVIATIONS = 0.36, 1.8  # the share of a peak above its saddle, plus sampling error
+CLEAR_GAP = 4.0  # core distances: a gap this wide needs no statistics
+LIGHTNESS_POWER = 0.18
+BRIDGED_RADII, GAP_WEIGHT, ENDS_WEIGHT = 0.7, 0.81, 0.4  # of an edge's level
+BIAS_TO_WHOLE = 0.85
+FENCE, LEAST_FENCE = 0.95, 0.55  # the log of how much sparser than its cluster a site may be
+NEVER_NOISE = 0.15  # of the data's extent
 
 
-def _cores(micro, axis_weights):
-    points = micro.centers / micro.scales
-    weights = np.minimum(micro.weights, P["cap"] * np.median(micro.weights))
-    r2 = (axis_weights * micro.variances / micro.scales**2).sum(axis=1)
-    squares = _squares(np.ascontiguousarray(points.T), np.ascontiguousarray(axis_weights.T))
-    mass = min(max(P["least"], P["smooth"] * weights.sum()), weights.sum())
-    floor = P["res"] * tuning.extent(points) * np.sqrt(axis_weights.mean())
-    cores = np.sqrt(_core_squares(squares, r2, weights, mass) + floor**2 + 1e-200)
-    return squares, weights, r2, cores
-
-
-def reaches(micro, axis_weights):
-    _, _, r2, cores = _cores(micro, axis_weights)
-    return np.maximum(P["reach"] * cores, 2.5 * np.sqrt(r2))
-
-
-def group(micro, axis_weights, granularity, mu):
-    squares, weights, r2, cores = _cores(micro, axis_weights)
-    a, b, levels = _spanning_tree(squares, cores**2, P["gap"] ** 2, np.sqrt(r2) * P["spread"])
+def group(land: Landscape, granularity: float, mu: float | None) -> Ints:
+    """Each micro-cluster's cluster, numbered from 0, or NOISE."""
+    weights, cores = land.weights, land.cores / land.unit
+    # A light site between two clusters borrows their density, so its own weight counts against it.
+    sparseness = cores * np.maximum(np.median(weights) / weights, 1) ** LIGHTNESS_POWER
+    radii = (BRIDGED_RADII * land.radii / land.unit).astype(np.float32)
+    ends, levels = _spanning_tree(land.squares, (sparseness**2).astype(np.float32), radii)
     order = np.argsort(levels, kind="stable")
-    least = max(mu or P["least"], P["share"] * weights.sum() / granularity**2)
-    groups, joined = _peaks(
-        a[order], b[order], levels[order], weights, cores**2, least, P["rel"] / granularity, P["z"]
+    least = max(mu or LEAST_WEIGHT, LEAST_SHARE * weights.sum() / granularity**2)
+    demands = (
+        float(least),
+        PROMINENCE / granularity,
+        PROMINENCE_DEVIATIONS / granularity,
+        BIAS_TO_WHOLE / granularity,
     )
-    logs = np.log(cores)
-    for g in np.unique(groups[groups >= 0]):
-        members = np.flatnonzero(groups == g)
-        low, mid, high = np.quantile(
-            logs[members], [0.1, 0.5, 0.75], weights=weights[members], method="inverted_cdf"
-        )
-        fence = mid + max(P["fence"] * (mid - low), np.log(P["minfence"]))
-        groups[members[0.5 * np.log(joined[members]) > fence]] = NOISE
-    members = groups >= 0
+    groups, joined = _peaks(ends[order], levels[order], weights, cores, land.dimension, *demands)
+    for cluster in np.unique(groups[groups != NOISE]):
+        sites = np.flatnonzero(groups == cluster)
+        typical, contrast = land.contrast(sites)
+        fence = max(FENCE * min(contrast, 2) ** 2, LEAST_FENCE)
+        # Next to a spike of duplicates everything looks sparse, so the whole landscape sets a minimum.
+        usual = max(typical / land.unit, float(np.median(cores)))
+        groups[sites[joined[sites] > max(usual * np.exp(fence), NEVER_NOISE)]] = NOISE
+    members = groups != NOISE
     groups[members] = np.unique(groups[members], return_inverse=True)[1]
-    return groups
+    return groups[land.site_of]
 
 
 @kernel
-def _squares(columns, axis_weights):
-    d, n = columns.shape
-    out = np.zeros((n, n), np.float32)
-    for i in range(n):
-        row = out[i]
-        for axis in range(d):
-            value, column = columns[axis, i], columns[axis]
-            w, ws = axis_weights[axis, i], axis_weights[axis]
-            for j in range(n):
-                row[j] += (column[j] - value) ** 2 * max(w, ws[j])
-    return out
+def _spanning_tree(squares: Floats32, core_squares: Floats32, radii: Floats32) -> tuple[Ints, Floats]:
+    """Prim's algorithm. An edge's level is its ends' core distance, raised by the empty gap between them."""
+    count = len(radii)
+    ends, levels = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
+    best, sources = np.full(count, np.inf, np.float32), np.zeros(count, np.int32)
+    barred = np.zeros(count, np.float32)
+    # Floats above 0 order as their bits do, and only a minimum of integers vectorises.
+    best_bits = best.view(np.int32)
+    site = 0
+    for edge in range(count - 1):
+        best[site] = barred[site] = np.inf
+        row, own, radius = squares[site], core_squares[site], radii[site]
+        for other in range(count):
+            gap = max(np.sqrt(row[other]) - radius - radii[other], np.float32(0))
+            across = (
+                np.float32(ENDS_WEIGHT) * (own + core_squares[other]) + np.float32(GAP_WEIGHT) * gap * gap
+            )
+            level = max(own, core_squares[other], across)
+            closer = level + barred[other] < best[other]
+            best[other] = level if closer else best[other]
+            sources[other] = np.int32(site) if closer else sources[other]
+        lowest = np.int64(2**63 - 1)
+        for other in range(count):
+            lowest = min(lowest, (np.int64(best_bits[other]) << 32) + other)
+        site = lowest & 0xFFFFFFFF
+        ends[edge, 0], ends[edge, 1], levels[edge] = sources[site], site, np.sqrt(best[site])
+    return ends, levels
 
 
 @kernel
-def _core_squares(squares, r2, weights, mass):
-    n = len(r2)
-    out = np.zeros(n)
-    near, held = np.empty(n + 1), np.empty(n + 1)
-    for i in range(n):
-        size, total, limit = 0, 0.0, np.inf
-        for j in range(n):
-            value = squares[i, j] + r2[j]
-            if value < limit:
-                place = size
-                while place and near[place - 1] > value:
-                    near[place], held[place] = near[place - 1], held[place - 1]
-                    place -= 1
-                near[place], held[place] = value, weights[j]
-                size += 1
-                total += weights[j]
-                while total - held[size - 1] >= mass:
-                    size -= 1
-                    total -= held[size]
-                if total >= mass:
-                    limit = near[size - 1]
-        left = mass
-        for k in range(size):
-            out[i] += near[k] * min(left, held[k]) / mass
-            left -= held[k]
-    return out
+def _peaks(
+    ends: Ints,
+    levels: Floats,
+    weights: Floats,
+    cores: Floats,
+    dimension: float,
+    least: float,
+    prominence: float,
+    deviations: float,
+    bias: float,
+) -> tuple[Ints, Floats]:
+    """Join components along rising edges. Returns each site's cluster, and the level at which it joined one."""
+    count = len(weights)
+    root, following, last = np.arange(count), np.full(count, -1), np.arange(count)  # members as linked lists
+    groups, joined, n_groups = np.full(count, NOISE), cores.copy(), 0
+    # Per component: its weight, the volume that this fills, and HDBSCAN's stability as a whole and in parts.
+    weight, volume, whole, parts = weights.copy(), np.empty(count), np.empty(count), np.zeros(count)
+    for site in range(count):
+        volume[site], whole[site] = weights[site] * cores[site] ** dimension, weights[site] / cores[site]
+    standing = np.zeros(count, np.bool_)
 
+    for edge in range(count - 1):
+        level, near, far = levels[edge], ends[edge, 0], ends[edge, 1]
+        for top in (root[near], root[far]):
+            above = 1 - volume[top] / weight[top] / level**dimension
+            needed = min(prominence + deviations / np.sqrt(weight[top]), 1 - CLEAR_GAP**-dimension)
+            standing[top] = groups[top] != NOISE or (weight[top] >= least and above >= needed)
+        if (standing[root[far]], weight[root[far]]) > (standing[root[near]], weight[root[near]]):
+            near, far = far, near
+        host, guest = root[near], root[far]
 
-@kernel
-def _spanning_tree(squares, cores, gap, r):
-    n = len(cores)
-    a, b, levels = np.empty(n - 1, np.int64), np.empty(n - 1, np.int64), np.empty(n - 1)
-    best, source, done = np.full(n, np.inf), np.zeros(n, np.int64), np.zeros(n, np.bool_)
-    i = 0
-    for e in range(n - 1):
-        done[i] = True
-        low, nxt = np.inf, 0
-        for j in range(n):
-            if not done[j]:
-                level = max(cores[i], cores[j], gap * max(np.sqrt(squares[i, j]) - r[i] - r[j], 0.0) ** 2)
-                if level < best[j]:
-                    best[j], source[j] = level, i
-                if best[j] < low:
-                    low, nxt = best[j], j
-        a[e], b[e], levels[e] = source[nxt], nxt, low
-        i = nxt
-    return a, b, levels
+        if standing[guest]:
+            for top in (host, guest):
+                stability, whole[top] = whole[top] - weight[top] / level, weight[top] / level
+                if groups[top] == NOISE or bias * stability > parts[top]:
+                    parts[top] = stability
+                    _set_members(groups, following, top, n_groups)
+                    n_groups += 1
+        elif standing[host]:
+            _set_members(groups, following, guest, groups[near])
+            _set_members(joined, following, guest, level)
+        _set_members(root, following, guest, host)
+        following[last[host]], last[host] = guest, last[guest]
+        whole[host] += weight[guest] / level if standing[host] else whole[guest]
+        weight[host] += weight[guest]
+        volume[host] += volume[guest]
+        parts[host] += parts[guest]
 
-
-@kernel
-def _peaks(a, b, levels, weights, cores, least, rel, z):
-    n = len(weights)
-    root, nxt, last = np.arange(n), np.full(n, -1), np.arange(n)
-    W, S = weights.copy(), weights * cores
-    groups, joined = np.full(n, -1), cores.copy()
-    frozen = np.zeros(n, np.bool_)
-    count = 0
-    for e in range(n - 1):
-        p, q = a[e], b[e]
-        rp, rq = root[p], root[q]
-        level = levels[e]
-        ep, eq = W[rp] - S[rp] / level, W[rq] - S[rq] / level
-        sp = frozen[rp] or (ep >= least and ep >= rel * W[rp] + z * np.sqrt(W[rp]))
-        sq = frozen[rq] or (eq >= least and eq >= rel * W[rq] + z * np.sqrt(W[rq]))
-        if sp and sq:
-            for r in (rp, rq):
-                if not frozen[r]:
-                    m = r
-                    while m >= 0:
-                        groups[m] = count
-                        m = nxt[m]
-                    count += 1
-            frozen[rp] = frozen[rq] = True
-        if W[rq] > W[rp] if frozen[rp] == frozen[rq] else frozen[rq]:
-            p, q, rp, rq = q, p, rq, rp
-        m = rq
-        while m >= 0:
-            if not frozen[rq]:
-                groups[m] = groups[p]
-                if not sq and (frozen[rp] or sp):
-                    joined[m] = level
-            root[m] = rp
-            m = nxt[m]
-        nxt[last[rp]] = rq
-        last[rp] = last[rq]
-        W[rp] += W[rq]
-        S[rp] += S[rq]
-    if count == 0 and W[root[0]] >= least:
+    if not n_groups and weight[root[0]] >= least:
         groups[:] = 0
     return groups, joined
+
+
+@inlined
+def _set_members(values: Array, following: Ints, first: int, value: float) -> None:
+    member = first
+    while member >= 0:
+        values[member] = value
+        member = following[member]

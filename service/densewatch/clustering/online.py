@@ -24,12 +24,14 @@ class Rules(NamedTuple):
     """What tells the three models, and their settings, apart."""
 
     epsilon: float
-    bounds_distance: bool  # epsilon bounds a record's distance to the centre, not the radius it leaves
     least_weight: float  # beta * mu
     decay: float
-    pruning_period: float
-    floor_period: float  # Tp in the floor on an outlier micro-cluster's weight
+    pruning_period: float  # Tp
+    bounds_distance: bool = (
+        False  # epsilon bounds a record's distance to the centre, not the radius it leaves
+    )
     reassigns: bool = False
+    demotes: bool = False  # a potential micro-cluster that fails its conditions becomes an outlier one
     projected: bool = False
     preferred_weight: float = 1.0
     loose_weight: float = 1.0
@@ -228,14 +230,14 @@ def prune(table: Table, index: Index, rules: Rules, time: float) -> None:
     for slot in range(table.counts[SIZE]):
         if rows.potential[slot]:
             stays = rows.weights[slot] >= rules.least_weight
-            if rules.projected and not (stays and _few_preferred(table, rules, slot)):
+            if rules.demotes and not (stays and _few_preferred(table, rules, slot)):
                 rows.potential[slot], rows.born[slot], stays = False, time, True
         elif rules.longest_idle < np.inf:
             stays = time - rows.last_hit[slot] < rules.longest_idle
         else:
             rate = -rules.decay * math.log(2)
             age = time - rows.born[slot]
-            floor = math.expm1(rate * (age + rules.floor_period)) / math.expm1(rate * rules.floor_period)
+            floor = math.expm1(rate * (age + rules.pruning_period)) / math.expm1(rate * rules.pruning_period)
             stays = rows.weights[slot] >= floor * (1 - 1e-12)  # a newborn sits exactly on the floor
         if stays:
             _copy_row(rows, slot, kept)

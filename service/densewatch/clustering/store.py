@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densewatch.arrays import Floats, Ints, State
+from densewatch.arrays import Bools, Floats, Ints, State
 from densewatch.clustering import online
 from densewatch.clustering.index import new_index
 from densewatch.clustering.online import FADED_TO, FOUNDED, NEXT_PRUNING, SIZE, TOTAL_WEIGHT, Rules, Table
@@ -14,10 +14,11 @@ FIRST_CAPACITY = 64
 class Store:
     """Holds at most `budget` micro-clusters, and takes memory only as it fills."""
 
-    def __init__(self, rules: Rules, scales: Floats, tight_variances: Floats, budget: int) -> None:
-        self.rules, self.scales, self.tight_variances, self.budget = rules, scales, tight_variances, budget
+    def __init__(self, rules: Rules, scales: Floats, tight_variance: float, budget: int) -> None:
+        self.rules, self.scales, self.tight_variance, self.budget = rules, scales, tight_variance, budget
         self._counts, self._readings = np.zeros(2, np.int64), np.array([0.0, rules.pruning_period, 0.0])
         self._allocate(min(FIRST_CAPACITY, budget))
+        self.reindex()
 
     def __len__(self) -> int:
         return int(self._counts[SIZE])
@@ -32,13 +33,15 @@ class Store:
         """How many records have fitted no micro-cluster."""
         return int(self._counts[FOUNDED])
 
-    @property
-    def total_weight(self) -> float:
-        return float(self._readings[TOTAL_WEIGHT])
-
     def fading(self, time: float) -> float:
         """What a stored weight must be multiplied by to hold at `time`."""
         return float(np.exp2(-self.rules.decay * (time - self._readings[FADED_TO])))
+
+    def axis_weights(self, rows: Rows) -> Floats:
+        return np.where(self.preferred(rows), self.rules.preferred_weight, self.rules.loose_weight)
+
+    def preferred(self, rows: Rows) -> Bools:
+        return rows.variances <= self._table.tight_variances
 
     def begin(self, rows: Rows, time: float) -> None:
         """Start from micro-clusters whose weights hold at `time`."""
@@ -70,14 +73,14 @@ class Store:
         self.reindex()
 
     def reindex(self) -> None:
-        """Call after changing `scales` or `tight_variances`."""
-        self._table.inverse_scales[:], self._table.tight_variances[:] = 1 / self.scales, self.tight_variances
+        """Call after changing `scales` or `tight_variance`."""
+        self._table.inverse_scales[:] = 1 / self.scales
+        self._table.tight_variances[:] = self.tight_variance * self.scales**2
         online.reindex(self._table, self._index, self.rules)
 
     def _allocate(self, capacity: int) -> None:
         width = len(self.scales)
-        per_axis = 1 / self.scales, self.tight_variances.copy(), *np.zeros((3, width))
-        self._table = Table(Rows.empty(capacity, width), self._counts, self._readings, *per_axis)
+        self._table = Table(Rows.empty(capacity, width), self._counts, self._readings, *np.zeros((5, width)))
         self._index = new_index(capacity, width, min(self.rules.preferred_weight, self.rules.loose_weight))
 
     def state(self) -> State:
@@ -86,7 +89,7 @@ class Store:
             "founded": self.founded,
             "faded_to": self._readings[FADED_TO],
             "next_pruning": self._readings[NEXT_PRUNING],
-            "total_weight": self.total_weight,
+            "total_weight": self._readings[TOTAL_WEIGHT],
         }
 
     def restore(self, state: State) -> None:

@@ -21,6 +21,7 @@ class MicroClusters:
     scales: Floats  # (d,) the model divides each axis by this before it measures a distance
     preferred: Bools | None = None  # (n, d), from the projected models
     covariances: Floats | None = None  # (n, d, d), from the Gaussian mixture
+    tight_variances: Floats | None = None  # (n,) the most that a preferred axis may vary, after scaling
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -34,8 +35,8 @@ class MicroClusters:
     @classmethod
     def empty(cls, width: int = 0, *, projected: bool = False) -> "MicroClusters":
         none = np.empty((0, width))
-        preferred = np.empty((0, width), np.bool_) if projected else None
-        return cls(np.empty(0, np.int64), none, np.empty(0), none, np.ones(width), preferred)
+        preferred, tight = (np.empty((0, width), np.bool_), np.empty(0)) if projected else (None, None)
+        return cls(np.empty(0, np.int64), none, np.empty(0), none, np.ones(width), preferred, None, tight)
 
     @classmethod
     def concatenate(cls, parts: Sequence["MicroClusters"]) -> "MicroClusters":
@@ -72,10 +73,14 @@ class Clustering:
 
     @property
     def preferred(self) -> Bools | None:
-        """For each cluster, the axes that most of its weight prefers."""
-        if self.micro_clusters.preferred is None:
+        """For each cluster, the axes along which it is tight as a whole."""
+        micro = self.micro_clusters
+        if micro.tight_variances is None:
             return None
-        return self._sum_by_cluster(self.micro_clusters.preferred * 1.0) > self.weights[:, None] / 2
+        centers = np.vstack([self.centers, np.zeros(len(micro.scales))])  # a spare row for noise
+        gaps = micro.centers - centers[np.searchsorted(self.ids, self.labels)]
+        variances = self._sum_by_cluster((micro.variances + gaps**2) / micro.scales**2)
+        return variances <= self._sum_by_cluster(micro.tight_variances[:, None])
 
     def _sum_by_cluster(self, values: Floats) -> Floats:
         ids, members = self.ids, self.labels != NOISE

@@ -36,6 +36,13 @@ class Rows(NamedTuple):
     def take(self, selection: Array | slice) -> "Rows":
         return Rows(*(column[selection] for column in self))  # type: ignore[arg-type]
 
+    def promoted(self, groups: Ints) -> "Rows":
+        """One potential micro-cluster for each group, leaving out the rows whose group is negative."""
+        members = self.take(groups >= 0)
+        if not len(members.ids):
+            return members
+        return members._replace(potential=np.ones_like(members.potential)).merged(groups[groups >= 0])
+
     def merged(self, groups: Ints) -> "Rows":
         """One row for each group, numbered from 0. It keeps the id of its heaviest member."""
         order = np.lexsort((-self.weights, groups))

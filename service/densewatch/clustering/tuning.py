@@ -6,14 +6,15 @@ A micro-cluster counts once however heavy it is, so a flood cannot take the meas
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from densewatch.arrays import Floats
+from densewatch.arrays import Floats, Ints
 from densewatch.clustering.index import gather
 from densewatch.clustering.table import Rows
 
 LEAST_WEIGHT = 1.2  # two records, not too long apart
-FEW_RECORDS = 4.0  # a typical micro-cluster lighter than this is not worth dividing
+FEW_RECORDS = 3.5  # a typical micro-cluster lighter than this is not worth dividing
 CROWDED, ROOMY = 0.85, 0.7  # shares of the budget held by potential micro-clusters
-FINEST = 1e-3  # of the data's spread
+IDLE_HALF_LIVES = 1.5  # an outlier micro-cluster that takes nothing for this long is dropped
+FINEST = 1e-2  # of the data's spread
 
 
 def spreads(rows: Rows) -> Floats:
@@ -48,26 +49,43 @@ def extent(points: Floats) -> float:
     return float(np.sqrt((points - points[0]).var(axis=0).sum()))
 
 
-def finer_epsilon(epsilon: float, weights: Floats, radii: Floats, fill: float) -> float:
-    """A smaller epsilon if the budget has room and the micro-clusters have the records to fill it."""
-    if fill > ROOMY or np.median(weights) < FEW_RECORDS:
+def next_epsilon(epsilon: float, weights: Floats, radii: Floats, fill: float, strangers: float) -> float:
+    """Larger while new micro-clusters crowd the budget; smaller if it has room and records to fill it."""
+    if fill > CROWDED and strangers > 0.02:
+        return 1.05 * epsilon
+    if fill > ROOMY or strangers > 0.3 or np.median(weights) < FEW_RECORDS:
         return epsilon
     # In many dimensions records lie on a shell, and an epsilon inside the shell would turn them all away.
     shell = 1.25 * float(np.median(radii))
     return min(epsilon, max(shell, epsilon * max((fill / CROWDED) ** 0.25, 0.8)))
 
 
-def coarsened(rows: Rows, scales: Floats, epsilon: float, most: int) -> tuple[Rows, float]:
-    """At most `most` micro-clusters, and the first larger epsilon at which they merge into so few."""
-    rows = rows.take(np.argsort(-rows.weights, kind="stable"))
-    points, growth = rows.centers / scales, 0.1
+def subspace_reach(rows: Rows, scales: Floats, axis_weights: Floats) -> float:
+    """The epsilon that the heavy micro-clusters whose spread is mostly discounted need, or 0 if none is."""
+    variances = rows.variances / scales**2
+    squares = (axis_weights * variances).sum(axis=1)
+    discounted = (4 * squares < variances.sum(axis=1)) & (rows.weights > 0.01 * rows.weights.sum())
+    return 2 * float(np.sqrt(squares[discounted].max(initial=0.0)))
+
+
+def worth_keeping(lightest: Rows, rows: Rows) -> bool:
+    return bool(lightest.potential.all() and lightest.weights.mean() > 0.4 * np.median(rows.weights))
+
+
+def gathered(points: Floats, weights: Floats, reach: float, most: int) -> tuple[Ints, float]:
+    """At most `most` groups around the heaviest points, and the first larger reach that gives so few."""
+    order = np.argsort(-weights, kind="stable")
+    points, growth = points[order], 0.1
+    reach = reach or FINEST * extent(points)
     while True:
-        epsilon *= 1 + growth
-        if (groups := gather(points, epsilon, most)) is not None:
-            return rows.merged(groups), epsilon
+        reach *= 1 + growth
+        if (groups := gather(points, reach, most)) is not None:
+            return groups[np.argsort(order)], reach
         growth = min(1.5 * growth, 1.0)
 
 
-def least_weight(weights: Floats) -> float:
-    """beta * mu, which must rise with the stream's rate or every stray pair of records would be kept."""
-    return max(LEAST_WEIGHT, 0.1 * float(np.median(weights)))
+def least_weight(weights: Floats, budget: int) -> float:
+    """beta * mu, which rises with the stream's rate so that stray records do not fill the budget."""
+    if len(weights) < budget // 2:
+        return LEAST_WEIGHT
+    return max(LEAST_WEIGHT, 0.25 * float(np.sort(weights)[-(budget // 2)]))

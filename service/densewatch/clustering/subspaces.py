@@ -1,0 +1,54 @@
+"""Finds groups of records that are tight on some axes and scattered on the rest.
+
+A lone record prefers every axis, so such a group cannot grow record by record: its members are nearly as far
+from each other as from strangers. This is PreDeCon's local preference, refined by looking again for
+neighbours along the preferred axes alone.
+"""
+
+import numpy as np
+
+from densewatch.arrays import Bools, Floats, Ints
+from densewatch.clustering.summary import NOISE
+
+NEIGHBOURS, REFINEMENTS, MOST_FAILURES = 16, 4, 12
+FEWEST_AXES = 3  # of each kind
+MEDIAN_SQUARE = 0.455  # of a standard normal
+
+
+def subspace_groups(points: Floats, tight_variance: float) -> Ints:
+    """Each point's group, numbered from 0, or NOISE."""
+    groups, failures = np.full(len(points), NOISE), 0
+    while failures < MOST_FAILURES and points.shape[1] >= 2 * FEWEST_AXES:
+        free = np.flatnonzero(groups == NOISE)
+        if len(free) < 2 * NEIGHBOURS:
+            break
+        members = _group_around(points[free], len(free) * failures // MOST_FAILURES, tight_variance)
+        if members is None:
+            failures += 1
+        else:
+            groups[free[members]] = groups.max() + 1
+    return groups
+
+
+def _group_around(points: Floats, seed: int, tight_variance: float) -> Bools | None:
+    squares = ((points - points[seed]) ** 2).sum(axis=1)
+    for _ in range(REFINEMENTS):
+        neighbours = points[np.argpartition(squares, NEIGHBOURS)[:NEIGHBOURS]]
+        center = np.median(neighbours, axis=0)
+        tight = np.median((neighbours - center) ** 2, axis=0) <= MEDIAN_SQUARE * tight_variance
+        if min(tight.sum(), (~tight).sum()) < FEWEST_AXES:
+            return None
+        # Strays among the neighbours must not count for more than one mismatch on each axis.
+        squares = np.minimum((points[:, tight] - center[tight]) ** 2, 9 * tight_variance).sum(axis=1)
+
+    members = squares <= np.partition(squares, 2 * NEIGHBOURS - 1)[2 * NEIGHBOURS - 1]
+    members &= squares <= 3 * np.partition(squares, NEIGHBOURS)[NEIGHBOURS]
+    for _ in range(REFINEMENTS):
+        tight = points[members].var(axis=0) <= tight_variance
+        squares = ((points[:, tight] - points[members][:, tight].mean(axis=0)) ** 2).sum(axis=1)
+        edge = 4 * squares[members].mean()
+        members = squares <= edge
+    # A slice through a wider cloud has as many records just outside it as inside.
+    apart = np.count_nonzero(squares <= 2 * edge) <= 1.05 * members.sum()
+    enough = members.sum() >= NEIGHBOURS and min(tight.sum(), (~tight).sum()) >= FEWEST_AXES
+    return members if apart and enough and edge > 0 else None
