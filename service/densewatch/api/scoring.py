@@ -1,5 +1,7 @@
 """From a posted body to verdicts."""
 
+import threading
+
 import msgspec
 import numpy as np
 from pydantic import BaseModel, Field
@@ -9,10 +11,18 @@ from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsers import joined
 from densewatch.records import Batch
-from densewatch.views.shapes import Verdict
 from densewatch.views.topic import TopicView
 
 MOST_RECORDS = 100_000
+_decoding = threading.Lock()  # a decoder serves one thread at a time
+
+
+class Verdict(BaseModel):
+    index: int = Field(description="The record's place in the request.")
+    cluster: int = Field(description="-1 for noise.")
+    score: float
+    p_value: float
+    outlier: bool
 
 
 class Refusal(BaseModel):
@@ -22,6 +32,8 @@ class Refusal(BaseModel):
 
 
 class Scores(BaseModel):
+    """Documents the JSON, which is encoded without these classes: they would cost more than the scoring."""
+
     items: list[Verdict]
     rejected: list[Refusal]
     skipped: int = Field(description="Records that are not flows.")
@@ -39,15 +51,9 @@ def score(view: TopicView, body: bytes, partition: int | None) -> bytes:
     batch = _decode(view, messages)
     if batch.rejections and not len(batch):
         raise InputError(f"no record can be read: {batch.rejections[0].reason}: {batch.rejections[0].detail}")
-    return (
-        Scores(
-            items=view.score(batch, partition),
-            rejected=[Refusal(index=r.offset, reason=r.reason, detail=r.detail) for r in batch.rejections],
-            skipped=batch.skipped,
-        )
-        .model_dump_json()
-        .encode()
-    )
+    rejected = [{"index": int(r.offset), "reason": r.reason, "detail": r.detail} for r in batch.rejections]
+    scores = {"items": view.score(batch, partition), "rejected": rejected, "skipped": batch.skipped}
+    return msgspec.json.encode(scores, enc_hook=vars)
 
 
 def _split(body: bytes) -> list[bytes]:
@@ -64,18 +70,33 @@ def _split(body: bytes) -> list[bytes]:
 
 
 def _decode(view: TopicView, messages: list[bytes]) -> Batch:
-    """With a copy of the topic's decoder or, if that reads nothing, as native flows or bare vectors."""
-    stream = Decoder(view.lead.options if view.lead else FeedOptions())
-    if view.lead and view.lead.decoder.feed:
-        stream.restore(view.lead.decoder.state())
-    batch = _read(stream, messages)
-    if len(batch) or not messages:
+    """In the topic's feed, or else as native flows or bare vectors."""
+    lead = view.lead
+    if not messages or lead is None or lead.stages is None:
+        return _read(Decoder(FeedOptions()), messages)
+    # Another feed's decoder may accept a native flow, and lose the fields that it names otherwise.
+    if (
+        lead.decoder.feed not in ("native", "vector")
+        and not lead.options.field_map
+        and _is_native(messages[0])
+    ):
+        return _read(Decoder(FeedOptions(feed="native")), messages)
+    with _decoding:
+        batch = _read(lead.decoder, messages)  # it has settled on a feed, so this changes nothing in it
+    if len(batch):
         return batch
-    columns = view.lead.stages.columns if view.lead and view.lead.stages else None
+    columns = lead.stages.columns
     plain = _read(Decoder(FeedOptions(feed="vector" if columns else "native")), messages)
     if columns and messages[0].lstrip().startswith(b"[") and len(plain.columns) == len(columns):
         plain.columns = columns  # an array has no names, so it is taken in the topic's order
     return plain if len(plain) else batch
+
+
+def _is_native(record: bytes) -> bool:
+    try:
+        return {"time", "src_addr"} <= msgspec.json.decode(record, type=dict[str, msgspec.Raw]).keys()
+    except (msgspec.DecodeError, UnicodeError):
+        return False
 
 
 def _read(decoder: Decoder, messages: list[bytes]) -> Batch:
