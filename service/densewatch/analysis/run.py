@@ -41,7 +41,6 @@ def analyze_files(
     paths: Sequence[Path], options: StreamOptions, out: Path, progress: Callable[[float], None] | None = None
 ) -> Results:
     """Earlier results in `out` are replaced only once the new ones are whole."""
-    build_model(options, flows=True)
     try:
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".analyze-", dir=out) as scratch:
@@ -64,6 +63,12 @@ def _learn(
     batches: Iterable[Batch], options: StreamOptions, state: StateDirectory, records: Path
 ) -> Pipeline:
     pipeline, history = Pipeline(options, TOPIC, 0), state.partition(TOPIC, 0).history
+    # A mixture is refitted at each window, and then says little about the one before.
+    block = (
+        build_model(options, flows=True).get_params()["window"]
+        if options.model == "hybrid-gmm"
+        else BLOCK_RECORDS
+    )
     with records.open("w") as file:
         writer = RecordWriter(file)
 
@@ -72,13 +77,13 @@ def _learn(
                 learner = pipeline.stages.learner
                 writer.release(learner, learner.track(pipeline.clock.calendar, pipeline.clock.elapsed))
 
-        for batch in _cut_at_blocks(batches):
+        for batch in _cut_at_blocks(batches, block):
             outcome = pipeline.process(batch)
             writer.hold(outcome)
             state.journal.add_findings(outcome.findings)
             for frame in outcome.frames:
                 history.add(frame)
-            if len(batch) and pipeline.tally.accepted % BLOCK_RECORDS == 0:
+            if len(batch) and pipeline.tally.accepted % block == 0:
                 end_block()
         end_block()
     if pipeline.stages:
@@ -87,13 +92,13 @@ def _learn(
     return pipeline
 
 
-def _cut_at_blocks(batches: Iterable[Batch]) -> Iterator[Batch]:
+def _cut_at_blocks(batches: Iterable[Batch], block: int) -> Iterator[Batch]:
     """The same records in batches that end where blocks do, so that a file's format changes no label."""
-    room = BLOCK_RECORDS
+    room = block
     for batch in batches:
         while len(batch) >= room:
             yield _rows(batch, slice(room))
-            batch, room = replace(_rows(batch, slice(room, None)), skipped=0, rejections=[]), BLOCK_RECORDS
+            batch, room = replace(_rows(batch, slice(room, None)), skipped=0, rejections=[]), block
         room -= len(batch)
         yield batch
 

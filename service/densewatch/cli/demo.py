@@ -4,6 +4,7 @@ import logging
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -30,7 +31,7 @@ from densewatch.worker.options import KafkaOptions
 from densewatch.worker.replay import send
 
 TOPIC = "demo"
-SHOWN_CLUSTERS = 12
+SHOWN_CLUSTERS, SETTLED_SIGHTINGS = 12, 4
 
 
 def run(settings: Settings) -> None:
@@ -72,14 +73,15 @@ def _send_story(kafka: KafkaOptions, topic: str, stop: threading.Event) -> None:
 def _narrate(state: StateDirectory, stop: threading.Event) -> None:
     """Print the first clusters, then each alert as it opens."""
     catalog, alerts = Catalog(state), AlertStore(state)
-    clusters_shown, alerts_shown = False, set()
+    clusters_shown, sightings = False, Counter[str]()
     while not stop.wait(0.5):
         if not clusters_shown and (view := catalog.view(TOPIC)) and (clusters := view.clusters().clusters):
             rows = ((str(c.id), f"{c.share:.0%}", c.label) for c in clusters[:SHOWN_CLUSTERS])
             print_table(("Cluster", "Share", "Traffic"), rows)
             clusters_shown = True
         for alert in alerts.documents():
-            if alert["id"] not in alerts_shown:
-                alerts_shown.add(alert["id"])
+            # A young alert may yet be joined by another partition's findings, and take their id.
+            sightings[alert["id"]] += 1
+            if sightings[alert["id"]] == SETTLED_SIGHTINGS:
                 out.print(f"Alert ({alert['severity']}): {alert['summary']}", soft_wrap=True)
     alerts.close()

@@ -15,20 +15,22 @@ Label = Callable[[int], str | None]
 
 
 def events(trackers: Mapping[int, Tracker], aliases: Mapping[int, int], label: Label) -> list[ClusterEvent]:
-    """Newest first. What several partitions saw of one pooled cluster's birth is told once."""
+    """Newest first. A change that several partitions saw is told once."""
     recorded = [
         (event.records if event.time is None else event.time, number, event)
         for number, tracker in trackers.items()
         for event in tracker.lineage.events
     ]
-    told, born = [], set()
+    told = []
+    first_witness: dict[tuple[object, ...], int] = {}
     for moment, number, event in sorted(recorded, key=lambda entry: entry[:2]):
         own_ids = (topic_id(serial, number) for serial in (event.cluster, *event.others))
         cluster, *others = (aliases.get(own, own) for own in own_ids)
         others = [other for other in dict.fromkeys(others) if other != cluster]
-        if (event.kind == "birth" and cluster in born) or (event.others and not others):
+        if first_witness.setdefault((event.kind, cluster, *others), number) != number or (
+            event.others and not others
+        ):
             continue
-        born.add(cluster)
         at = moment_of(moment, timed=event.time is not None)
         told.append(
             ClusterEvent(
