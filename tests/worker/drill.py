@@ -61,8 +61,11 @@ class Drill(Rig):
     def start(self, name=None, crash_point=None):
         """A worker with the named state directory, or with an empty one."""
         name = name or next(self._names)
-        process = _PROCESSES.Process(target=_work, args=(self.options, self.state(name).root, crash_point))
+        ready, announce = _PROCESSES.Pipe(duplex=False)
+        arguments = self.options, self.state(name).root, crash_point, announce
+        process = _PROCESSES.Process(target=_work, args=arguments)
         process.start()
+        assert ready.poll(PATIENCE)
         self.workers[process] = name
         return process
 
@@ -142,10 +145,15 @@ def paused_worker(drill):
 
 
 def workers_join_and_leave(drill):
-    for _ in range(3 - len(drill.workers)):
+    def handovers():
+        return (drill.folder / "workers.log").read_text().count("INFO left")
+
+    before, newcomers = handovers(), 3 - len(drill.workers)
+    for _ in range(newcomers):
         drill.start(drill.random.choice([*drill.workers.values(), None]))
         drill.pause()
-    drill.await_progress()
+    if newcomers == 2:  # with more workers than one, a newcomer may find nothing to take
+        until(lambda: handovers() > before, "a partition to move")
     for _ in range(drill.random.choice([1, 2])):
         drill.end(drill.any_worker(), signal.SIGTERM)
         drill.pause()
@@ -205,8 +213,9 @@ FAULTS = (
 )
 
 
-def _work(options, root, crash_point):
+def _work(options, root, crash_point, announce):
     stop = stop_on_signal()
+    announce.send("SIGTERM is handled from here on")
     form = "%(asctime)s %(process)d %(levelname)s %(message)s"
     logging.basicConfig(filename=root.parent / "workers.log", level=logging.INFO, format=form)
     logging.raiseExceptions = False  # the log is on the full disk too

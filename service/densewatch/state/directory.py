@@ -83,7 +83,7 @@ class PartitionStore:
 
     def inspect_checkpoints(self) -> tuple[State | None, list[Path]]:
         """The newest checkpoint that is whole, and the damaged files that are newer."""
-        damaged = []
+        damaged: list[Path] = []
         for path in self.checkpoints():
             try:
                 return archive.unpack(path.read_bytes()), damaged

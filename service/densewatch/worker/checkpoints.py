@@ -186,4 +186,5 @@ class Finder:
                 awaited.remove(place)
             elif wanted[place] is None and (place not in found or found[place].progress <= progress):
                 found[place] = snapshot
+        self._consumer.unassign()
         return found

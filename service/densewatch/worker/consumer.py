@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -20,7 +20,7 @@ from densewatch.worker.clients import AccessError, Clients, OccasionalLog, expla
 from densewatch.worker.mirror import Mirror
 from densewatch.worker.options import KafkaOptions
 from densewatch.worker.outbox import Outbox
-from densewatch.worker.recovery import Recovery, recreated, refusal
+from densewatch.worker.recovery import Recovery
 from densewatch.worker.saver import Saver
 from densewatch.worker.task import Task
 from densewatch.worker.topics import Cluster, StateTopics
@@ -76,14 +76,17 @@ def run_worker(
             return stop.is_set() or any(helper.done() for helper in helpers)
 
         try:
-            while not stopping() and not (mirror.has_commands.wait(0.2) and watch.facts):
+            while not (stopping() or watch.facts):
                 state.note_heartbeat()
-                if not watch.facts and not stop.wait(0.2):
+                if not stop.wait(0.3):
                     with suppress(BrokerError):
                         watch.refresh(1.0)
-            with ExitStack() as resources:
-                if not stopping():
-                    _Worker(clients, watch, stream_options, state, stopping, resources).run()
+            with (
+                closing(Outbox(clients, topics)) as outbox,
+                closing(Finder(clients, topics.checkpoints)) as finder,
+            ):
+                recovery = Recovery(state, stream_options, finder, mirror.has_commands)
+                _Worker(clients, state, watch, outbox, recovery, stopping).run()
         finally:
             finished.set()
     for helper in helpers:
@@ -94,40 +97,23 @@ class _Worker:
     def __init__(
         self,
         clients: Clients,
-        watch: TopicWatch,
-        stream_options: Callable[[str], StreamOptions],
         state: StateDirectory,
+        watch: TopicWatch,
+        outbox: Outbox,
+        recovery: Recovery,
         stopping: Callable[[], bool],
-        resources: ExitStack,
     ) -> None:
-        self._clients, self._options, self._topics = (
-            clients,
-            clients.options,
-            StateTopics.of(clients.options.group),
-        )
-        self._watch, self._stream_options, self._state, self._stopping = (
-            watch,
-            stream_options,
-            state,
-            stopping,
-        )
+        self._options, self._state, self._watch = clients.options, state, watch
+        self._outbox, self._recovery, self._stopping = outbox, recovery, stopping
         self._tasks: dict[Place, Task] = {}
         self._just_released: set[Place] = set()
         self._commands: list[Command] = []
         self._command_count = self._rebalances = 0
         self._troubles = OccasionalLog(_log)
-
         group = {} if clients.setting("group.protocol") == "consumer" else _CLASSIC_GROUP_SETTINGS
         self._consumer = clients.consumer(CONSUMER_SETTINGS | group, {"auto.offset.reset": "error"})
-        resources.enter_context(closing(self._consumer))
-        self._outbox = resources.enter_context(closing(Outbox(clients, self._topics)))
-        publisher, membership = (
-            Publisher(clients, self._topics.checkpoints),
-            self._consumer.consumer_group_metadata,
-        )
-        self._saver = resources.enter_context(
-            closing(Saver(self._options, self._outbox, publisher, membership))
-        )
+        publisher = Publisher(clients, StateTopics.of(self._options.group).checkpoints)
+        self._saver = Saver(self._options, outbox, publisher, self._consumer.consumer_group_metadata)
 
     def run(self) -> None:
         topics = self._options.topic
@@ -153,6 +139,8 @@ class _Worker:
             # After a failure a pipeline may be halfway through a batch, so closing must not save it.
             self._tasks.clear()
             self._stopping = lambda: True
+            self._saver.close()
+            self._consumer.close()
 
     def _poll(self) -> list[Message]:
         self._just_released.clear()
@@ -170,7 +158,7 @@ class _Worker:
         if task is None or place in self._just_released:
             return
         if offsets[0] < task.pipeline.offset:
-            raise self._log_was_cut(task)
+            raise self._recovery.log_was_cut(task)
         outcome = task.consume(values, offsets)
         self._outbox.send_rejections(place, outcome.batch.rejections)
         if outcome.findings:
@@ -192,7 +180,7 @@ class _Worker:
     def _check_topic_ids(self) -> None:
         for (topic, _), task in self._tasks.items():
             if task.topic_id != self._watch.facts[topic].id:
-                raise refusal(self._state, task.place, recreated(topic))
+                raise self._recovery.recreated(task.place)
 
     def _apply_commands(self) -> None:
         journal = self._state.journal
@@ -241,25 +229,8 @@ class _Worker:
         """The offset that the task needs is not in its partition."""
         self._watch.refresh()
         self._check_topic_ids()
-        with closing(Finder(self._clients, self._topics.checkpoints)) as finder:
-            oldest, end = finder.bounds(task.place)
-        offset = task.pipeline.offset
-        if offset > end:
-            raise self._log_was_cut(task)
-        if 0 < offset < oldest:
-            task.lost_offsets += oldest - offset
-            _log.error(
-                "retention removed offsets %d to %d of %s/%d before they were read. The model is kept and "
-                "goes on from the oldest record left. Lengthen the topic's retention, or add workers",
-                *(offset, oldest - 1, *task.place),
-            )
-        task.pipeline.offset = max(offset, oldest)
+        self._recovery.return_to_the_log(task)
         self._reposition(task)
-
-    def _log_was_cut(self, task: Task) -> StateError:
-        topic, partition = task.place
-        cause = f"{topic}/{partition} has lost records that were read, up to offset {task.pipeline.offset}"
-        return refusal(self._state, task.place, f"{cause}: the topic was recreated or its log truncated")
 
     def _reposition(self, task: Task) -> None:
         # Unlike a seek, this also works on a partition whose fetcher an error has stopped.
@@ -291,8 +262,7 @@ class _Worker:
         self._watch.refresh()
         if unknown := {topic for topic, _ in places} - self._watch.facts.keys():
             raise BrokerError(f"Kafka does not describe topic {unknown.pop()} yet")
-        with closing(Finder(self._clients, self._topics.checkpoints)) as finder:
-            tasks = Recovery(self._state, self._stream_options, finder).restore(places, self._watch.facts)
+        tasks = self._recovery.restore(places, self._watch.facts)
         self._tasks |= {task.place: task for task in tasks}
         _log.info("reading %s", _listed(tasks))
 

@@ -2,11 +2,12 @@
 
 import contextlib
 import logging
+import threading
 from collections.abc import Callable, Sequence
 
 from densewatch import archive
 from densewatch.arrays import State
-from densewatch.errors import CorruptStateError, NewerStateError, SettingsError, StateError
+from densewatch.errors import BrokerError, CorruptStateError, NewerStateError, SettingsError, StateError
 from densewatch.pipeline.commands import Command, Relearn
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
@@ -16,32 +17,19 @@ from densewatch.worker.task import Task
 from densewatch.worker.topics import TopicFacts
 
 _log = logging.getLogger(__name__)
-
-
-def refusal(state: StateDirectory, place: Place, cause: str, remedy: str = "") -> StateError:
-    """Why a partition cannot go on. The API shows it too."""
-    topic, _ = place
-    message = (
-        f"{cause}. Nothing was discarded. {remedy}{'Or, to' if remedy else 'To'} give up the model and learn "
-        f"afresh, run `densewatch state relearn --topic {topic} --state-dir {state.root}` and start again"
-    )
-    store = state.partition(*place)
-    with contextlib.suppress(OSError):
-        if status := store.read_status():
-            status.problem = message
-            store.write_status(status)
-    return StateError(message)
-
-
-def recreated(topic: str) -> str:
-    return f"topic {topic} was recreated since its model was learnt, or these brokers are another cluster"
+_COMMAND_SECONDS = 5.0
 
 
 class Recovery:
     def __init__(
-        self, state: StateDirectory, stream_options: Callable[[str], StreamOptions], finder: Finder
+        self,
+        state: StateDirectory,
+        stream_options: Callable[[str], StreamOptions],
+        finder: Finder,
+        has_commands: threading.Event,
     ) -> None:
         self._state, self._stream_options, self._finder = state, stream_options, finder
+        self._has_commands = has_commands
 
     def restore(self, places: Sequence[Place], facts: dict[str, TopicFacts]) -> list[Task]:
         stores = {place: self._state.partition(*place) for place in places}
@@ -51,6 +39,8 @@ class Recovery:
         for snapshot in newer:
             place = snapshot.place
             checkpoints[place] = _adopt(snapshot, stores[place]) or checkpoints[place]
+        if not self._has_commands.wait(_COMMAND_SECONDS):
+            raise BrokerError("Kafka has not delivered the group's commands yet")
         commands, tasks = self._state.journal.commands(), []
         for place, store in stores.items():
             task = self._continue(store, checkpoints.pop(place), facts[store.topic], commands)
@@ -58,6 +48,42 @@ class Recovery:
             task.pipeline.apply(commands)
             tasks.append(task)
         return tasks
+
+    def return_to_the_log(self, task: Task) -> None:
+        """Move a task on to the oldest record, if retention has removed the one that it needs."""
+        (oldest, end), offset = self._finder.bounds(task.place), task.pipeline.offset
+        if offset > end:
+            raise self.log_was_cut(task)
+        if 0 < offset < oldest:
+            task.lost_offsets += oldest - offset
+            _log.error(
+                "retention removed offsets %d to %d of %s/%d before they were read. The model is kept and "
+                "goes on from the oldest record left. Lengthen the topic's retention, or add workers",
+                *(offset, oldest - 1, *task.place),
+            )
+        task.pipeline.offset = max(offset, oldest)
+
+    def recreated(self, place: Place) -> StateError:
+        cause = "was recreated since its model was learnt, or these brokers are another cluster"
+        return self._refusal(place, f"topic {place[0]} {cause}")
+
+    def log_was_cut(self, task: Task) -> StateError:
+        topic, partition = task.place
+        cause = f"{topic}/{partition} has lost records that were read, up to offset {task.pipeline.offset}"
+        return self._refusal(task.place, f"{cause}: the topic was recreated or its log truncated")
+
+    def _refusal(self, place: Place, cause: str, remedy: str = "") -> StateError:
+        """Why a partition cannot go on. The API shows it too."""
+        store = self._state.partition(*place)
+        message = (
+            f"{cause}. Nothing was discarded. {remedy}To give up the model and learn afresh, run "
+            f"`densewatch state relearn --topic {store.topic} --state-dir {self._state.root}` and start again"
+        )
+        with contextlib.suppress(OSError):
+            if status := store.read_status():
+                status.problem = message
+                store.write_status(status)
+        return StateError(message)
 
     def _continue(
         self, store: PartitionStore, checkpoint: State | None, facts: TopicFacts, commands: Sequence[Command]
@@ -78,7 +104,7 @@ class Recovery:
         ids = {checkpoint.get("topic_id"), facts.id} - {None}
         if len(ids) > 1 or (relearning and stored["offset"] > self._finder.bounds(place)[1]):
             if not relearning and stored["offset"]:
-                raise refusal(self._state, place, recreated(topic))
+                raise self.recreated(place)
             _log.warning("%s/%d is a new log, and is learnt afresh from its start", topic, partition)
             with contextlib.suppress(OSError):
                 self._state.retire_partitions(topic, facts.partitions)
@@ -87,9 +113,9 @@ class Recovery:
             return Task(Pipeline.from_state(stored, options), store, facts.id, era, lost)
         except SettingsError as error:
             if not relearning:
-                raise refusal(self._state, place, str(error), "Set that again to continue. ") from None
+                raise self._refusal(place, str(error), "Set that again to continue. ") from None
         _log.warning("%s/%d is learnt afresh under its new settings", topic, partition)
-        emptied = {name: part for name, part in stored.items() if name != "stages"} | {"commands": []}
+        emptied: State = {name: part for name, part in stored.items() if name != "stages"} | {"commands": []}
         return Task(Pipeline.from_state(emptied, options), store, facts.id, era + 1, lost)
 
 
