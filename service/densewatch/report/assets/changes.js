@@ -9,7 +9,7 @@ const LISTED = 50;
 const LONGEST_NEWS_SECONDS = 3600;
 
 function phrase({ kind, cluster, others }, name) {
-  const rest = others.flatMap((other, index) => [index ? ", " : "", name(other)]);
+  const rest = others.length > 2 ? [`${others.length} clusters`] : others.flatMap((other, index) => [index ? " and " : "", name(other)]);
   return {
     birth: [name(cluster), " appeared"],
     death: [name(cluster), " ended"],

@@ -25,7 +25,7 @@ function commonest(shares = []) {
   return [leaders.map(({ value }) => value).join(", "), covered < 0.9 && html("span.muted", ", …")];
 }
 
-/** The features in which the clusters' centres lie furthest apart, measured against their spreads. */
+/** The features that name clusters, then those in which their centres lie furthest apart for their spreads. */
 function vectorColumns(features, clusters) {
   const contrast = (feature) => {
     const average = (read) => clusters.reduce((sum, cluster) => sum + cluster.share * read(cluster), 0);
@@ -33,12 +33,17 @@ function vectorColumns(features, clusters) {
     const between = average(({ center }) => (center[feature] - middle) ** 2);
     return between / (between + average(({ spread }) => spread[feature] ** 2)) || 0;
   };
-  const telling = features.toSorted((a, b) => contrast(b) - contrast(a)).slice(0, MOST_FEATURES);
-  return features.filter((feature) => telling.includes(feature)).map((feature) => ({
-    title: feature,
-    numeric: true,
-    cell: ({ center, spread }) => [number(center[feature]), html("span.muted", ` ± ${number(+spread[feature].toPrecision(2))}`)],
-  }));
+  const isNamed = (feature) => clusters.some(({ label }) => label.includes(`${feature} ≈`));
+  const merits = new Map(features.map((feature) => [feature, isNamed(feature) + contrast(feature)]));
+  const telling = features.toSorted((a, b) => merits.get(b) - merits.get(a)).slice(0, MOST_FEATURES);
+  return features.filter((feature) => telling.includes(feature)).map((feature) => {
+    // Digits far below the column's range are rounding error.
+    const centers = clusters.map(({ center }) => center[feature]);
+    const range = Math.max(...centers) - Math.min(...centers);
+    const text = (value) => number(Math.abs(value) < 1e-4 * range ? 0 : value);
+    const cell = ({ center, spread }) => [text(center[feature]), html("span.muted", ` ± ${text(+spread[feature].toPrecision(2))}`)];
+    return { title: feature, numeric: true, cell };
+  });
 }
 
 export function drawClusters(answer, fresh, focus, focusOn) {

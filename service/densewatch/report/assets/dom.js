@@ -59,6 +59,12 @@ export function table(columns, rows, rowAttributes = () => ({})) {
   );
 }
 
+/** A chart's size. It has a least one, as a window may be tiny for a moment while it is resized or printed. */
+export function sizeOf(chart) {
+  const { width, height } = chart.getBoundingClientRect();
+  return { width: Math.max(width, 200), height: Math.max(height, 100) };
+}
+
 export function showTooltip(pointer, ...content) {
   const tooltip = byId("tooltip");
   fill(tooltip, content);

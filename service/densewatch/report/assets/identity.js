@@ -1,6 +1,7 @@
 // Each cluster's name, and the colour that it keeps while the page is open.
 
 import { html } from "./dom.js";
+import { bytes } from "./format.js";
 
 export const NOISE = -1;
 const COLORS = 14;
@@ -33,6 +34,11 @@ export function meetClusters(clusters, series, events) {
   const shorten = clusters.some(({ typical }) => typical) ? serviceName : (label) => label;
   const labelled = [...events, ...series, ...clusters].filter(({ label }) => label);
   names = new Map(labelled.map(({ id, cluster, label }) => [id ?? cluster, shorten(label)]));
+  // One service often makes several clusters, which their sizes tell apart.
+  for (const [name, namesakes] of Map.groupBy(clusters, ({ id }) => names.get(id))) {
+    if (namesakes.length === 1) continue;
+    for (const { id, typical } of namesakes) if (typical?.bytes != null) names.set(id, `${name}, ${bytes(typical.bytes)}`);
+  }
 }
 
 /** "HTTPS" for "tcp/443, 2.1 kB out, 48 kB back". */

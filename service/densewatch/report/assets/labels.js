@@ -4,7 +4,7 @@ import { svg } from "./dom.js";
 import { percent } from "./format.js";
 import { colorOf, nameOf } from "./identity.js";
 
-const MOST_LABELS = 16;
+const MOST_LABELS = 12;
 const LETTER_WIDTH = 6.8;
 const LINE_HEIGHT = 18;
 const GAPS = [16, 26, 38, 54];

@@ -1,7 +1,7 @@
 // The map: micro-clusters coloured by cluster, with the latest outliers marked.
 
 import { axesOf, defaultAxes } from "./axes.js";
-import { byId, fill, hideTooltip, html, offer, showTooltip, svg } from "./dom.js";
+import { byId, fill, hideTooltip, html, offer, showTooltip, sizeOf, svg } from "./dom.js";
 import { counted, recordText } from "./format.js";
 import { colorOf, nameTag, NOISE } from "./identity.js";
 import { labels } from "./labels.js";
@@ -39,7 +39,7 @@ function nearest({ clientX, clientY }) {
 }
 
 export function drawMap(map, clusters, focus) {
-  const { width, height } = chart.getBoundingClientRect();
+  const { width, height } = sizeOf(chart);
   for (const picker of pickers) picker.parentElement.hidden = !map?.items.length;
   if (!map?.items.length) {
     points = [];
@@ -69,11 +69,11 @@ export function drawMap(map, clusters, focus) {
       svg(
         "g.cluster",
         { style: colorOf(id), ...dimming(id) },
-        id !== NOISE && svg("path.glow", { d: discs(members.get(id), 7) }),
-        svg("path.points", { d: discs(members.get(id), 0) }),
+        id !== NOISE && svg("g.glow", thinned(members.get(id), 5).map((point) => disc(point, 7))),
+        svg("g.points", thinned(members.get(id), 2).map((point) => disc(point, 0))),
       ),
     ),
-    svg("path.outliers", { d: map.outliers.map(place).map(cross).join(""), ...dimming(null) }),
+    svg("path.outliers", { d: thinned(map.outliers.map((features) => ({ ...place(features), radius: 0 })), 5).map(cross).join(""), ...dimming(null) }),
     labels(clusters.filter(({ id }) => members.has(id) && (focus ?? id) === id), points, box),
   );
 }
@@ -122,14 +122,12 @@ function frame({ left, right, top, bottom }, across, up) {
   ];
 }
 
-// One path for all of a cluster's discs stays quick with thousands of them.
-function discs(members, grown) {
-  return members
-    .map(({ x, y, radius }) => {
-      const r = (radius + grown).toFixed(1);
-      return `M${x} ${y}m-${r} 0a${r} ${r} 0 0 0 ${2 * r} 0a${r} ${r} 0 0 0 -${2 * r} 0`;
-    })
-    .join("");
+/** The largest point in each square of this size. The rest would be hidden, yet slow to draw. */
+function thinned(members, pixels) {
+  const bySize = members.toSorted((a, b) => a.radius - b.radius);
+  return [...new Map(bySize.map((point) => [`${Math.round(point.x / pixels)} ${Math.round(point.y / pixels)}`, point])).values()];
 }
+
+const disc = ({ x, y, radius }, grown) => svg("circle", { cx: x, cy: y, r: (radius + grown).toFixed(1) });
 
 const cross = ({ x, y }) => `M${x} ${y}m-3 -3l6 6m0 -6l-6 6`;

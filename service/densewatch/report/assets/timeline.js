@@ -3,7 +3,7 @@
 import { alertSpan, SEVERITIES } from "./alerts.js";
 import { linearTicks } from "./axes.js";
 import { EVENT_MARKS, eventText } from "./changes.js";
-import { byId, fill, hideTooltip, html, offer, showTooltip, svg } from "./dom.js";
+import { byId, fill, hideTooltip, html, offer, showTooltip, sizeOf, svg } from "./dom.js";
 import { compact, isDate, momentText, percent, position } from "./format.js";
 import { colorOf, nameOf, nameTag, NOISE } from "./identity.js";
 
@@ -46,7 +46,7 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
     return fill(chart, svg("text", { x: "50%", y: "45%", "text-anchor": "middle" }, "Not enough history yet."));
   }
   const { times, series } = within(timeline, alerts);
-  const { width, height } = chart.getBoundingClientRect();
+  const { width, height } = sizeOf(chart);
   const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
   const [start, end] = [position(times[0]), position(times.at(-1))];
   const across = (moment) => left + (right - left) * Math.min(1, Math.max(0, (position(moment) - start) / (end - start)));
@@ -54,6 +54,10 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
   const xs = times.map(across);
   drawn = { times, series, xs };
 
+  // A band is named at its left end, if it is thick and level there.
+  const underName = 1 + xs.findIndex((x) => x > left + 100);
+  const isSteady = (shares) =>
+    shares[0] * (bottom - top) > 13 && shares.slice(0, underName).every((share) => Math.abs(share - shares[0]) < 0.1);
   let floor = times.map(() => 0);
   const rest = { cluster: NOISE, shares: times.map(() => 1) };
   const bands = [...series, rest].map(({ cluster, shares }) => {
@@ -62,7 +66,7 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
     const middle = up(floor[0] + shares[0] / 2);
     floor = floor.map((level, index) => level + shares[index]);
     const points = [...edge(floor), ...lower].join(" ");
-    const hasRoom = cluster !== NOISE && shares.slice(0, 3).every((share) => share * (bottom - top) > 13);
+    const hasRoom = cluster !== NOISE && isSteady(shares);
     return svg(
       "g",
       { style: colorOf(cluster), class: (focus ?? cluster) !== cluster && "dimmed" },
@@ -70,6 +74,10 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
       hasRoom && svg("text.band-name", { x: left + 8, y: middle + 4 }, nameOf(cluster)),
     );
   });
+
+  // Where events crowd, the largest cluster's stands for them.
+  const bySize = events.filter(({ at }) => position(at) > start).sort((a, b) => a.size - b.size);
+  const marked = new Map(bySize.map((event) => [Math.round(across(event.at) / 12), event]));
 
   const ticks = isDate(times[0])
     ? timeTicks(start, end, (right - left) / 90)
@@ -79,7 +87,7 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
     bands,
     [0, 0.5, 1].map((share) => svg("text", { x: left - 6, y: up(share) + 4, "text-anchor": "end" }, percent(share))),
     ticks.map(({ at, text }) => svg("text", { x: across(at), y: bottom + 15, "text-anchor": "middle" }, text)),
-    events.filter(({ at }) => position(at) > start).map((event) =>
+    [...marked.values()].map((event) =>
       svg(
         "text.event",
         { x: across(event.at), y: top - 19, "text-anchor": "middle", style: colorOf(event.cluster) },
