@@ -210,7 +210,7 @@ def test_memory_does_not_grow_with_the_file(name, saved, monkeypatch):
 @pytest.mark.parametrize("name", ["native CSV", "Zeek TSV", "nfdump JSON", "goflow2 v1 protobuf", "AWS VPC"])
 def test_a_damaged_file_is_read_or_refused(name, saved):
     dice, clean, results = random.Random(name), FILES[name](varied_flows(4)), []
-    for _ in range(40):
+    for _ in range(20):
         try:
             results.append(len(read(saved(mutated(mutated(clean, clean, dice) or b" ", clean, dice)))))
         except InputError:

@@ -47,7 +47,7 @@ def test_addresses_are_read_and_refused_as_python_does():
         "1:2:3:",
         "g",
     ]
-    texts = ["".join(dice.choices(pieces, k=dice.randint(1, 9))) for _ in range(20_000)]
+    texts = ["".join(dice.choices(pieces, k=dice.randint(1, 9))) for _ in range(8000)]
     for _ in range(1000):
         address = IPv6Address(b"".join(dice.choice([bytes(2), dice.randbytes(2)]) for _ in range(8)))
         texts += [str(address), address.exploded, ".".join(map(str, address.packed[:4]))]

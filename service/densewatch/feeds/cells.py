@@ -15,7 +15,7 @@ from densewatch.jit import lean, lean_step
 
 MISSING, NULL, INTEGER, FLOAT, BOOLEAN, TEXT, RAW, LIST = range(8)
 NOT_GIVEN = b""  # the default of a parsed field: no text syntax yields bytes
-LENGTH_BITS = 24
+LENGTH_BITS = 28
 
 _pack = msgspec.msgpack.Encoder().encode
 

@@ -148,7 +148,8 @@ def _read(
         slot, role, form, per_second = table[step, 0], table[step, 1], table[step, 2], table[step, 3]
         zero_is_unset, first, last, mark = table[step, 4], table[step, 5], table[step, 6], table[step, 7]
         for row in range(len(kinds)):
-            kind, bits = np.int64(kinds[row, slot]), data[row, slot]
+            kind: int = kinds[row, slot]
+            bits = data[row, slot]
             if kind == 0 or outcomes[role, row] > EMPTY:
                 continue
             at = bits >> LENGTH_BITS

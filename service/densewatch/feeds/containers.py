@@ -6,7 +6,7 @@ import json
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
@@ -23,6 +23,8 @@ from densewatch.feeds.table_shape import open_duckdb
 BLOCK_BYTES = 2 << 20
 PARQUET_MAGIC = b"PAR1"
 _PARQUET_ROWS = 8192
+# After any title: an array of records, or a record with its opening brace on a line of its own.
+_JSON_DOCUMENT = re.compile(r"(?:[^\[{\n,;|\t]*\n|//.*\n){0,8}+\s*+(?:\[(?=\s*[\[{\]])|(?=\{ *\n))")
 _CAPTURE = "a packet capture, not flows: run it through Zeek, Suricata, pmacct or nfpcapd first"
 _OTHER_FILES = {
     (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\n\r\r\n"): _CAPTURE,
@@ -52,21 +54,25 @@ def contents_of(file: IO[bytes], options: FeedOptions) -> Contents:
             return Contents("messages", _protobuf_records(blocks, sample.syntax == "prefixed-protobuf"))
 
     decoder = codecs.getincrementaldecoder(json.detect_encoding(head))("replace")
-    texts = map(io.IncrementalNewlineDecoder(decoder, translate=True).decode, blocks)
-    start = next(texts)
-    texts = chain([start], texts)
-    if document := re.match(r"(?:[^\[{\n,;|\t]*\n|//.*\n){0,8}+\s*+(?:\[(?=\s*[\[{\]])|(?=\{ *\n))", start):
+    later = map(io.IncrementalNewlineDecoder(decoder, translate=True).decode, blocks)
+    start = next(later)
+    if document := _JSON_DOCUMENT.match(start):
         inside = start[document.end() :].lstrip()
-        return Contents("messages", _json_values(chain([inside], islice(texts, 1, None)), inside[:1] == "["))
-    first = [line.strip() for line in start[: 1 << 16].split("\n", 50)[:50] if line.strip()]
-    is_json = 2 * sum(line[0] in "{[" for line in first) >= len(first)
-    words = [recognition.words_sample(line.encode(), options) for line in first[:3]]
-    is_words = any(words) and not any(line and line.fields == as_paths(line.values) for line in words)
-    if is_json or (is_words and not re.search(r"[,;|]", first[-1])):
-        return Contents(
-            "messages", (list(map(str.encode, filter(str.strip, block))) for block in _lines(texts))
-        )
-    return Contents("table", lines=_lines(texts))
+        return Contents("messages", _json_values(chain([inside], later), arrays=inside[:1] == "["))
+    texts = _whole_lines(chain([start], later))
+    if _holds_messages([line.strip() for line in start.split("\n", 50)[:50] if line.strip()], options):
+        lines = (map(bytes.strip, io.BytesIO(text.encode())) for text in texts)
+        return Contents("messages", (list(filter(None, some)) for some in lines))
+    return Contents("table", lines=(text.split("\n") for text in texts))
+
+
+def _holds_messages(lines: list[str], options: FeedOptions) -> bool:
+    """Whether these first lines each stand alone, as JSON and AWS's headerless records do."""
+    if 2 * sum(line[0] in "{[" for line in lines) >= len(lines):
+        return True
+    samples = list(filter(None, (recognition.words_sample(line.encode(), options) for line in lines[:3])))
+    has_header = any(sample.fields == as_paths(sample.values) for sample in samples)
+    return bool(samples) and not has_header and not re.search(r"[,;|\t]", lines[-1])
 
 
 def parquet_records(path: Path, progress: Callable[[float], None]) -> Iterator[list[bytes]]:
@@ -103,13 +109,13 @@ def _spooled_parquet(blocks: Iterator[bytes]) -> Iterator[list[bytes]]:
         yield from parquet_records(path, lambda _: None)
 
 
-def _lines(texts: Iterator[str]) -> Iterator[list[str]]:
-    """A line over the size limit is cut just past it, to be rejected without being held."""
+def _whole_lines(texts: Iterator[str]) -> Iterator[str]:
+    """A line far over the size limit is cut short, to be rejected without being held."""
     rest = ""
     for text, following in pairwise(chain(texts, [None])):
-        lines = (f"{text}\n" if following is None else f"{text}").split("\n")
-        lines[0] = (rest + lines[0])[: MAX_MESSAGE_BYTES + 1]
-        rest = lines.pop()
+        lines = f"{rest[: MAX_MESSAGE_BYTES + 1]}{text}"
+        if following is not None:
+            lines, _, rest = lines.rpartition("\n")
         if lines:
             yield lines
 

@@ -172,6 +172,7 @@ def _file_pieces(path: Path, options: FeedOptions, progress: Progress) -> Iterat
             yield from _decoded(parquet_records(path, progress), options)
             return
         contents = contents_of(xopen(raw, "rb", threads=0), options)
+        pieces: Iterator[_Piece]
         if contents.kind == "table":
             batches = read_table(contents.lines, options)
             pieces = (_Piece(batch, len(batch) + batch.skipped + len(batch.rejections)) for batch in batches)

@@ -49,5 +49,6 @@ def _style(feed: Feed, seen: Sequence[FieldPath]) -> Callable[[str], FieldPath]:
         return lambda name: (case(name).replace(".", dot),) if dot else tuple(case(name).split("."))
 
     dots = ("", ".", "_") if feed.nested else (".", "_", "")
-    styles = [spelling(case, dot) for case, dot in product((str, str.upper, str.title, str.lower), dots)]
+    cases: list[Callable[[str], str]] = [str, str.upper, str.title, str.lower]
+    styles = [spelling(case, dot) for case, dot in product(cases, dots)]
     return max(styles, key=lambda style: len({*map(style, feed.field_names())} & {*seen}))

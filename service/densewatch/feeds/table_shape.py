@@ -60,7 +60,7 @@ def find_table(head: list[str], options: FeedOptions) -> tuple[Table, int]:
     lines = {at: line for at, line in lines.items() if at not in comments and re.search(r"\w", line)}
     if not lines:
         raise InputError("it holds no records")
-    dialect = {"delimiter": _separator(list(lines.values())), "skipinitialspace": True}
+    dialect: dict[str, Any] = {"delimiter": _separator(list(lines.values())), "skipinitialspace": True}
     rows = {at: split(line, dialect) for at, line in lines.items()}
     width, alike = Counter(map(len, reversed(rows.values()))).most_common(1)[0]
     if len(rows) > 10 and 2 * alike < len(rows):
