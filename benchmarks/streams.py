@@ -49,15 +49,19 @@ def _pack_shapes(random):
         turned = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]) @ offsets
         pixels = offsets[:, _random_shape(random, *turned)]
         for place in random.integers(0, (WIDTH, HEIGHT), (300, 2)):
-            if all(free.take(np.ravel_multi_index(pixels[:, ::step] + place[:, None], free.shape, "clip")).all()
-                   for step in (97, 1)):  # fmt: skip
-                canvas[tuple(pixels + place[:, None])] = count
+            placed = pixels + place[:, None]
+            if _fits(free, placed[:, ::97]) and _fits(free, placed):
+                canvas[tuple(placed)] = count
                 free &= distance_transform_edt(canvas < 0) > GAP
                 count += 1
                 break
         if count == wanted:
             break
     return canvas
+
+
+def _fits(free, pixels):
+    return free.take(np.ravel_multi_index(pixels, free.shape, "clip")).all()
 
 
 def _random_shape(random, u, v):
@@ -84,7 +88,7 @@ def evolving_shapes(seed, noise, segments=10):
 
 
 def subspace_clusters(seed, width, tight, size=10_000, deviation=0.02, noise=0.0):
-    """Five clusters, each tight on its own `tight` axes and uniform on the rest; also a mask of those axes."""
+    """Five clusters, each tight on its own `tight` axes and uniform on the rest, and a mask of them."""
     random = np.random.default_rng(seed)
     preferred = random.permuted(np.tile(np.arange(width) < tight, (5, 1)), axis=1)
     labels = random.integers(5, size=size)

@@ -107,7 +107,7 @@ class StreamModel(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None) -> Self:
         """Forget everything, then learn the rows in order."""
-        vars(self).pop("n_seen_", None)
+        self.__dict__.pop("n_seen_", None)
         return self.partial_fit(X, timestamps=timestamps)
 
     def predict(self, X: ArrayLike) -> Ints:
@@ -199,7 +199,7 @@ class StreamModel(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
         plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64 and not reset
         if not plain or X.shape[1] != self.n_features_in_:
             X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_min_samples=0)
-        rows: Floats = np.require(X, requirements="CW")
+        rows: Floats = np.require(X, requirements=["C", "W"])
         if rows.size and not (rows.min() >= -LARGEST_VALUE and rows.max() <= LARGEST_VALUE):
             raise ValueError(
                 f"X contains NaN, infinity or a value beyond {LARGEST_VALUE:g}; nothing was learnt"

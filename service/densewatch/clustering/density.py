@@ -45,6 +45,7 @@ class DensityModel(StreamModel):
     standardize: bool
 
     _store: Store | None  # None while warming up
+    _preview: Store | None
 
     @abstractmethod
     def _pace(self) -> tuple[float | None, float]:
@@ -98,7 +99,8 @@ class DensityModel(StreamModel):
         optional: bool = True,
     ) -> None:
         value = getattr(self, name)
-        if not ((value is None and optional) or (isinstance(value, kind) and above < value <= at_most)):
+        typed = issubclass(type(value), kind)
+        if not ((value is None and optional) or (typed and above < value <= at_most)):
             raise SettingsError(f"{name} must be {rule}, not {value!r}")
 
     @property
@@ -150,18 +152,16 @@ class DensityModel(StreamModel):
         while done < len(X):
             due = self._epoch.end - self.n_seen_ if self.epsilon is None else math.inf
             part = slice(done, int(min(due, len(X))))
-            self._merge(X[part], times[part], positions[part], *(column[part] for column in results))
+            self._merge(X[part], times[part], positions[part], results[0][part], results[1][part])
             done = part.stop
             if done == due:
                 self._retune(self.n_seen_ + done, float(times[done - 1]))
         return results.micro_cluster
 
     def _merge(self, X: Floats, times: Floats, positions: Ints, taken_by: Ints, distances: Floats) -> None:
-        store, columns = self._current(), (X, times, positions, taken_by, distances)
-        done = store.learn(*columns)
-        while done < len(X):
+        store, done = self._current(), 0
+        while (done := store.learn(done, X, times, positions, taken_by, distances)) < len(X):
             self._make_room(store)
-            done += store.learn(*(column[done:] for column in columns))
 
     def _initialise(self) -> None:
         X, times = self._waiting, self._waiting_times
@@ -185,6 +185,8 @@ class DensityModel(StreamModel):
         rest = np.flatnonzero(groups == NOISE)
         self._merge(X[rest], times[rest], rest, np.empty_like(rest), np.empty(len(rest)))
         self._epoch = _Epoch(len(X), now, store.founded)
+        if self.epsilon and len(X) >= max(self.n_init, FEWEST_RECORDS_TO_TUNE):
+            tuning.warn_if_unsuited(self.epsilon, store.rows)
 
     def _retune(self, position: int, time: float) -> None:
         store, epoch = self._current(), self._epoch
@@ -226,7 +228,7 @@ class DensityModel(StreamModel):
         seeded = rows.promoted(groups)
         reach = tuning.subspace_reach(seeded, store.scales, store.axis_weights(seeded))
         self._set_epsilon(max(store.rules.epsilon, reach))
-        store.replace(Rows(*map(np.concatenate, zip(rows.take(groups == NOISE), seeded, strict=True))))
+        store.replace(rows.take(groups == NOISE).plus(seeded))
         return True
 
     def _set_epsilon(self, epsilon: float) -> None:
@@ -234,7 +236,7 @@ class DensityModel(StreamModel):
         store.rules = self._rules(epsilon, store.rules.least_weight)
 
     def _make_room(self, store: Store) -> None:
-        """Free a sixteenth of the budget by dropping the lightest, or by merging if they are worth keeping."""
+        """Free a sixteenth of the budget: drop the lightest, or merge if they are worth keeping."""
         rows, most, epsilon = store.rows, store.budget * 15 // 16, store.rules.epsilon
         by_weight = np.argsort(rows.weights, kind="stable")
         if self.epsilon is None and tuning.worth_keeping(rows.take(by_weight[:-most]), rows):
@@ -313,7 +315,7 @@ class DensityModel(StreamModel):
                 PAPER_MU if self.epsilon else float(np.quantile(micro.weights, 0.1)) * (1 - 1e-9)
             )
             return self._group_as_paper(micro, epsilon / granularity, mu)
-        return hierarchy.group(Landscape.of(micro, axis_weights), granularity, self.mu)
+        return hierarchy.group(Landscape.of(micro, axis_weights, granularity), granularity, self.mu)
 
     def locate(self, clustering: Clustering, X: Floats) -> Ints:
         micro, locator = clustering.micro_clusters, getattr(self, "_locator", None)

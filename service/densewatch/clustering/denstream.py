@@ -1,4 +1,4 @@
-"""DenStream: Cao, Ester, Qian and Zhou, "Density-Based Clustering over an Evolving Data Stream with Noise"."""
+"""DenStream, after Cao, Ester, Qian and Zhou (2006)."""
 
 import numpy as np
 

@@ -13,13 +13,12 @@ from densewatch.clustering.summary import NOISE
 from densewatch.jit import inlined, kernel
 
 LEAST_WEIGHT, LEAST_SHARE = 5.0, 0.006  # of a cluster
-PROMINENCE, PROMINENCE_DEVIATIONS = 0.36, 1.8  # the share of a peak above its saddle, plus sampling error
+PROMINENCE, PROMINENCE_DEVIATIONS = 0.36, 2.0  # the share of a peak above its saddle, plus sampling error
 CLEAR_GAP = 4.0  # core distances: a gap this wide needs no statistics
 LIGHTNESS_POWER = 0.18
 BRIDGED_RADII, GAP_WEIGHT, ENDS_WEIGHT = 0.7, 0.81, 0.4  # of an edge's level
-BIAS_TO_WHOLE = 0.85
 FENCE, LEAST_FENCE = 0.95, 0.55  # the log of how much sparser than its cluster a site may be
-NEVER_NOISE = 0.15  # of the data's extent
+NEVER_NOISE = 0.09  # of the data's extent
 
 
 def group(land: Landscape, granularity: float, mu: float | None) -> Ints:
@@ -35,7 +34,7 @@ def group(land: Landscape, granularity: float, mu: float | None) -> Ints:
         float(least),
         PROMINENCE / granularity,
         PROMINENCE_DEVIATIONS / granularity,
-        BIAS_TO_WHOLE / granularity,
+        1 / granularity,
     )
     groups, joined = _peaks(ends[order], levels[order], weights, cores, land.dimension, *demands)
     for cluster in np.unique(groups[groups != NOISE]):
@@ -75,7 +74,7 @@ def _spanning_tree(squares: Floats32, core_squares: Floats32, radii: Floats32) -
         lowest = np.int64(2**63 - 1)
         for other in range(count):
             lowest = min(lowest, (np.int64(best_bits[other]) << 32) + other)
-        site = lowest & 0xFFFFFFFF
+        site = int(lowest & 0xFFFFFFFF)
         ends[edge, 0], ends[edge, 1], levels[edge] = sources[site], site, np.sqrt(best[site])
     return ends, levels
 
@@ -92,7 +91,7 @@ def _peaks(
     deviations: float,
     bias: float,
 ) -> tuple[Ints, Floats]:
-    """Join components along rising edges. Returns each site's cluster, and the level at which it joined one."""
+    """Join components along rising edges. Returns each site's cluster and the level where it joined."""
     count = len(weights)
     root, following, last = np.arange(count), np.full(count, -1), np.arange(count)  # members as linked lists
     groups, joined, n_groups = np.full(count, NOISE), cores.copy(), 0

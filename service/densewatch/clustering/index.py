@@ -5,15 +5,17 @@ moves widens those bounds instead of changing leaf. Ties go to the lowest slot, 
 shape of the tree, and the tree is never stored.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from densewatch.arrays import Floats, Ints
-from densewatch.clustering.lanes import LANES, closest_lanes, lean, lean_step
+from densewatch.clustering.lanes import LANES, closest_lanes
+from densewatch.jit import lean, lean_step
 
-POTENTIAL, OUTLIER = 0, 1  # a search looks at one kind
+# A search looks at one kind. For a plain int, Numba would compile each callee once per value.
+POTENTIAL, OUTLIER = cast(int, np.int64(0)), cast(int, np.int64(1))
 NOWHERE = -1
 
 
@@ -241,7 +243,7 @@ def gather(points: Floats, reach: float, most: int) -> Ints | None:
 @lean
 def _insert_all(index: Index, centers: Floats, axis_weights: Floats) -> None:
     for slot in range(len(centers)):
-        insert(index, slot, centers[slot], axis_weights[slot], np.int64(POTENTIAL))
+        insert(index, slot, centers[slot], axis_weights[slot], POTENTIAL)
 
 
 @lean
@@ -251,18 +253,18 @@ def _find_all(
     for row in range(len(X)):
         for axis in range(len(point)):
             point[axis] = X[row, axis] * inverse_scales[axis]
-        slots[row], squares[row] = nearest(index, point, np.int64(POTENTIAL), limit)
+        slots[row], squares[row] = nearest(index, point, POTENTIAL, limit)
 
 
 @lean
 def _gather(index: Index, points: Floats, limit: float, leaders: Ints) -> bool:
     count = 0
     for row in range(len(points)):
-        leaders[row], _ = nearest(index, points[row], np.int64(POTENTIAL), limit)
+        leaders[row], _ = nearest(index, points[row], POTENTIAL, limit)
         if leaders[row] == NOWHERE:
             if count == len(index.places):
                 return False
-            insert(index, count, points[row], points[row], np.int64(POTENTIAL))
+            insert(index, count, points[row], points[row], POTENTIAL)
             leaders[row] = count
             count += 1
     return True

@@ -12,10 +12,10 @@ from densewatch.jit import kernel
 
 MOST_SITES = 2048  # the work is quadratic, so more micro-clusters than this are merged first
 HEAVIEST = 30.0  # times the median weight: a flood counts for no more
-SMOOTHING, SMOOTHING_SITES = 1.8, 3.0  # how much weight a density is measured over
+SMOOTHING, SMOOTHING_SITES = 1.45, 3.0  # how much weight a density is measured over
 FLOOR_OF_TYPICAL, FLOOR_OF_EXTENT = 0.3, 0.02  # the least core distance
 UNIFORM_CONTRAST = 0.35  # the log range of core distances that chance gives a uniform shape
-REACH, REACH_POWER, REACH_RADII = 1.25, 3.0, 3.0
+REACH, REACH_POWER, REACH_RADII = 1.17, 4.4, 3.0
 
 
 class Landscape(NamedTuple):
@@ -30,7 +30,7 @@ class Landscape(NamedTuple):
     dimension: float  # intrinsic: density goes as cores ** -dimension
 
     @classmethod
-    def of(cls, micro: MicroClusters, axis_weights: Floats) -> "Landscape":
+    def of(cls, micro: MicroClusters, axis_weights: Floats, granularity: float = 1.0) -> "Landscape":
         points, variances = micro.centers / micro.scales, micro.variances / micro.scales**2
         points -= np.median(points, axis=0)
         weights, site_of = micro.weights, np.arange(len(micro))
@@ -52,7 +52,7 @@ class Landscape(NamedTuple):
         masses = np.minimum([mass, 3 * mass], total)
         near, wide = np.sqrt(_mean_squares(squares, (radii / unit) ** 2, weights, masses))
         # Duplicates have no width, so they are given some.
-        floor = max(FLOOR_OF_TYPICAL * np.median(near), FLOOR_OF_EXTENT)
+        floor = max(FLOOR_OF_TYPICAL * np.median(near), FLOOR_OF_EXTENT / granularity**2)
         near, wide = np.hypot(near, floor), np.hypot(wide, floor)
         growth = max(float(np.median(np.log(wide / near))), 1e-3)
         dimension = float(np.clip(np.log(3) / growth, 1, min(points.shape[1], 8)))
@@ -61,7 +61,7 @@ class Landscape(NamedTuple):
         return cls(site_of, weights, radii, squares, unit, unit * near * (wide / near) ** thinness, dimension)
 
     def contrast(self, sites: Ints | slice) -> tuple[float, float]:
-        """The typical core distance of some sites, and how much it varies: 1 in a uniform shape, 2 in a bell."""
+        """Some sites' typical core distance, and how much it varies: 1 in a uniform shape, 2 in a bell."""
         cores = self.cores[sites]
         order = np.argsort(cores)
         below = np.cumsum(self.weights[sites][order])
@@ -94,7 +94,7 @@ def _squares(columns: Floats32, axis_weights: Floats32) -> Floats32:
 
 @kernel
 def _mean_squares(squares: Floats32, radius_squares: Floats, weights: Floats, masses: Floats) -> Floats:
-    """For each of the rising `masses`, the mean squared distance from each site to that much nearest weight."""
+    """For each of the rising `masses`, the mean squared distance from a site to that much weight."""
     count = len(weights)
     means = np.zeros((len(masses), count))
     nearest, held = np.empty(count + 1), np.empty(count + 1)

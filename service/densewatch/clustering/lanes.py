@@ -4,29 +4,13 @@ Numba's own vectoriser gives up on loops this short. Each lane adds its axes in 
 reordered arithmetic, so the result is the plain loop's on every processor.
 """
 
-from typing import Any, cast
+from typing import Any
 
-import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from densewatch.jit import Function
-
 LANES = 16
-
-
-def lean(function: Function) -> Function:
-    """A kernel that allocates nothing, and so can pass arrays around without counting references."""
-    compile_lean = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-    return cast(Function, compile_lean(function))
-
-
-def lean_step(function: Function) -> Function:
-    """A part of lean kernels, inlined by LLVM and not callable from Python."""
-    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    compile_step = numba.njit(error_model="numpy", _nrt=False, forceinline=True, **wrappers)
-    return cast(Function, compile_step(function))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -69,4 +53,6 @@ def closest_lanes(_context: Any, point: Any, centers: Any, axis_weights: Any, st
             builder, signature.return_type, [least, builder.zext(matches, ir.IntType(64))]
         )
 
-    return types.Tuple([types.float64, types.int64])(point, centers, axis_weights, starts), generate
+    return types.containers.Tuple([types.float64, types.int64])(
+        point, centers, axis_weights, starts
+    ), generate

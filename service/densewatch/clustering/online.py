@@ -11,8 +11,8 @@ import numpy as np
 
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.index import NOWHERE, OUTLIER, POTENTIAL, Index, clear, insert, mark, move, nearest
-from densewatch.clustering.lanes import lean, lean_step
 from densewatch.clustering.table import Rows
+from densewatch.jit import lean, lean_step
 
 SIZE, FOUNDED = range(2)  # Table.counts
 FADED_TO, NEXT_PRUNING, TOTAL_WEIGHT = range(3)  # Table.readings
@@ -89,13 +89,13 @@ def learn(
                 heavy = rows.weights[slot] > rules.least_weight * unit
                 if kind == OUTLIER and heavy and _few_preferred(table, rules, slot):
                     rows.potential[slot] = True
-                    mark(index, slot, np.int64(OUTLIER), np.bool_(False))
-                    mark(index, slot, np.int64(POTENTIAL), np.bool_(True))
+                    mark(index, slot, OUTLIER, False)
+                    mark(index, slot, POTENTIAL, True)
                 break
         else:
             slot = _found(table, x, unit, time, positions[row])
             _describe(table, rules, slot)
-            insert(index, slot, table.center, table.axis_weights, np.int64(OUTLIER))
+            insert(index, slot, table.center, table.axis_weights, OUTLIER)
         rows.last_hit[slot], taken_by[row] = time, rows.ids[slot]
 
         if time >= readings[NEXT_PRUNING]:
@@ -124,7 +124,7 @@ def _candidate(
         if not filtered or _allowed(table, rules, preferred, table.rows.weights[slot] + unit):
             fits = (square if rules.bounds_distance else radius_square) <= limit
             break
-        mark(index, slot, kind, np.bool_(False))
+        mark(index, slot, kind, False)
         passed_over = True
     if passed_over:
         for other in range(table.counts[SIZE]):
@@ -269,12 +269,12 @@ def _reassign_overlaps(table: Table, index: Index, rules: Rules) -> None:
     rows, pseudo_point = table.rows, table.point
     for slot in range(table.counts[SIZE]):
         if rows.weights[slot] < rules.least_weight:
-            mark(index, slot, np.int64(POTENTIAL), np.bool_(False))
+            mark(index, slot, POTENTIAL, False)
     for slot in range(table.counts[SIZE]):
         if not rows.potential[slot] or rows.weights[slot] >= rules.least_weight:
             continue
         _describe(table, rules, slot)
-        heir, square = nearest(index, table.center, np.int64(POTENTIAL), (2 * rules.epsilon) ** 2)
+        heir, square = nearest(index, table.center, POTENTIAL, (2 * rules.epsilon) ** 2)
         radius_square, _ = _trial(table, rules, slot, rows.centers[slot], 0.0)
         distance, deviation = math.sqrt(square), math.sqrt(radius_square / len(pseudo_point))
         if heir == NOWHERE or not (

@@ -47,10 +47,12 @@ class ProjectedModel(DensityModel):
         return Preference(tight_variance, *self._offline_weights(), rules.most_preferred, burst_weight)
 
     def _initial_groups(self, X: Floats, epsilon: float) -> Ints:
-        """PreDeCon's clusters, cut into pieces no wider than epsilon so that they can go on taking records."""
+        """PreDeCon's clusters, cut into pieces no wider than epsilon, which can go on taking records."""
         distinct, position, counts = np.unique(X, axis=0, return_inverse=True, return_counts=True)
         preference = self._preference(self._tight_variance(), len(X))
-        clusters = predecon(distinct, 0 * distinct, 1.0 * counts, epsilon, self.mu or PAPER_MU, preference)
+        clusters = predecon(
+            distinct, 0 * distinct, counts.astype(float), epsilon, self.mu or PAPER_MU, preference
+        )
         clusters, groups = clusters[position.ravel()], np.full(len(X), NOISE)
         for cluster in range(clusters.max(initial=NOISE) + 1):
             members = np.flatnonzero(clusters == cluster)
@@ -67,7 +69,7 @@ class ProjectedModel(DensityModel):
 
 
 class HDDStream(ProjectedModel):
-    """Projected stream clustering, after Ntoutsi, Zimek, Palpanas, Kroeger and Kriegel (2012).
+    """Projected stream clustering, with fading sums and PreDeCon.
 
     Distances along a micro-cluster's preferred axes are divided by `kappa`. That does not discount the other
     axes: for clusters hidden among uniform columns use HSDStream. See DenStream for the other arguments.
@@ -125,7 +127,7 @@ class HDDStream(ProjectedModel):
 
 
 class HSDStream(ProjectedModel):
-    """Projected stream clustering with moving averages, after Ahmed, Ahmed and Shahzad (2016).
+    """Projected stream clustering with moving averages (arXiv:1510.03375).
 
     Axes that a micro-cluster does not prefer count for 1 / `rho`, so it finds clusters hidden among uniform
     columns. The definitions are reconstructed: docs/models.md says which. See DenStream for other arguments.

@@ -49,7 +49,7 @@ def predecon(
 
 
 def _connect(pairs: Ints, core: Bools) -> Ints:
-    """Chains of neighbouring cores are clusters. Any other point joins its first core neighbour's, or none."""
+    """Chains of neighbouring cores are clusters. Any other point joins its first core neighbour's."""
     count = len(core)
     between_cores = pairs[core[pairs].all(axis=1)]
     graph = coo_array((np.ones(len(between_cores)), between_cores.T), shape=(count, count))

@@ -1,5 +1,7 @@
 """A table of micro-clusters and its index, kept in step."""
 
+from typing import Any
+
 import numpy as np
 
 from densewatch.arrays import Bools, Floats, Ints, State
@@ -48,13 +50,14 @@ class Store:
         self._readings[:] = time, time + self.rules.pruning_period, rows.weights.sum()
         self.replace(rows)
 
-    def learn(self, X: Floats, times: Floats, positions: Ints, taken_by: Ints, distances: Floats) -> int:
-        """Merge rows, filling the last two arrays, until the budget is spent. Returns how many it merged."""
-        done = 0
+    def learn(
+        self, done: int, X: Floats, times: Floats, positions: Ints, taken_by: Ints, distances: Floats
+    ) -> int:
+        """Merge rows from `done` on, filling the last two arrays. Stops at the end or at the budget."""
         while done < len(X) and len(self) < self.budget:
             if len(self) == len(self._table.rows.ids):
                 self.replace(self.rows)
-            rest = (column[done:] for column in (X, times, positions, taken_by, distances))
+            rest: list[Any] = [column[done:] for column in (X, times, positions, taken_by, distances)]
             done += online.learn(self._table, self._index, self.rules, *rest)
         return done
 

@@ -3,6 +3,8 @@
 A micro-cluster counts once however heavy it is, so a flood cannot take the measurements over.
 """
 
+import logging
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -89,3 +91,13 @@ def least_weight(weights: Floats, budget: int) -> float:
     if len(weights) < budget // 2:
         return LEAST_WEIGHT
     return max(LEAST_WEIGHT, 0.25 * float(np.sort(weights)[-(budget // 2)]))
+
+
+def warn_if_unsuited(epsilon: float, rows: Rows) -> None:
+    if not rows.potential.any():
+        symptom = "makes every record so far an outlier"
+    elif len(rows.ids) == 1 and rows.variances.any():
+        symptom = "puts all records so far in one micro-cluster"
+    else:
+        return
+    logging.getLogger(__name__).warning("epsilon=%g %s; leave it unset to have it chosen", epsilon, symptom)

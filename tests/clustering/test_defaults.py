@@ -1,0 +1,110 @@
+"""With no arguments the models suit the data, whatever its size, rate, units or drift."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_moons
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks.streams import chameleon, shapes, subspace_clusters
+from densewatch import DenStream, HDDStream, HSDStream
+from densewatch.clustering.summary import MicroClusters
+
+
+def blobs(size, seed=0, centers=((0, 0), (12, 0), (0, 12))):
+    truth = np.arange(size) % len(centers)
+    return np.random.default_rng(seed).normal(np.array(centers)[truth]), truth
+
+
+def score(model, X, truth):
+    return adjusted_rand_score(truth, model.predict(X))
+
+
+@pytest.mark.parametrize("size", [200, 1500, 20_000])
+@pytest.mark.parametrize("width", [2, 10])
+def test_one_blob_is_one_cluster(size, width):
+    labels = DenStream().fit_predict(np.random.default_rng(1).normal(size=(size, width)))
+    assert labels.max() == 0
+    assert np.mean(labels == 0) > 0.9
+
+
+def test_a_short_data_set_is_clustered_during_warm_up():
+    X, truth = make_moons(400, noise=0.05, random_state=0)
+    model = DenStream().fit(X)
+    assert model.warming_up
+    assert score(model, X, truth) > 0.9
+
+
+def test_shapes_in_noise_are_found():
+    X, truth = shapes(0)
+    assert score(DenStream().fit(X), X, truth) > 0.9
+
+
+@pytest.mark.usefixtures("public_data")
+@pytest.mark.parametrize("name", ["t4-8k", "t7-10k"])
+def test_the_chameleon_sets_are_found(name):
+    shuffles = (chameleon(name, seed) for seed in range(20))
+    assert np.mean([score(DenStream().fit(X), X, truth) for X, truth in shuffles]) > 0.9
+
+
+@pytest.mark.parametrize("standardize", [True, False])
+@pytest.mark.parametrize("factor", [1000, 0.02])
+def test_it_follows_a_change_of_scale(factor, standardize):
+    X, truth = blobs(90_000)
+    model = DenStream(standardize=standardize).fit(X[:5000]).partial_fit(X * factor)
+    assert score(model, X * factor, truth) > 0.9
+
+
+@pytest.mark.parametrize("rate", [5000 / 86_400, 100_000])
+def test_it_serves_a_trickle_and_a_torrent(rate):
+    X, truth = blobs(100_000)
+    model = DenStream().fit(X, timestamps=np.arange(len(X)) / rate)
+    assert model.n_clusters_ == 3
+    assert score(model, X, truth) > 0.9
+
+
+def test_an_outage_erases_nothing():
+    X, _ = blobs(6000)
+    model = DenStream().fit(X, timestamps=np.arange(6000))
+    assert model.partial_fit(X[:60:3], timestamps=1e8).n_clusters_ == 3
+
+
+def test_a_flood_hides_no_other_cluster():
+    X, truth = blobs(3000)
+    flooded = np.full((300_000, 2), 30.0)
+    flooded[::100] = X
+    model = DenStream().fit(X, timestamps=np.arange(3000) / 3000)
+    model.partial_fit(flooded, timestamps=1 + np.arange(300_000) / 100_000)
+    assert model.n_clusters_ == 4
+    assert score(model, X, truth) > 0.9
+
+
+@pytest.mark.parametrize("model", [DenStream(), DenStream(0.01), HDDStream(), HSDStream()], ids=repr)
+def test_the_budget_is_hard(model):
+    model.set_params(max_micro_clusters=100)
+    for part in np.split(np.random.default_rng(0).standard_cauchy((6000, 8)), 6):
+        model.partial_fit(part)
+        assert 0 < len(model.micro_clusters()) + model.n_outlier_micro_clusters_ <= 100
+
+
+def test_granularity_gives_coarser_and_finer_clusters():
+    X, _ = blobs(8000, centers=[(0, 0), (4.5, 0), (30, 30), (34.5, 30)])
+    model = DenStream(standardize=False).fit(X)
+    assert len(model.cluster(granularity=0.25)) == 2
+    assert len(model.cluster(granularity=2)) >= 4
+
+
+def test_pooled_partitions_cluster_like_one():
+    parts = [DenStream().fit(blobs(9000, seed)[0]).micro_clusters() for seed in range(6)]
+    pool = MicroClusters.concatenate([replace(part, ids=part.ids * 6 + n) for n, part in enumerate(parts)])
+    assert len(pool) > 2048
+    assert DenStream().group(pool, "hierarchical").max() == 2
+
+
+@pytest.mark.parametrize(("width", "tight"), [(30, 12), (100, 20)])
+def test_hsdstream_finds_subspace_clusters_even_one_that_comes_late(width, tight):
+    X, truth, preferred = subspace_clusters(7, width, tight, size=6000)
+    model = HSDStream().fit(X[truth != 4]).partial_fit(X)
+    assert score(model, X, truth) > 0.95
+    assert sorted(model.cluster().preferred.tolist()) == sorted(preferred.tolist())
