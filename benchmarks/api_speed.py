@@ -208,6 +208,7 @@ def latency(state):
                     seen.setdefault(alert["src_addr"], time.perf_counter())
                 time.sleep(0.05)
         admin.delete_topics([topic])[topic].result()
+        admin = producer = None  # or they log the stop of the broker
     delays = [seen.get(host, np.inf) - sent[host] for host in scanners]
     row = (
         loading.result(),

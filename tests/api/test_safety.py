@@ -128,6 +128,17 @@ def test_a_large_body_is_refused_whether_declared_or_chunked(state):
                 assert api.post(path, content=content).status_code == 413
 
 
+def test_a_stalled_upload_gives_its_slot_back(state, monkeypatch):
+    monkeypatch.setattr("densewatch.api.limits.UPLOAD_SECONDS", 0.05)
+    with serving(state, max_clustering_requests=1) as api:
+        with socket.create_connection(("127.0.0.1", api.base_url.port), timeout=20) as client:
+            client.sendall(
+                b"POST /v1/topics/a/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n["
+            )
+            assert client.recv(12) == b"HTTP/1.1 408"
+        assert api.get("/v1/topics/a/clusters").status_code == 404
+
+
 def test_the_rate_is_limited_except_for_probes(state):
     with serving(state, max_requests_per_second=1) as api:
         answers = [api.get("/v1/alerts") for _ in range(20)]

@@ -18,7 +18,7 @@ from densewatch.views.catalog import Catalog
 
 log = logging.getLogger(__name__)
 
-GROUPING_SECONDS, DELIVERY_SECONDS, PRUNING_SECONDS = 0.2, 1.0, 60.0
+GROUPING_SECONDS, DELIVERY_SECONDS, PRUNING_SECONDS = 0.1, 1.0, 60.0
 
 
 class Sidecar:
