@@ -1,6 +1,6 @@
 FROM python:3.11.14-slim-bookworm AS base
 # Numba uses cached kernels only on the processor they were compiled for, so name one that every host has.
-# x86-64-v3 is faster, and needs AVX2.
+# x86-64-v3 lets kernels use AVX2.
 ARG CPU=generic
 ENV NUMBA_CPU_NAME=$CPU \
     NUMBA_CPU_FEATURES="" \
@@ -12,7 +12,8 @@ WORKDIR /build
 COPY pyproject.toml constraints.txt README.md ./
 COPY service service
 RUN python -m venv --without-pip /opt/densewatch \
-    && pip --python /opt/densewatch/bin/python install --no-cache-dir --constraint constraints.txt .
+    && pip --python /opt/densewatch/bin/python install --no-cache-dir --constraint constraints.txt . \
+    && find /opt/densewatch/lib -type d -name tests -prune -exec rm -r {} +
 RUN NUMBA_CACHE_DIR=/opt/densewatch/kernels densewatch compile
 COPY deploy/docker/entrypoint.sh /opt/densewatch/entrypoint.sh
 

@@ -37,6 +37,11 @@ def test_a_report_on_flows_needs_no_server_and_its_sliders_work(page, tmp_path):
     page.locator("#granularity").press("End")
     expect(page.locator("#time-text")).to_have_text("Latest")
 
+    # Printing and resizing can leave the charts less room than their margins.
+    page.set_viewport_size({"width": 20, "height": 20})
+    page.evaluate("dispatchEvent(new Event('resize'))")
+    assert page.locator("#timeline .band").count() > 1
+
 
 @pytest.mark.parametrize(("model", "width"), list(zip(get_args(ModelName), (1, 12, 3, 2), strict=True)))
 def test_a_report_draws_vectors_of_any_width_from_every_model(page, tmp_path, model, width):

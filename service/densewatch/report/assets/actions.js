@@ -15,7 +15,9 @@ function ask({ title, text, fields, confirm, submit }) {
   const failure = html("p", { role: "alert" });
   const onsubmit = async (event) => {
     event.preventDefault();
-    const filled = [...new FormData(event.target)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value);
+    const filled = [...new FormData(event.target)]
+      .map(([name, value]) => [name, value.trim()])
+      .filter(([, value]) => value);
     try {
       await submit(Object.fromEntries(filled));
       dialog.close();
@@ -25,12 +27,15 @@ function ask({ title, text, fields, confirm, submit }) {
   };
   const cancel = html("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
   const buttons = html("div.buttons", cancel, html("button.primary", confirm));
-  dialog.replaceChildren(html("form", { onsubmit }, html("h2", title), html("p.muted", text), fields, failure, buttons));
+  dialog.replaceChildren(
+    html("form", { onsubmit }, html("h2", title), html("p.muted", text), fields, failure, buttons),
+  );
   dialog.showModal();
   return new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
 }
 
-const input = (label, name, attributes) => html("label", label, html("input", { name, autocomplete: "off", ...attributes }));
+const input = (label, name, attributes) =>
+  html("label", label, html("input", { name, autocomplete: "off", ...attributes }));
 
 function choice(label, name, options, chosen) {
   const option = ([value, text]) => html("option", { value, selected: value === chosen }, text);
@@ -70,7 +75,11 @@ export function silence(alert) {
       service && [
         input("Source", "src_cidr", { value: alert.src_addr, ...network }),
         input("Destination", "dst_cidr", { value: alert.dst_addr, ...network }),
-        input("Port", "port", { value: service.flows > 0.9 * alert.flows ? service.port : null, type: "number", placeholder: "any" }),
+        input("Port", "port", {
+          value: service.flows > 0.9 * alert.flows ? service.port : null,
+          type: "number",
+          placeholder: "any",
+        }),
       ],
       choice("Kind", "kind", { "": "Any", ...KINDS }, alert.src_addr || alert.dst_addr ? "" : alert.kind),
       choice("For", "duration", DURATIONS, "86400"),
@@ -99,7 +108,11 @@ export function drawSilences(silences, remove) {
   const row = (silence) =>
     html(
       "div.row",
-      html("p", matchText(silence), html("span.muted", ` until ${momentText(silence.expires_at)} ${silence.comment}`)),
+      html(
+        "p",
+        matchText(silence),
+        html("span.muted", ` until ${momentText(silence.expires_at)} ${silence.comment}`),
+      ),
       html("button", { "data-key": silence.id, onclick: () => remove(silence) }, "Remove"),
     );
   fill(byId("silences"), silences.length > 0 && [html("h3", "Silences"), silences.map(row)]);

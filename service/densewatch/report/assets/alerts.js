@@ -17,7 +17,10 @@ export function featureAlert(id) {
   featured = id;
 }
 
-export const alertSpan = (alert) => [alert.first_seen ?? alert.first_record, alert.last_seen ?? alert.last_record];
+export const alertSpan = (alert) => [
+  alert.first_seen ?? alert.first_record,
+  alert.last_seen ?? alert.last_record,
+];
 
 /** Open ones by severity, then the rest; the latest first within each. A report ranks all by severity. */
 function byUrgency(alerts, isLive) {
@@ -25,12 +28,16 @@ function byUrgency(alerts, isLive) {
     if (id === featured) return -1;
     return state === "open" || !isLive ? SEVERITIES.indexOf(severity) : SEVERITIES.length;
   };
-  return alerts.toSorted((a, b) => rank(a) - rank(b) || position(alertSpan(b)[0]) - position(alertSpan(a)[0]));
+  return alerts.toSorted(
+    (a, b) => rank(a) - rank(b) || position(alertSpan(b)[0]) - position(alertSpan(a)[0]),
+  );
 }
 
 /** `actions` has `accept` and `silence` on the live page, and is absent from a report. */
 export function drawAlerts(alerts, whenEmpty, actions) {
-  const cards = byUrgency(alerts, Boolean(actions)).slice(0, LISTED).map((alert) => card(alert, actions));
+  const cards = byUrgency(alerts, Boolean(actions))
+    .slice(0, LISTED)
+    .map((alert) => card(alert, actions));
   const more = alerts.length > LISTED && html("p.empty", `Only the first ${LISTED} are listed.`);
   fill(byId("alerts"), cards.length ? [cards, more] : html("p.empty", whenEmpty));
 }
@@ -48,7 +55,11 @@ function card(alert, actions) {
     html(
       "summary",
       { "data-key": alert.id },
-      html("span.facts", html("span.chip", settled ? alert.state : alert.severity), `${KINDS[alert.kind]} · ${momentText(first)}`),
+      html(
+        "span.facts",
+        html("span.chip", settled ? alert.state : alert.severity),
+        `${KINDS[alert.kind]} · ${momentText(first)}`,
+      ),
       html("span", alert.summary),
     ),
     detail(alert, actions),
@@ -58,13 +69,26 @@ function card(alert, actions) {
 function detail(alert, actions) {
   const tops = (title, entries, name) =>
     entries.length > 0 &&
-    html("div", html("h3", title), entries.map((entry, index) => [index ? ", " : "", name(entry), html("span.muted", ` ×${count(entry.flows)}`)]));
-  const button = (label, action) => html("button", { "data-key": alert.id + label, onclick: () => action(alert) }, label);
+    html(
+      "div",
+      html("h3", title),
+      entries.map((entry, index) => [
+        index ? ", " : "",
+        name(entry),
+        html("span.muted", ` ×${count(entry.flows)}`),
+      ]),
+    );
+  const button = (label, action) =>
+    html("button", { "data-key": alert.id + label, onclick: () => action(alert) }, label);
   const isFlow = alert.top_ports.length > 0;
   const amount = (feature, value) => (isFlow ? quantity(feature, value) : number(value));
   const reasons = [
     { title: "What stands out", cell: ({ feature }) => (isFlow ? words(feature) : feature) },
-    { title: "Actual", numeric: true, cell: ({ feature, actual }) => html("strong", amount(feature, actual)) },
+    {
+      title: "Actual",
+      numeric: true,
+      cell: ({ feature, actual }) => html("strong", amount(feature, actual)),
+    },
     { title: "Usual", numeric: true, cell: ({ feature, usual }) => amount(feature, usual) },
   ];
   const samples = alert.samples.map(({ partition, offset, record }) =>

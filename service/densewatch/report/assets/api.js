@@ -17,7 +17,10 @@ export async function request(method, path, { body, token = savedToken() } = {})
   // The address is relative, so that the page also works under a proxy's prefix.
   const response = await fetch(`v1/${path}`, {
     method,
-    headers: { ...(token && { Authorization: `Bearer ${token}` }), ...(body && { "Content-Type": "application/json" }) },
+    headers: {
+      ...(token && { Authorization: `Bearer ${token}` }),
+      ...(body && { "Content-Type": "application/json" }),
+    },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(TIMEOUT_MS),
   });

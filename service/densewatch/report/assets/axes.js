@@ -26,7 +26,9 @@ export function axesOf(map) {
 }
 
 export function defaultAxes(axes) {
-  const sizes = ["bytes_sent", "bytes_returned"].map((name) => axes.findIndex(({ feature }) => feature === name));
+  const sizes = ["bytes_sent", "bytes_returned"].map((name) =>
+    axes.findIndex(({ feature }) => feature === name),
+  );
   return sizes.includes(-1) ? [Math.max(0, axes.length - 2), axes.length - 1] : sizes;
 }
 
@@ -43,7 +45,10 @@ export function linearTicks(low, high) {
 
 function unitTicks({ unit, steps, floor }) {
   const { text, marks } = UNITS[unit];
-  const ticks = marks.map((mark) => ({ at: steps * Math.log2(1 + mark / floor), text: mark ? text(mark) : "0" }));
+  const ticks = marks.map((mark) => ({
+    at: steps * Math.log2(1 + mark / floor),
+    text: mark ? text(mark) : "0",
+  }));
   return (low, high) => [{ at: MISSING, text: "n/a" }, ...ticks].filter(({ at }) => low <= at && at <= high);
 }
 
@@ -54,7 +59,9 @@ function principalAxes(items) {
   const columns = items[0].center.map((_, axis) => items.map(({ center }) => center[axis]));
   const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
   const medians = columns.map((column) => Float64Array.from(column).sort()[column.length >> 1]);
-  const spreads = columns.map((column, axis) => mean(column.map((value) => Math.abs(value - medians[axis]))) || 1);
+  const spreads = columns.map(
+    (column, axis) => mean(column.map((value) => Math.abs(value - medians[axis]))) || 1,
+  );
   const tamed = (point) => point.map((value, axis) => Math.asinh((value - medians[axis]) / spreads[axis]));
 
   let rows = items.map(({ center }) => tamed(center));
@@ -64,7 +71,9 @@ function principalAxes(items) {
     let direction = middle.map((_, axis) => Math.cos(axis + rank));
     for (let round = 0; round < POWER_ITERATIONS; round++) {
       const scores = rows.map((row) => dot(row, direction));
-      const pull = middle.map((_, axis) => rows.reduce((sum, row, index) => sum + row[axis] * scores[index], 0));
+      const pull = middle.map((_, axis) =>
+        rows.reduce((sum, row, index) => sum + row[axis] * scores[index], 0),
+      );
       const length = Math.hypot(...pull) || 1;
       direction = pull.map((value) => value / length);
     }

@@ -8,7 +8,10 @@ const LISTED = 200;
 const MOST_FEATURES = 8;
 
 const FLOW_COLUMNS = [
-  { title: "Service", cell: ({ typical }) => (typical?.ports.length ? commonest(typical.ports) : commonest(typical?.protocols)) },
+  {
+    title: "Service",
+    cell: ({ typical }) => (typical?.ports.length ? commonest(typical.ports) : commonest(typical?.protocols)),
+  },
   { title: "Sent", numeric: true, cell: ({ typical }) => bytes(typical?.bytes) },
   { title: "Returned", numeric: true, cell: ({ typical }) => bytes(typical?.rev_bytes) },
   { title: "Packets", numeric: true, cell: ({ typical }) => number(typical?.packets) },
@@ -36,14 +39,19 @@ function vectorColumns(features, clusters) {
   const isNamed = (feature) => clusters.some(({ label }) => label.includes(`${feature} ≈`));
   const merits = new Map(features.map((feature) => [feature, isNamed(feature) + contrast(feature)]));
   const telling = features.toSorted((a, b) => merits.get(b) - merits.get(a)).slice(0, MOST_FEATURES);
-  return features.filter((feature) => telling.includes(feature)).map((feature) => {
-    // Digits far below the column's range are rounding error.
-    const centers = clusters.map(({ center }) => center[feature]);
-    const range = Math.max(...centers) - Math.min(...centers);
-    const text = (value) => number(Math.abs(value) < 1e-4 * range ? 0 : value);
-    const cell = ({ center, spread }) => [text(center[feature]), html("span.muted", ` ± ${text(+spread[feature].toPrecision(2))}`)];
-    return { title: feature, numeric: true, cell };
-  });
+  return features
+    .filter((feature) => telling.includes(feature))
+    .map((feature) => {
+      // Digits far below the column's range are rounding error.
+      const centers = clusters.map(({ center }) => center[feature]);
+      const range = Math.max(...centers) - Math.min(...centers);
+      const text = (value) => number(Math.abs(value) < 1e-4 * range ? 0 : value);
+      const cell = ({ center, spread }) => [
+        text(center[feature]),
+        html("span.muted", ` ± ${text(+spread[feature].toPrecision(2))}`),
+      ];
+      return { title: feature, numeric: true, cell };
+    });
 }
 
 export function drawClusters(answer, fresh, focus, focusOn) {
@@ -54,15 +62,28 @@ export function drawClusters(answer, fresh, focus, focusOn) {
   }
   const holdsFlows = clusters.some(({ typical }) => typical);
   const columns = [
-    { title: "Cluster", cell: (cluster) => [nameTag(cluster.id), fresh.includes(cluster) && html("span.chip.info", "new")] },
+    {
+      title: "Cluster",
+      cell: (cluster) => [nameTag(cluster.id), fresh.includes(cluster) && html("span.chip.info", "new")],
+    },
     {
       title: "Share",
       numeric: true,
-      cell: ({ id, share }) => [percent(share), html("i.meter", { style: { ...colorOf(id), "--share": `${(100 * share).toFixed(1)}%` } })],
+      cell: ({ id, share }) => [
+        percent(share),
+        html("i.meter", { style: { ...colorOf(id), "--share": `${(100 * share).toFixed(1)}%` } }),
+      ],
     },
     ...(holdsFlows ? FLOW_COLUMNS : vectorColumns(answer.features, clusters)),
-    clusters[0].preferred_features && { title: "Tight in", cell: (cluster) => tightFeatures(cluster.preferred_features, answer.features) },
-    { title: "Id", numeric: true, cell: ({ id, provisional }) => html("span.muted", provisional ? "provisional" : id) },
+    clusters[0].preferred_features && {
+      title: "Tight in",
+      cell: (cluster) => tightFeatures(cluster.preferred_features, answer.features),
+    },
+    {
+      title: "Id",
+      numeric: true,
+      cell: ({ id, provisional }) => html("span.muted", provisional ? "provisional" : id),
+    },
   ];
   const rowAttributes = ({ id, label }) => ({
     title: label,
@@ -85,6 +106,7 @@ export function drawClusters(answer, fresh, focus, focusOn) {
 
 function tightFeatures(preferred, features) {
   if (preferred.length === features.length) return "all features";
-  const text = preferred.length > 4 ? `${preferred.length} of ${features.length} features` : preferred.join(", ");
+  const text =
+    preferred.length > 4 ? `${preferred.length} of ${features.length} features` : preferred.join(", ");
   return html("span", { title: preferred.join(", ") }, text || "–");
 }

@@ -1,6 +1,7 @@
 // Elements are only ever built here, from nodes and text, so that no record's text can become markup.
 
 const SVG = "http://www.w3.org/2000/svg";
+const COPYING_MS = 8000;
 
 export const byId = (id) => document.getElementById(id);
 
@@ -26,10 +27,14 @@ function build(create, selector, content) {
 
 const present = (children) => children.flat(Infinity).filter((child) => child != null && child !== false);
 
-/** Replace an element's content, unless that would change nothing or take away the user's text selection. */
+let selectedAt = 0;
+document.addEventListener("selectionchange", () => (selectedAt = Date.now()));
+
+/** Replace an element's content, unless that would change nothing or take away text that was just selected. */
 export function fill(element, ...children) {
   const selection = getSelection();
-  if (selection.type === "Range" && element.contains(selection.anchorNode)) return;
+  const isCopying = selection.type === "Range" && Date.now() - selectedAt < COPYING_MS;
+  if (isCopying && element.contains(selection.anchorNode)) return;
   const fresh = element.cloneNode();
   fresh.append(...present(children));
   if (fresh.isEqualNode(element)) return;
@@ -40,7 +45,10 @@ export function fill(element, ...children) {
 
 /** Offer `[value, label]` pairs in a select, leaving it alone if it already does. */
 export function offer(select, choices, chosen) {
-  fill(select, choices.map(([value, label]) => html("option", { value }, label)));
+  fill(
+    select,
+    choices.map(([value, label]) => html("option", { value }, label)),
+  );
   if (select.value !== String(chosen)) select.value = chosen;
 }
 
@@ -49,11 +57,21 @@ export function table(columns, rows, rowAttributes = () => ({})) {
   const alignment = (column) => ({ class: column.numeric && "number" });
   return html(
     "table",
-    html("thead", html("tr", columns.map((column) => html("th", alignment(column), column.title)))),
+    html(
+      "thead",
+      html(
+        "tr",
+        columns.map((column) => html("th", alignment(column), column.title)),
+      ),
+    ),
     html(
       "tbody",
       rows.map((row) =>
-        html("tr", rowAttributes(row), columns.map((column) => html("td", alignment(column), column.cell(row)))),
+        html(
+          "tr",
+          rowAttributes(row),
+          columns.map((column) => html("td", alignment(column), column.cell(row))),
+        ),
       ),
     ),
   );

@@ -28,10 +28,23 @@ function inUnits(value, units, digits = threeDigits) {
   return `${digits(value / size)} ${name}`;
 }
 
-export const bytes = (value) => inUnits(value, [[1, "B"], [1e3, "kB"], [1e6, "MB"], [1e9, "GB"], [1e12, "TB"]]);
+export const bytes = (value) =>
+  inUnits(value, [
+    [1, "B"],
+    [1e3, "kB"],
+    [1e6, "MB"],
+    [1e9, "GB"],
+    [1e12, "TB"],
+  ]);
 
 export function seconds(value) {
-  const units = [[0.001, "ms"], [1, "s"], [60, "min"], [3600, "h"], [86400, "d"]];
+  const units = [
+    [0.001, "ms"],
+    [1, "s"],
+    [60, "min"],
+    [3600, "h"],
+    [86400, "d"],
+  ];
   return inUnits(value, units, twoDigits);
 }
 
@@ -43,7 +56,10 @@ export function momentText(moment) {
   if (!isDate(moment)) return `record ${count(moment)}`;
   const date = new Date(moment);
   const today = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString("en-GB", today ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+  return date.toLocaleString(
+    "en-GB",
+    today ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" },
+  );
 }
 
 function endpoint(address, port) {
@@ -53,7 +69,9 @@ function endpoint(address, port) {
 
 export function recordText(record) {
   if (!("src_addr" in record)) {
-    return Object.entries(record).map(([name, value]) => `${name}=${Number.isFinite(value) ? number(value) : value}`).join(" ");
+    return Object.entries(record)
+      .map(([name, value]) => `${name}=${Number.isFinite(value) ? number(value) : value}`)
+      .join(" ");
   }
   const ends = `${endpoint(record.src_addr, record.src_port)} → ${endpoint(record.dst_addr, record.dst_port)}`;
   return `${ends}, ${bytes(record.bytes)}${record.rev_bytes == null ? "" : ` / ${bytes(record.rev_bytes)} back`}`;

@@ -8,7 +8,13 @@ import { total } from "./partitions.js";
 
 function figure(amount, noun, note, tone) {
   const text = amount < 1e7 ? count(amount) : compact(amount);
-  return html("div.figure", { class: tone }, html("strong", text), noun + (amount === 1 ? "" : "s"), html("p", { title: note }, note));
+  return html(
+    "div.figure",
+    { class: tone },
+    html("strong", text),
+    noun + (amount === 1 ? "" : "s"),
+    html("p", { title: note }, note),
+  );
 }
 
 export function drawHeadline({ alerts, clusters, fresh, partitions, isLive }) {
@@ -28,7 +34,16 @@ export function drawHeadline({ alerts, clusters, fresh, partitions, isLive }) {
       severities[0] ?? (watching && "good"),
     ),
     figure(clusters.length, "cluster", names(clusters) || "None yet"),
-    figure(fresh.length, "new cluster", names(fresh) || "None has appeared lately", fresh.length > 0 && "info"),
-    figure(accepted, "record", `${percent(total(partitions, "outliers") / (accepted || 1))} outliers · ${count(rejected)} rejected`),
+    figure(
+      fresh.length,
+      "new cluster",
+      names(fresh) || "None has appeared lately",
+      fresh.length > 0 && "info",
+    ),
+    figure(
+      accepted,
+      "record",
+      `${percent(total(partitions, "outliers") / (accepted || 1))} outliers · ${count(rejected)} rejected`,
+    ),
   );
 }

@@ -7,11 +7,37 @@ export const NOISE = -1;
 const COLORS = 14;
 const REMEMBERED = 2000;
 const SERVICES = {
-  22: "SSH", 23: "Telnet", 25: "SMTP", 53: "DNS", 67: "DHCP", 80: "HTTP", 88: "Kerberos", 123: "NTP",
-  137: "NetBIOS", 161: "SNMP", 389: "LDAP", 443: "HTTPS", 445: "SMB", 514: "Syslog", 873: "rsync",
-  993: "IMAP", 1433: "SQL Server", 1883: "MQTT", 1900: "SSDP", 2049: "NFS", 3306: "MySQL", 3389: "RDP",
-  5060: "SIP", 5353: "mDNS", 5432: "PostgreSQL", 6379: "Redis", 8883: "MQTT", 9092: "Kafka",
-  "udp/443": "QUIC", icmp: "ICMP", icmpv6: "ICMPv6",
+  22: "SSH",
+  23: "Telnet",
+  25: "SMTP",
+  53: "DNS",
+  67: "DHCP",
+  80: "HTTP",
+  88: "Kerberos",
+  123: "NTP",
+  137: "NetBIOS",
+  161: "SNMP",
+  389: "LDAP",
+  443: "HTTPS",
+  445: "SMB",
+  514: "Syslog",
+  873: "rsync",
+  993: "IMAP",
+  1433: "SQL Server",
+  1883: "MQTT",
+  1900: "SSDP",
+  2049: "NFS",
+  3306: "MySQL",
+  3389: "RDP",
+  5060: "SIP",
+  5353: "mDNS",
+  5432: "PostgreSQL",
+  6379: "Redis",
+  8883: "MQTT",
+  9092: "Kafka",
+  "udp/443": "QUIC",
+  icmp: "ICMP",
+  icmpv6: "ICMPv6",
 };
 
 const colors = new Map();
@@ -37,7 +63,8 @@ export function meetClusters(clusters, series, events) {
   // One service often makes several clusters, which their sizes tell apart.
   for (const [name, namesakes] of Map.groupBy(clusters, ({ id }) => names.get(id))) {
     if (namesakes.length === 1) continue;
-    for (const { id, typical } of namesakes) if (typical?.bytes != null) names.set(id, `${name}, ${bytes(typical.bytes)}`);
+    for (const { id, typical } of namesakes)
+      if (typical?.bytes != null) names.set(id, `${name}, ${bytes(typical.bytes)}`);
   }
 }
 

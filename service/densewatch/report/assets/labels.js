@@ -8,24 +8,44 @@ const MOST_LABELS = 12;
 const LETTER_WIDTH = 6.8;
 const LINE_HEIGHT = 18;
 const GAPS = [16, 26, 38, 54];
-const DIRECTIONS = [[1, 0], [-0.7, -0.7], [0.7, 0.7], [-1, 0], [0, -1], [0, 1], [0.7, -0.7], [-0.7, 0.7]];
+const DIRECTIONS = [
+  [1, 0],
+  [-0.7, -0.7],
+  [0.7, 0.7],
+  [-1, 0],
+  [0, -1],
+  [0, 1],
+  [0.7, -0.7],
+  [-0.7, 0.7],
+];
 
-const overlap = (a, b) => Math.abs(a.x - b.x) < (a.width + b.width) / 2 && Math.abs(a.y - b.y) < (a.height + b.height) / 2;
-const cheapest = (candidates, cost) => candidates.map((one) => [cost(one), one]).sort((a, b) => a[0] - b[0])[0]?.[1];
+const overlap = (a, b) =>
+  Math.abs(a.x - b.x) < (a.width + b.width) / 2 && Math.abs(a.y - b.y) < (a.height + b.height) / 2;
+const cheapest = (candidates, cost) =>
+  candidates.map((one) => [cost(one), one]).sort((a, b) => a[0] - b[0])[0]?.[1];
 
 /** Largest first, each takes the nearby spot that hides fewest points and no other name. */
 export function labels(clusters, points, box) {
-  const discs = points.map(({ x, y, radius, item }) => ({ x, y, width: 2 * radius + 4, height: 2 * radius + 4, item }));
+  const discs = points.map(({ x, y, radius, item }) => ({
+    x,
+    y,
+    width: 2 * radius + 4,
+    height: 2 * radius + 4,
+    item,
+  }));
   const taken = [];
   const isFree = (spot) =>
-    spot.x - spot.width / 2 > box.left && spot.x + spot.width / 2 < box.right &&
-    spot.y - LINE_HEIGHT / 2 > box.top && spot.y + LINE_HEIGHT / 2 < box.bottom &&
+    spot.x - spot.width / 2 > box.left &&
+    spot.x + spot.width / 2 < box.right &&
+    spot.y - LINE_HEIGHT / 2 > box.top &&
+    spot.y + LINE_HEIGHT / 2 < box.bottom &&
     !taken.some((other) => overlap(spot, other));
 
   return clusters.slice(0, MOST_LABELS).map(({ id, share }) => {
     const anchor = middleOf(points.filter(({ item }) => item.cluster === id));
     const spots = spotsAround(anchor, LETTER_WIDTH * `${nameOf(id)} ${percent(share)}`.length).filter(isFree);
-    const hidden = (spot) => discs.reduce((sum, disc) => sum + (overlap(spot, disc) ? (disc.item.cluster === id ? 1 : 4) : 0), 0);
+    const hidden = (spot) =>
+      discs.reduce((sum, disc) => sum + (overlap(spot, disc) ? (disc.item.cluster === id ? 1 : 4) : 0), 0);
     const best = cheapest(spots, (spot) => spot.gap / 12 + hidden(spot));
     if (!best) return null;
     taken.push(best);
@@ -33,7 +53,12 @@ export function labels(clusters, points, box) {
       "g",
       { style: colorOf(id) },
       svg("line.leader", { x1: anchor.x, y1: anchor.y, x2: best.tip.x, y2: best.tip.y }),
-      svg("text.label", { x: best.x, y: best.y + 4, "text-anchor": "middle" }, nameOf(id), svg("tspan", ` ${percent(share)}`)),
+      svg(
+        "text.label",
+        { x: best.x, y: best.y + 4, "text-anchor": "middle" },
+        nameOf(id),
+        svg("tspan", ` ${percent(share)}`),
+      ),
     );
   });
 }

@@ -48,11 +48,13 @@ async function readHealthAndAlerts() {
   if (!topics.length) {
     answers = {};
     show(null);
-    const advice = "No worker has written to this state directory. Start one with densewatch worker, or try densewatch demo.";
+    const advice =
+      "No worker has written to this state directory. Start one with densewatch worker, or try densewatch demo.";
     return showStatus(null, "Waiting", notice("info", "Nothing to show yet.", advice));
   }
   const linked = await linkedAlerts();
-  const health = topics.find(({ topic }) => topic === wantedTopic) ?? topics.find(({ accepted }) => accepted) ?? topics[0];
+  const health =
+    topics.find(({ topic }) => topic === wantedTopic) ?? topics.find(({ accepted }) => accepted) ?? topics[0];
   const [{ topic }, state] = [health, byId("alert-state").value];
   const [partitions, open, latest, silences] = await Promise.all([
     get("partitions", { topic }),
@@ -65,12 +67,25 @@ async function readHealthAndAlerts() {
     forgetClusters();
     refreshClusters();
   }
-  const alerts = new Map([...linked, ...open.items, ...(state ? [] : latest.items)].map((alert) => [alert.id, alert]));
-  Object.assign(answers, { partitions, alerts: { items: [...alerts.values()] }, chosenAlerts: state ? latest.items : null });
-  offer(byId("topic"), topics.map(({ topic }) => [topic, topic]), topic);
+  const alerts = new Map(
+    [...linked, ...open.items, ...(state ? [] : latest.items)].map((alert) => [alert.id, alert]),
+  );
+  Object.assign(answers, {
+    partitions,
+    alerts: { items: [...alerts.values()] },
+    chosenAlerts: state ? latest.items : null,
+  });
+  offer(
+    byId("topic"),
+    topics.map(({ topic }) => [topic, topic]),
+    topic,
+  );
   document.title = `${open.items.length ? `(${open.items.length}) ` : ""}${topic} · densewatch`;
   showHealth(health, partitions.items, problems);
-  drawSilences(silences.items.filter((silence) => (silence.topic ?? topic) === topic), writing(unsilence));
+  drawSilences(
+    silences.items.filter((silence) => (silence.topic ?? topic) === topic),
+    writing(unsilence),
+  );
   show(answers);
 }
 
@@ -98,7 +113,8 @@ async function readClusters() {
       get(`${path}/events`, { limit: 200 }),
       get(`${path}/timeline`),
     ]);
-    if (topic === answers.topic) show(Object.assign(answers, { clusters, "micro-clusters": map, events, timeline }));
+    if (topic === answers.topic)
+      show(Object.assign(answers, { clusters, "micro-clusters": map, events, timeline }));
   } catch (error) {
     problems = [error.message];
   }
@@ -120,7 +136,9 @@ function showFailure(error) {
 
 async function changeToken() {
   hasAskedForToken = true;
-  await askForToken("The read token shows the page. The write token also accepts and silences alerts. It is kept in this tab only.");
+  await askForToken(
+    "The read token shows the page. The write token also accepts and silences alerts. It is kept in this tab only.",
+  );
   refresh();
 }
 

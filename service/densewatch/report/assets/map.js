@@ -35,7 +35,9 @@ export function connectMap(redraw, focusOn) {
 function nearest({ clientX, clientY }) {
   const { left, top } = chart.getBoundingClientRect();
   const distance = ({ x, y }) => Math.hypot(left + x - clientX, top + y - clientY);
-  return points.filter((point) => distance(point) < POINTING_DISTANCE).sort((a, b) => distance(a) - distance(b))[0];
+  return points
+    .filter((point) => distance(point) < POINTING_DISTANCE)
+    .sort((a, b) => distance(a) - distance(b))[0];
 }
 
 export function drawMap(map, clusters, focus) {
@@ -47,7 +49,12 @@ export function drawMap(map, clusters, focus) {
     return fill(chart, svg("text", { x: "50%", y: "50%", "text-anchor": "middle" }, message));
   }
   chooseAxes(map);
-  const box = { left: MARGIN.left, right: width - MARGIN.right, top: MARGIN.top, bottom: height - MARGIN.bottom };
+  const box = {
+    left: MARGIN.left,
+    right: width - MARGIN.right,
+    top: MARGIN.top,
+    bottom: height - MARGIN.bottom,
+  };
   const across = scale(axes[pickers[0].value], map, box.left, box.right);
   const up = scale(axes[pickers[1].value], map, box.bottom, box.top);
   const place = (features) => ({ x: across.place(features), y: up.place(features) });
@@ -69,12 +76,31 @@ export function drawMap(map, clusters, focus) {
       svg(
         "g.cluster",
         { style: colorOf(id), ...dimming(id) },
-        id !== NOISE && svg("g.glow", thinned(members.get(id), 5).map((point) => disc(point, 7))),
-        svg("g.points", thinned(members.get(id), 2).map((point) => disc(point, 0))),
+        id !== NOISE &&
+          svg(
+            "g.glow",
+            thinned(members.get(id), 5).map((point) => disc(point, 7)),
+          ),
+        svg(
+          "g.points",
+          thinned(members.get(id), 2).map((point) => disc(point, 0)),
+        ),
       ),
     ),
-    svg("path.outliers", { d: thinned(map.outliers.map((features) => ({ ...place(features), radius: 0 })), 5).map(cross).join(""), ...dimming(null) }),
-    labels(clusters.filter(({ id }) => members.has(id) && (focus ?? id) === id), points, box),
+    svg("path.outliers", {
+      d: thinned(
+        map.outliers.map((features) => ({ ...place(features), radius: 0 })),
+        5,
+      )
+        .map(cross)
+        .join(""),
+      ...dimming(null),
+    }),
+    labels(
+      clusters.filter(({ id }) => members.has(id) && (focus ?? id) === id),
+      points,
+      box,
+    ),
   );
 }
 
@@ -88,7 +114,9 @@ function chooseAxes(map) {
 
 function scale(axis, map, from, to) {
   // On a linear axis one far outlier would flatten everything else, so outliers stop at the edge.
-  const values = [...map.items.map(({ center }) => center), ...(axis.logarithmic ? map.outliers : [])].map(axis.read);
+  const values = [...map.items.map(({ center }) => center), ...(axis.logarithmic ? map.outliers : [])].map(
+    axis.read,
+  );
   const [least, most] = values.reduce(
     ([least, most], value) => [Math.min(least, value), Math.max(most, value)],
     ranges.get(axis) ?? [Infinity, -Infinity],
@@ -96,7 +124,8 @@ function scale(axis, map, from, to) {
   ranges.set(axis, [least, most]);
   const padding = Math.max(0.07 * (most - least), 1e-9 * Math.abs(most)) || 1;
   const [low, high] = [least - padding, most + padding];
-  const pixel = (value) => Math.round(10 * (from + (to - from) * Math.min(1, Math.max(0, (value - low) / (high - low))))) / 10;
+  const pixel = (value) =>
+    Math.round(10 * (from + (to - from) * Math.min(1, Math.max(0, (value - low) / (high - low))))) / 10;
   const ticks = axis.ticks(low, high).map(({ at, text }) => ({ at: pixel(at), text }));
   const stride = Math.ceil((ticks.length * (from < to ? 56 : 24)) / Math.abs(to - from));
   return {
@@ -125,7 +154,11 @@ function frame({ left, right, top, bottom }, across, up) {
 /** The largest point in each square of this size. The rest would be hidden, yet slow to draw. */
 function thinned(members, pixels) {
   const bySize = members.toSorted((a, b) => a.radius - b.radius);
-  return [...new Map(bySize.map((point) => [`${Math.round(point.x / pixels)} ${Math.round(point.y / pixels)}`, point])).values()];
+  return [
+    ...new Map(
+      bySize.map((point) => [`${Math.round(point.x / pixels)} ${Math.round(point.y / pixels)}`, point]),
+    ).values(),
+  ];
 }
 
 const disc = ({ x, y, radius }, grown) => svg("circle", { cx: x, cy: y, r: (radius + grown).toFixed(1) });

@@ -11,7 +11,8 @@ export function partitionNotices(partitions, isLive) {
   const failing = partitions.filter(({ problem }) => problem);
   const learning = partitions.filter(({ warm_up, accepted }) => accepted && !warm_up.done);
   const slowest = learning.toSorted((a, b) => a.warm_up.progress - b.warm_up.progress)[0]?.warm_up;
-  const some = (chosen) => (partitions.length > 1 ? ` in ${count(chosen.length)} of ${counted(partitions.length, "partition")}` : "");
+  const some = (chosen) =>
+    partitions.length > 1 ? ` in ${count(chosen.length)} of ${counted(partitions.length, "partition")}` : "";
   return [
     failing.length > 0 && notice("critical", `Trouble${some(failing)}:`, failing[0].problem),
     slowest &&
@@ -34,19 +35,37 @@ const counter = (title, field) => ({ title, numeric: true, cell: (partition) => 
 
 export function drawPartitions(partitions, isLive) {
   const reasons = ({ rejected_by_reason }) =>
-    Object.entries(rejected_by_reason).map(([reason, amount]) => `${reason}: ${count(amount)}`).join(", ");
+    Object.entries(rejected_by_reason)
+      .map(([reason, amount]) => `${reason}: ${count(amount)}`)
+      .join(", ");
   const columns = [
     { title: "Partition", cell: ({ partition }) => partition },
     isLive && { title: "Health", cell: health },
-    { title: "Warm-up", cell: ({ warm_up }) => (warm_up.done ? "done" : [html("progress", { value: warm_up.progress }), percent(warm_up.progress)]) },
+    {
+      title: "Warm-up",
+      cell: ({ warm_up }) =>
+        warm_up.done ? "done" : [html("progress", { value: warm_up.progress }), percent(warm_up.progress)],
+    },
     { title: "Feed", cell: ({ feed }) => feed ?? "–" },
     counter("Accepted", "accepted"),
     counter("Outliers", "outliers"),
     counter("Skipped", "skipped"),
-    { title: "Rejected", numeric: true, cell: (partition) => html("span", { title: reasons(partition) }, count(partition.rejected)) },
+    {
+      title: "Rejected",
+      numeric: true,
+      cell: (partition) => html("span", { title: reasons(partition) }, count(partition.rejected)),
+    },
     isLive && counter("Lag", "lag"),
-    { title: "Stream time", numeric: true, cell: ({ stream_time }) => (stream_time ? momentText(stream_time) : "–") },
-    isLive && { title: "Reported", numeric: true, cell: ({ age }) => (age < 2 ? "now" : `${seconds(Math.round(age))} ago`) },
+    {
+      title: "Stream time",
+      numeric: true,
+      cell: ({ stream_time }) => (stream_time ? momentText(stream_time) : "–"),
+    },
+    isLive && {
+      title: "Reported",
+      numeric: true,
+      cell: ({ age }) => (age < 2 ? "now" : `${seconds(Math.round(age))} ago`),
+    },
   ];
   fill(byId("partitions"), table(columns.filter(Boolean), partitions));
 }

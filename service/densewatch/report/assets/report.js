@@ -10,7 +10,8 @@ const timeline = { ...latest.timeline, history: past.map(({ clusters }) => clust
 function requery(changed) {
   // A report holds other moments and other granularities, but not both at once.
   Object.assign(query, changed === "at" ? { granularity: 1 } : { at: null });
-  const isAsked = ({ clusters }) => (changed === "at" ? clusters.at === query.at : clusters.granularity === query.granularity);
+  const isAsked = ({ clusters }) =>
+    changed === "at" ? clusters.at === query.at : clusters.granularity === query.granularity;
   show({ ...latest, timeline, ...(changed === "at" ? past : granularities).find(isAsked) });
 }
 
@@ -18,5 +19,10 @@ document.title = `${title} · densewatch`;
 fill(byId("subject"), title);
 fill(byId("notices"), partitionNotices(latest.partitions.items, false));
 byId("alert-state").hidden = true;
-connect({ requery, granularities: [...new Set([1, ...granularities.map(({ clusters }) => clusters.granularity)])].sort((a, b) => a - b) });
+connect({
+  requery,
+  granularities: [...new Set([1, ...granularities.map(({ clusters }) => clusters.granularity)])].sort(
+    (a, b) => a - b,
+  ),
+});
 requery();

@@ -19,7 +19,10 @@ export function showStatus(tone, text, notices) {
 function rateOf({ topic, accepted }) {
   const now = Date.now() / 1000;
   const earlier = readings.filter((reading) => reading.topic === topic && reading.accepted <= accepted);
-  readings = [...earlier.filter(({ at }, index) => now - at < RATE_WINDOW_SECONDS || index === earlier.length - 1), { topic, accepted, at: now }];
+  readings = [
+    ...earlier.filter(({ at }, index) => now - at < RATE_WINDOW_SECONDS || index === earlier.length - 1),
+    { topic, accepted, at: now },
+  ];
   const [oldest] = readings;
   return now - oldest.at < RATE_WINDOW_SECONDS / 3 ? null : (accepted - oldest.accepted) / (now - oldest.at);
 }
@@ -28,10 +31,15 @@ export function showHealth(topic, partitions, problems) {
   const rate = rateOf(topic);
   const stale = partitions.filter((partition) => partition.stale);
   const isStopped = stale.length === partitions.length;
-  const newest = partitions.map(({ stream_time }) => stream_time).filter(Boolean).sort().at(-1);
+  const newest = partitions
+    .map(({ stream_time }) => stream_time)
+    .filter(Boolean)
+    .sort()
+    .at(-1);
   const isOld = !isStopped && newest && Date.now() / 1000 - position(newest) > OLD_SECONDS;
   const age = seconds(Math.round(Math.min(...stale.map(({ age }) => age))));
-  const listed = (numbers) => `${numbers.length > 1 ? "partitions" : "partition"} ${numbers.slice(0, 12).join(", ")}${numbers.length > 12 ? ", …" : ""}`;
+  const listed = (numbers) =>
+    `${numbers.length > 1 ? "partitions" : "partition"} ${numbers.slice(0, 12).join(", ")}${numbers.length > 12 ? ", …" : ""}`;
   const notices = [
     problems.map((problem) => notice("warning", "Clusters are not current:", problem)),
     stale.length > 0 &&
@@ -41,12 +49,28 @@ export function showHealth(topic, partitions, problems) {
         `No worker has reported ${isStopped ? "this topic" : listed(topic.stale)} for ${age}. Check that it runs and can reach Kafka.`,
       ),
     topic.missing.length > 0 &&
-      notice("warning", "Incomplete.", `Nothing is known of ${listed(topic.missing)}. To cover other hosts, start the API with --brokers.`),
-    !topic.accepted && !isStopped && notice("info", "No records yet.", "The worker is running, but has accepted nothing from this topic."),
-    isOld && notice("warning", "Old data.", `The newest record is from ${momentText(newest)}, with ${counted(total(partitions, "lag"), "message")} still to read.`),
+      notice(
+        "warning",
+        "Incomplete.",
+        `Nothing is known of ${listed(topic.missing)}. To cover other hosts, start the API with --brokers.`,
+      ),
+    !topic.accepted &&
+      !isStopped &&
+      notice("info", "No records yet.", "The worker is running, but has accepted nothing from this topic."),
+    isOld &&
+      notice(
+        "warning",
+        "Old data.",
+        `The newest record is from ${momentText(newest)}, with ${counted(total(partitions, "lag"), "message")} still to read.`,
+      ),
     partitionNotices(partitions, true),
   ];
   if (isStopped) showStatus("critical", "Stale", notices);
   else if (rate === 0) showStatus(null, "Idle", notices);
-  else showStatus("good", rate == null ? "Live" : `Live · ${rate < 1000 ? count(Math.ceil(rate)) : compact(rate)} records/s`, notices);
+  else
+    showStatus(
+      "good",
+      rate == null ? "Live" : `Live · ${rate < 1000 ? count(Math.ceil(rate)) : compact(rate)} records/s`,
+      notices,
+    );
 }

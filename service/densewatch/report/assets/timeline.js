@@ -8,7 +8,12 @@ import { compact, isDate, momentText, percent, position } from "./format.js";
 import { colorOf, nameOf, nameTag, NOISE } from "./identity.js";
 
 const MARGIN = { left: 64, right: 16, top: 32, bottom: 24 };
-const PERIODS = [[300, "5 minutes"], [3600, "Hour"], [86400, "Day"], [604800, "Week"]];
+const PERIODS = [
+  [300, "5 minutes"],
+  [3600, "Hour"],
+  [86400, "Day"],
+  [604800, "Week"],
+];
 const TIME_STEPS = [1, 5, 15, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 43200, 86400, 604800, 2592000];
 const LISTED_SHARES = 8;
 
@@ -23,13 +28,17 @@ export function connectTimeline(redraw, goTo) {
   chart.addEventListener("pointermove", (pointer) => {
     if (!drawn || pointer.target.closest(".event, .incident")) return hideTooltip();
     const index = indexAt(pointer);
-    const largest = drawn.series.filter(({ shares }) => shares[index] > 0).sort((a, b) => b.shares[index] - a.shares[index]);
+    const largest = drawn.series
+      .filter(({ shares }) => shares[index] > 0)
+      .sort((a, b) => b.shares[index] - a.shares[index]);
     showTooltip(
       pointer,
       html("strong", momentText(drawn.times[index])),
-      largest.slice(0, LISTED_SHARES).map(({ cluster, shares }) =>
-        html("p", nameTag(cluster), html("span.muted", ` ${percent(shares[index])}`)),
-      ),
+      largest
+        .slice(0, LISTED_SHARES)
+        .map(({ cluster, shares }) =>
+          html("p", nameTag(cluster), html("span.muted", ` ${percent(shares[index])}`)),
+        ),
     );
   });
 }
@@ -43,13 +52,17 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
   drawn = null;
   period.hidden = true;
   if (!timeline || timeline.times.length < 2) {
-    return fill(chart, svg("text", { x: "50%", y: "45%", "text-anchor": "middle" }, "Not enough history yet."));
+    return fill(
+      chart,
+      svg("text", { x: "50%", y: "45%", "text-anchor": "middle" }, "Not enough history yet."),
+    );
   }
   const { times, series } = within(timeline, alerts);
   const { width, height } = sizeOf(chart);
   const [left, right, top, bottom] = [MARGIN.left, width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
   const [start, end] = [position(times[0]), position(times.at(-1))];
-  const across = (moment) => left + (right - left) * Math.min(1, Math.max(0, (position(moment) - start) / (end - start)));
+  const across = (moment) =>
+    left + (right - left) * Math.min(1, Math.max(0, (position(moment) - start) / (end - start)));
   const up = (share) => bottom - (bottom - top) * Math.min(1, share);
   const xs = times.map(across);
   drawn = { times, series, xs };
@@ -57,7 +70,8 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
   // A band is named at its left end, if it is thick and level there.
   const underName = 1 + xs.findIndex((x) => x > left + 100);
   const isSteady = (shares) =>
-    shares[0] * (bottom - top) > 13 && shares.slice(0, underName).every((share) => Math.abs(share - shares[0]) < 0.1);
+    shares[0] * (bottom - top) > 13 &&
+    shares.slice(0, underName).every((share) => Math.abs(share - shares[0]) < 0.1);
   let floor = times.map(() => 0);
   const rest = { cluster: NOISE, shares: times.map(() => 1) };
   const bands = [...series, rest].map(({ cluster, shares }) => {
@@ -85,8 +99,12 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
   fill(
     chart,
     bands,
-    [0, 0.5, 1].map((share) => svg("text", { x: left - 6, y: up(share) + 4, "text-anchor": "end" }, percent(share))),
-    ticks.map(({ at, text }) => svg("text", { x: across(at), y: bottom + 15, "text-anchor": "middle" }, text)),
+    [0, 0.5, 1].map((share) =>
+      svg("text", { x: left - 6, y: up(share) + 4, "text-anchor": "end" }, percent(share)),
+    ),
+    ticks.map(({ at, text }) =>
+      svg("text", { x: across(at), y: bottom + 15, "text-anchor": "middle" }, text),
+    ),
     [...marked.values()].map((event) =>
       svg(
         "text.event",
@@ -95,11 +113,19 @@ export function drawTimeline(timeline, events, alerts, at, focus) {
         svg("title", eventText(event)),
       ),
     ),
-    alerts.filter((alert) => position(alertSpan(alert)[1]) >= start).map((alert) => {
-      const [from, to] = alertSpan(alert).map(across);
-      const shape = { x: from - 2, y: top - 15 + 4 * SEVERITIES.indexOf(alert.severity), width: to - from + 4, height: 3, rx: 1.5 };
-      return svg(`rect.incident.${alert.severity}`, shape, svg("title", alert.summary));
-    }),
+    alerts
+      .filter((alert) => position(alertSpan(alert)[1]) >= start)
+      .map((alert) => {
+        const [from, to] = alertSpan(alert).map(across);
+        const shape = {
+          x: from - 2,
+          y: top - 15 + 4 * SEVERITIES.indexOf(alert.severity),
+          width: to - from + 4,
+          height: 3,
+          rx: 1.5,
+        };
+        return svg(`rect.incident.${alert.severity}`, shape, svg("title", alert.summary));
+      }),
     at != null && svg("line.cursor", { x1: across(at), x2: across(at), y1: top, y2: bottom }),
   );
 }
@@ -112,10 +138,18 @@ function within({ times, series }, alerts) {
   offer(period, choices, choices.some(([value]) => String(value) === period.value) ? period.value : "");
   period.hidden = !periods.length;
   const ages = alerts.filter(({ state }) => state === "open").map((alert) => age(alertSpan(alert)[0]));
-  const [fitting] = periods.find(([length]) => ages.length && 1.25 * Math.max(...ages) < length) ?? [Infinity];
+  const [fitting] = periods.find(([length]) => ages.length && 1.25 * Math.max(...ages) < length) ?? [
+    Infinity,
+  ];
   const chosen = Number(period.value) || fitting;
-  const first = Math.max(0, times.findLastIndex((moment) => age(moment) >= chosen));
-  return { times: times.slice(first), series: series.map((one) => ({ ...one, shares: one.shares.slice(first) })) };
+  const first = Math.max(
+    0,
+    times.findLastIndex((moment) => age(moment) >= chosen),
+  );
+  return {
+    times: times.slice(first),
+    series: series.map((one) => ({ ...one, shares: one.shares.slice(first) })),
+  };
 }
 
 function timeTicks(start, end, most) {
@@ -124,7 +158,9 @@ function timeTicks(start, end, most) {
   const ticks = [];
   for (let at = Math.ceil((start + zone) / step) * step - zone; at <= end; at += step) {
     const isMidnight = step >= 86400 || (at + zone) % 86400 === 0;
-    const style = isMidnight ? { day: "numeric", month: "short" } : { timeStyle: step < 60 ? "medium" : "short" };
+    const style = isMidnight
+      ? { day: "numeric", month: "short" }
+      : { timeStyle: step < 60 ? "medium" : "short" };
     ticks.push({ at, text: new Date(1000 * at).toLocaleString("en-GB", style) });
   }
   return ticks;

@@ -9,6 +9,7 @@ import { drawHeadline } from "./headline.js";
 import { meetClusters } from "./identity.js";
 import { connectMap, drawMap } from "./map.js";
 import { drawPartitions } from "./partitions.js";
+import { connectTheme } from "./theme.js";
 import { connectTimeline, drawTimeline } from "./timeline.js";
 
 /** What the sliders ask for. `at` is null for the latest moment. */
@@ -27,21 +28,15 @@ export function connect(from) {
     drawSliders();
   };
   timeSlider.addEventListener("input", () => ask("at", history()[timeSlider.value] ?? null));
-  granularitySlider.addEventListener("input", () => ask("granularity", source.granularities[granularitySlider.value]));
+  granularitySlider.addEventListener("input", () =>
+    ask("granularity", source.granularities[granularitySlider.value]),
+  );
   connectMap(draw, focusOn);
-  connectTimeline(draw, (moment) => ask("at", moment === answers.timeline.times.at(-1) ? null : (history()[stepOf(moment)] ?? null)));
+  connectTimeline(draw, (moment) =>
+    ask("at", moment === answers.timeline.times.at(-1) ? null : (history()[stepOf(moment)] ?? null)),
+  );
   addEventListener("resize", draw);
   connectTheme();
-}
-
-function connectTheme() {
-  const root = document.documentElement.dataset;
-  root.theme = localStorage.getItem("densewatch-theme") ?? "system";
-  byId("theme").addEventListener("click", () => {
-    const isDark = root.theme === "system" ? matchMedia("(prefers-color-scheme: dark)").matches : root.theme === "dark";
-    root.theme = isDark ? "light" : "dark";
-    localStorage.setItem("densewatch-theme", root.theme);
-  });
 }
 
 /** Draw these answers, or with null hide the panels. Those about clusters may be absent for now. */
@@ -58,11 +53,17 @@ function focusOn(cluster) {
 
 function draw() {
   if (!answers) return;
-  const { timeline, partitions: { items: partitions }, alerts: { items: alerts } } = answers;
+  const {
+    timeline,
+    partitions: { items: partitions },
+    alerts: { items: alerts },
+  } = answers;
   const [clusters, isLive] = [answers.clusters?.clusters ?? [], Boolean(source.actions)];
   if (!clusters.some(({ id }) => id === focus)) focus = null;
   // The clusters that the first look found are no change.
-  const events = (answers.events?.items ?? []).filter(({ at }) => position(at) > position(timeline?.times[0]));
+  const events = (answers.events?.items ?? []).filter(
+    ({ at }) => position(at) > position(timeline?.times[0]),
+  );
   const fresh = newcomers(clusters, timeline);
   meetClusters(clusters, timeline?.series ?? [], events);
 
@@ -70,7 +71,11 @@ function draw() {
   drawHeadline({ alerts, clusters, fresh, partitions, isLive });
   drawMap(answers["micro-clusters"], clusters, focus);
   drawTimeline(timeline, events, alerts, query.at, focus);
-  drawAlerts(answers.chosenAlerts ?? alerts, answers.chosenAlerts ? "No such alerts." : "No alerts.", source.actions);
+  drawAlerts(
+    answers.chosenAlerts ?? alerts,
+    answers.chosenAlerts ? "No such alerts." : "No alerts.",
+    source.actions,
+  );
   drawChanges(events);
   drawClusters(answers.clusters, fresh, focus, focusOn);
   drawPartitions(partitions, isLive);
@@ -79,7 +84,11 @@ function draw() {
 const history = () => answers?.timeline?.history ?? [];
 
 /** The slider's step for the last kept moment that is not after this one. */
-const stepOf = (moment) => Math.max(0, history().findLastIndex((kept) => position(kept) <= position(moment)));
+const stepOf = (moment) =>
+  Math.max(
+    0,
+    history().findLastIndex((kept) => position(kept) <= position(moment)),
+  );
 
 function drawSliders() {
   byId("time-control").hidden = history().length < 2;
