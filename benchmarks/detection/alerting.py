@@ -55,11 +55,14 @@ def names(alert, incident, host):
 def time_of_alert(findings, incident, host, began):
     """When the findings so far first made an alert on the host. Findings are dated by their last record."""
     ordered = sorted(findings, key=lambda finding: finding.last_seen)
-    for count in range(1, len(ordered) + 1):
-        alerts = alerts_of(ordered[:count])
-        if any(names(alert, incident, host) and alert.last_seen >= began for alert in alerts):
-            return ordered[count - 1].last_seen
-    return None
+    return next(
+        finding.last_seen
+        for count, finding in enumerate(ordered, start=1)
+        if finding.last_seen >= began
+        and any(
+            names(alert, incident, host) and alert.last_seen >= began for alert in alerts_of(ordered[:count])
+        )
+    )
 
 
 def variants(rng, start, host):
@@ -96,12 +99,11 @@ def trials(background, partitions, one_way, attacks, seed=0):
         yield name, Outcome(right, others, delay)
 
 
-def incident_rows(partitions, one_way, attacks, seeds):
+def incident_rows(partitions, one_way, attacks):
     outcomes = defaultdict(list)
-    for number, background in enumerate(backgrounds().values()):
-        for seed in seeds:
-            for name, outcome in trials(background, partitions, one_way, attacks, 101 * number + seed):
-                outcomes[name if attacks is variants else "all"].append(outcome)
+    for seed, background in enumerate(backgrounds().values(), start=100 + partitions + one_way):
+        for name, outcome in trials(background, partitions, one_way, attacks, seed):
+            outcomes[name if attacks is variants else "disguised forms"].append(outcome)
     for name, results in outcomes.items():
         delays = [result.delay for result in results if result.alerts] or [np.nan]
         yield [
@@ -132,9 +134,7 @@ def main():
     header = ["Incident", "Found", "Most alerts", "Other alerts", "Median delay (s)", "Longest delay (s)"]
     for partitions, one_way in ((1, False), (1, True), (8, False), (8, True), (64, False)):
         title = f"Incidents in {'one' if one_way else 'two'}-way flows, {partitions} round-robin partition(s)"
-        seeds = (0, 1) if partitions < 64 else (0,)
-        rows = [*incident_rows(partitions, one_way, variants, seeds)]
-        rows += [
-            ["disguised forms", *row[1:]] for row in incident_rows(partitions, one_way, disguises, seeds)
-        ]
-        print_table(title, header, rows)
+        kinds = (variants, disguises) if partitions < 64 else (variants,)
+        print_table(
+            title, header, (row for kind in kinds for row in incident_rows(partitions, one_way, kind))
+        )

@@ -21,8 +21,12 @@ def heavy_tailed(rng, count, width):
     return rng.standard_t(5, (count, width))
 
 
+def log_normal(rng, count, width):
+    return rng.lognormal(sigma=0.75, size=(count, width))
+
+
 def stream(draw, width, share, seed, count=60_000):
-    """Outliers are ordinary records thrown 6 to 14 standard deviations in a random direction."""
+    """Outliers are ordinary records thrown 6 to 14 units in a random direction. A cluster is 1 wide."""
     rng = np.random.default_rng(seed)
     X, planted = draw(rng, count, width), rng.random(count) < share
     planted[:CLEAN_START] = False
@@ -57,7 +61,7 @@ def main():
     rows = (
         [draw.__name__.replace("_", "-"), width, f"{share:.1%}"]
         + [figure for fdr in settings for figure in realised(draw, width, share, fdr)]
-        for draw, width in ((gaussian, 2), (gaussian, 20), (mixture, 5), (heavy_tailed, 3))
+        for draw, width in ((gaussian, 2), (gaussian, 20), (mixture, 5), (heavy_tailed, 3), (log_normal, 3))
         for share in (0.001, 0.01, 0.1)
     )
     print_table("False discoveries", header, rows)

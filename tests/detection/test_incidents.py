@@ -8,8 +8,8 @@ from benchmarks.common import kdd99
 from benchmarks.detection import alerting
 from benchmarks.detection.disguises import disguises
 from benchmarks.detection.harness import Partition, Topic, column_names, desktop, luflow
-from densewatch.demo.incidents import INCIDENTS, huge_upload, merged, port_scan, split_by_direction
-from tests.detection.streams import HOUR, START, office, warm_topic
+from densewatch.demo.incidents import INCIDENTS, huge_upload, ipv4, merged, port_scan, split_by_direction
+from tests.detection.streams import HOUR, START, more_of, office, warm_topic
 
 
 def usual_sizes(rng, start, host):
@@ -35,6 +35,14 @@ def test_each_incident_is_one_timely_alert(partitions, one_way):
 def test_incidents_are_found_however_they_are_written(one_way):
     for name, outcome in alerting.trials(office(0, 3 * HOUR), 1, one_way, disguises):
         assert (len(outcome.alerts), outcome.others) == (1, []), name
+
+
+def test_a_client_s_burst_is_found_beside_a_far_busier_client():
+    relay, burst = more_of(53, 0, HOUR, rate=60), more_of(53, 3_000, 300, rate=30)
+    relay["src_lo"], burst["src_lo"] = ipv4("10.0.0.25"), ipv4("10.0.1.10")
+    assert [alert.src_addr for alert in Topic().alerts(merged(office(0, HOUR), relay, burst))] == [
+        "10.0.1.10"
+    ]
 
 
 def test_simultaneous_incidents_stay_apart():

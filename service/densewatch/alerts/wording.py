@@ -128,6 +128,8 @@ def _contrast(explanation: Sequence[Standout]) -> str:
     if not explanation:
         return ""
     first = explanation[0]
+    if first.feature == "rate_increase":
+        return f"; over {math.floor(first.actual) + 1:,} times its usual rate"
     if first.feature == "new_service":
         return _NEW_SERVICE
     return f"; {first.feature} is {_number(first.actual)}, usual is {_number(first.usual)}"

@@ -17,7 +17,7 @@ FAMILIES = 16
 _INDEX_MASK = CAPACITY - 1
 _CANDIDATES = 256
 _FORGOTTEN_WEIGHT = 0.05
-_REACH = 1.2  # how far beyond a cell's radius a record is a stranger
+_REACH = 1.2
 
 # What a window's records may teach.
 ORDINARY, OUTLIER, STRANGER, NOTHING = range(4)
@@ -53,7 +53,13 @@ class Baseline:
         return self._cells["family"][: self._count]
 
     @property
+    def dimensions(self) -> int:
+        """The axes along which the cells differ."""
+        return int(np.count_nonzero(np.ptp(self._centres[:, : self._count], axis=1)))
+
+    @property
     def far(self) -> float:
+        """A record further than this from every cell is a stranger."""
         return self.radius + _REACH
 
     def found(self, point: Floats32) -> None:
@@ -84,7 +90,8 @@ class Baseline:
                 self._sites,
                 waiting,
                 self._floors,
-                self.radius,
+                self.radius**2,
+                self.far**2,
                 now,
                 probation,
             )
@@ -247,16 +254,20 @@ def _nominate(
     sites: Floats32,
     candidates: Array,
     floors: Floats32,
-    radius: float,
+    near: float,
+    far: float,
     now: float,
     probation: float,
 ) -> Floats:
-    """Counts each point towards a candidate. Returns its weight if that has served its probation, or 0."""
+    """Counts each point towards a candidate. Returns its weight if that has served its probation, or 0.
+
+    `near` and `far` are squared distances.
+    """
     pardons, squares = np.zeros(len(points)), np.zeros(_CANDIDATES, np.float32)
-    far, chosen, previous = (radius + _REACH) ** 2, -1, -1
+    chosen, previous = -1, -1
     for row in range(len(points)):
         unusual = lessons[row] != ORDINARY
-        limit = far if unusual else radius * radius
+        limit = far if unusual else near
         # Floods repeat themselves, so the last point's candidate is tried first.
         again = np.inf
         if lessons[row] == previous:

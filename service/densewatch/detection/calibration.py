@@ -16,13 +16,14 @@ _BINS, _LOWEST, _PER_UNIT = 1_024, -4.0, 100.0  # over the logarithm of the scor
 _SHOULDER, _ANCHOR = 0.1, 0.02  # the tail passes through these two shares
 _HALF_LIFE = 10_000  # records
 _EDGE_SLOPE, _STEEPEST_EDGE = 0.28, 0.18
+_CAUTION = 1.15  # widens the fitted tail, as that of skewed data grows heavier further out
 _SMALLEST = 1e-300
 
 
 class Calibration:
     def __init__(self) -> None:
         self._counts = np.zeros(_BINS + 1)  # the last stands for ordinary records that were withheld
-        self._shares, self._fit = np.ones(_BINS + 1), np.ones(3)
+        self._shares, self._fit, self._dimensions = np.ones(_BINS + 1), np.ones(3), 1
 
     @property
     def median_score(self) -> float:
@@ -31,18 +32,19 @@ class Calibration:
     def p_values(self, scores: Floats) -> Floats:
         return _p_values(scores, self._shares, self._fit)
 
-    def learn(self, scores: Floats, withheld: float) -> None:
+    def learn(self, scores: Floats, withheld: float, dimensions: int) -> None:
         """`withheld` more ordinary records are believed to have scored higher than any of these."""
         self._counts *= 0.5 ** (len(scores) / _HALF_LIFE)
         self._counts[_BINS] += withheld
-        _learn(scores, self._counts, self._shares, self._fit)
+        self._dimensions = dimensions
+        _learn(scores, self._counts, self._shares, self._fit, math.sqrt(2 / max(dimensions, 2)))
 
     def state(self) -> State:
-        return {"counts": self._counts}
+        return {"counts": self._counts, "dimensions": self._dimensions}
 
     def restore(self, state: State) -> None:
         self._counts[:] = state["counts"]
-        self.learn(np.empty(0), 0.0)
+        self.learn(np.empty(0), 0.0, state["dimensions"])
 
 
 @inlined
@@ -56,7 +58,7 @@ def _score(place: float) -> float:
 
 
 @kernel
-def _learn(scores: Floats, counts: Floats, shares: Floats, fit: Floats) -> None:
+def _learn(scores: Floats, counts: Floats, shares: Floats, fit: Floats, flatness: float) -> None:
     for score in scores:
         counts[min(int(_place(score)), _BINS - 1)] += 1
     total = counts.sum()
@@ -78,8 +80,8 @@ def _learn(scores: Floats, counts: Floats, shares: Floats, fit: Floats) -> None:
     top, middle = _score(anchor), _score(median)
     scale = (math.sqrt(top) - math.sqrt(_score(min(shoulder, anchor - 2)))) / math.log(_SHOULDER / _ANCHOR)
     # In few dimensions scores are flat inside a cluster and climb past its edge, which the fit cannot see.
-    least = min(_EDGE_SLOPE * middle, _STEEPEST_EDGE) / (2 * math.sqrt(top))
-    fit[0], fit[1], fit[2] = math.sqrt(top), max(scale, least), middle
+    least = flatness * min(_EDGE_SLOPE * middle, _STEEPEST_EDGE) / (2 * math.sqrt(top))
+    fit[0], fit[1], fit[2] = math.sqrt(top), max(_CAUTION * scale, least), middle
 
 
 @kernel

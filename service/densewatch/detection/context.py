@@ -30,11 +30,12 @@ CONTEXT_FEATURES = (
     "ports_probed",
     "clients_of_destination",
     "unanswered_share",
+    "rate_increase",
 )
-NEW_SERVICE, RATE, HOSTS_PROBED, PORTS_PROBED, FAN_IN, UNANSWERED_SHARE = range(SCATTER, SCATTER + 6)
-WIDTH = UNANSWERED_SHARE + 1
-NEW_SERVICE_STEP = 2.5
-RATE_SCALE, FAN_SCALE = (1.0, 8.0), (1.0, 3.0)
+WIDTH = SCATTER + len(CONTEXT_FEATURES)
+NEW_SERVICE, RATE, HOSTS_PROBED, PORTS_PROBED, FAN_IN, UNANSWERED_SHARE, RATE_INCREASE = range(SCATTER, WIDTH)
+NEW_SERVICE_STEP, UNANSWERED_SHARE_STEP = 2.5, 2.0
+RATE_SCALE, FAN_SCALE, INCREASE_SCALE = (0.7, 8.0), (1.0, 3.0), (0.8, 1.0)
 
 # Who took part in a flow. Hosts are hashes, and a service is a protocol and port: see `service_of`.
 ROLES = np.dtype(
@@ -57,6 +58,7 @@ _ENTRY = np.dtype(
         ("earlier", "<i8"),  # and of the one before
         ("flows", "<f4"),  # faded
         ("unanswered", "<f4"),
+        ("habit", "<f8"),  # flows, faded slowly
         ("peers", "<f4"),  # the estimate from both epochs
         ("epoch", "<i4"),
     ]
@@ -64,7 +66,7 @@ _ENTRY = np.dtype(
 _SERVERS, _CLIENT_SERVICES, _CLIENTS = range(3)
 _SETS, _WAYS = 1_024, 4
 _SCRATCH = 3 * _SETS * _WAYS
-_RATE_SECONDS = 120.0
+_RATE_SECONDS, _HABIT_SECONDS = 120.0, 7_200.0
 _FAN_IN_EPOCH, _PORTS_EPOCH, _HOSTS_EPOCH = 60.0, 600.0, 3_600.0
 _REGULAR_AFTER = 300.0  # seconds for which a client has used a service
 _CROWD = 64.0
@@ -161,7 +163,7 @@ def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int)
     if entry["key"] != key or now - entry["seen"] > 2 * epoch_length:
         entry["key"], entry["born"], entry["seen"], entry["epoch"] = key, now, now, epoch
         entry["current"] = entry["earlier"] = 0
-        entry["flows"] = entry["unanswered"] = entry["peers"] = 0.0
+        entry["flows"] = entry["habit"] = entry["unanswered"] = entry["peers"] = 0.0
     changed = epoch != entry["epoch"]
     if changed:
         entry["earlier"] = entry["current"] if epoch == entry["epoch"] + 1 else 0
@@ -177,8 +179,10 @@ def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int)
         fade = math.exp((entry["seen"] - now) / _RATE_SECONDS)
         entry["flows"] *= fade
         entry["unanswered"] *= fade
+        entry["habit"] /= 1 + (now - entry["seen"]) / _HABIT_SECONDS
         entry["seen"] = now
     entry["flows"] += 1
+    entry["habit"] += 1
 
 
 @kernel
@@ -214,9 +218,16 @@ def _place(
                 displace = entry["peers"] < max(_CROWD, entry["flows"] / 16)
             elif table == _CLIENT_SERVICES:
                 entry["unanswered"] += features[row, UNANSWERED] == UNANSWERED_STEP
-                points[row, RATE] = position(entry["flows"] * 60 / _RATE_SECONDS, RATE_SCALE)
+                # Against its own habit, a client stands out even where others are far busier.
+                rate = entry["flows"] * 60 / _RATE_SECONDS
+                habit = entry["habit"] * 60 / (_RATE_SECONDS + now / (1 + now / _HABIT_SECONDS))
+                points[row, RATE] = position(rate, RATE_SCALE)
+                increase = max(rate - habit, 0.0) / (habit + RATE_SCALE[1])
+                points[row, RATE_INCREASE] = position(increase, INCREASE_SCALE)
                 points[row, HOSTS_PROBED] = peers if role["probe"] else 0.0
-                points[row, UNANSWERED_SHARE] = entry["unanswered"] / (entry["flows"] + 2)
+                points[row, UNANSWERED_SHARE] = (
+                    UNANSWERED_SHARE_STEP * entry["unanswered"] / (entry["flows"] + 4)
+                )
                 regular = now - entry["born"] > _REGULAR_AFTER
             elif not regular or role["port"] >= FIRST_EPHEMERAL_PORT:
                 points[row, PORTS_PROBED] = peers

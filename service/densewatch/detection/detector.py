@@ -27,10 +27,10 @@ from densewatch.records import Batch
 __all__ = ["Detector", "Verdicts", "WarmUp"]
 
 _MOST_HELD_VECTORS = 5_000
-# Most of the false discovery rate goes to the last window's threshold. The rest pays for a floor under it,
-# the rate divided by this many records, which catches a lone outlier after a quiet window.
-_WINDOW_SHARE, _FLOOR_RECORDS = 0.7, 10_000
-_GUARDING_FDR = 0.05  # a stricter setting flags fewer records, but must not let more into the baseline
+# Half of the false discovery rate goes to the last window's threshold. The rest covers error in the fitted
+# tail, and a floor (the rate over this many records) that catches a lone outlier after a quiet window.
+_WINDOW_SHARE, _FLOOR_RECORDS = 0.5, 10_000
+_GUARDING_FDR = 0.08  # a stricter setting flags fewer records, but must not let more into the baseline
 _YOUNG = 0.4  # of warm-up; until then a score says more about the baseline than about the record
 
 
@@ -207,7 +207,7 @@ class Detector:
         if was_warm:
             self._discover(window)
         elif pace.warmth > _YOUNG:
-            self._calibration.learn(window.scores, withheld=0.0)
+            self._calibration.learn(window.scores, 0.0, space.baseline.dimensions)
         points, lessons, groups = window.points, window.lessons, window.groups
         pardoned = space.baseline.learn(
             points, window.cells, lessons, pace.now, pace.settling, pace.probation
@@ -234,7 +234,7 @@ class Detector:
         ordinary = lessons == ORDINARY
         expected = max(doubt, self._threshold) * np.count_nonzero(ordinary)
         withheld = min(float(expected), float(np.count_nonzero(lessons == OUTLIER)))
-        self._calibration.learn(window.scores[ordinary], withheld)
+        self._calibration.learn(window.scores[ordinary], withheld, self._space.baseline.dimensions)
         self._threshold = max(cut if p_values.min() <= cut else 0.0, self._fdr / _FLOOR_RECORDS)
 
     def _accept_surges(self) -> None:

@@ -14,8 +14,8 @@ TALLIES = ("bytes", "replies", "probes", "upload_bytes")
 _LOW, _HIGH, _SUM, _SQUARES, _PEAK, _USUAL = range(6)
 _GROWTH = 1.5
 _SHORTEST_WAIT, _LONGEST_WAIT = 5.0, 240.0
-# Findings are rationed. Half of the allowance is kept for subjects with real evidence.
-_ALLOWANCE, _SECONDS_PER_FINDING, _RECORDS_PER_FINDING = 400.0, 2.0, 10_000.0
+# Findings are rationed. Thin evidence may spend half of the allowance, and updates a quarter more.
+_ALLOWANCE, _SECONDS_PER_FINDING, _RECORDS_PER_FINDING = 400.0, 10.0, 5_000.0
 _REAL_EVIDENCE = 0.25
 _NEXT_DUE, _SPENT = range(2)
 
@@ -152,7 +152,8 @@ def _next_case(cases: Array, schedule: Floats, now: float, position: int) -> int
         if not case["unreported"]:
             continue
         if case["due"] <= now:
-            if earned - spent >= (1 if case["evidence"] >= _REAL_EVIDENCE else _ALLOWANCE / 2):
+            reserve = _ALLOWANCE / 4 if case["reported_evidence"] >= 1 else 1.0
+            if earned - spent >= (reserve if case["evidence"] >= _REAL_EVIDENCE else _ALLOWANCE / 2):
                 schedule[_SPENT] = spent + 1
                 return index
             case["due"] = now + _SHORTEST_WAIT

@@ -39,12 +39,14 @@ _SCALES = {
     HOSTS_PROBED: context.FAN_SCALE,
     PORTS_PROBED: context.FAN_SCALE,
     FAN_IN: context.FAN_SCALE,
+    context.RATE_INCREASE: context.INCREASE_SCALE,
 }
 _STEPS = {
     features.IS_UDP: features.PROTOCOL_STEP,
     features.IS_OTHER: features.PROTOCOL_STEP,
     features.UNANSWERED: features.UNANSWERED_STEP,
     NEW_SERVICE: NEW_SERVICE_STEP,
+    context.UNANSWERED_SHARE: context.UNANSWERED_SHARE_STEP,
 }
 
 

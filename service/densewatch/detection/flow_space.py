@@ -77,7 +77,7 @@ class FlowSpace(Space):
         # A download's acknowledgements add up too, but they come in small packets.
         packets = np.where(roles["reply"], records["rev_packets"], records["packets"])
         uploads = np.where((sent > returned) & (sent / _ACK_BYTES > packets) & excess[:, SENT], sent, 0)
-        behaving = excess[:, RATE : FAN_IN + 1].any(axis=1)
+        behaving = excess[:, RATE:].any(axis=1)
         radius, far = self.baseline.radius, self.baseline.far
         strangeness = ((gaps - radius) / (far - radius)).clip(0.0, _STRANGEST) ** 2
         weights = strangeness / np.where(behaving, _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS)

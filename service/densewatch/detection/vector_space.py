@@ -13,7 +13,7 @@ from densewatch.detection.surges import Surges
 _LINEAR_RANGE = 2.0  # scales from the median; beyond it an axis turns logarithmic
 _LARGEST = 1e150
 _OUTLIERS_TO_ALERT, _CLUSTER_RECORDS = 20, 20
-_EXTREME_GAP = 3.0  # times the distance of a stranger: such a record alerts alone
+_EXTREME_GAP = 3.0  # a record alerts alone at this many times a cell's radius plus one scale
 _TOP = 5
 
 
@@ -56,7 +56,7 @@ class VectorSpace(Space):
         steps = placed.points - usual
         axes = np.abs(steps).argmax(axis=1)
         subjects = 1 + 2 * axes + (steps[np.arange(len(steps)), axes] > 0)
-        weights = np.where(gaps > _EXTREME_GAP * self.baseline.far, 1.0, 1 / _OUTLIERS_TO_ALERT)
+        weights = np.where(gaps > _EXTREME_GAP * (self.baseline.radius + 1), 1.0, 1 / _OUTLIERS_TO_ALERT)
         return Blame(subjects, weights, np.empty((len(steps), 0), np.int64), np.empty((len(steps), 0)))
 
     def account(self, case: Case) -> Account:
