@@ -56,7 +56,7 @@ def time_workers(site, warm_up, messages, workers=1):
 
 def time_loop(site, handle, count):
     """The same for a bare consumer with the worker's settings, from its first messages on."""
-    settings = {"bootstrap.servers": site.brokers, "group.id": "loop", "fetch.queue.backoff.ms": 10}
+    settings = {"bootstrap.servers": site.brokers, "group.id": "loop"}
     with contextlib.closing(
         Consumer(CONSUMER_SETTINGS | settings | {"enable.auto.commit": False})
     ) as consumer:

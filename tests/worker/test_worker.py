@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import os
 import time
@@ -61,6 +62,21 @@ def test_the_embedded_broker_serves_a_worker_and_a_mirror(tmp_path):
         with rig.mirroring("b") as job:
             rig.await_checkpoints("b", job)
             rig.assert_unbroken("b", job)
+
+
+def test_a_worker_and_a_mirror_outlive_their_broker_and_still_stop_cleanly(tmp_path):
+    with contextlib.ExitStack() as jobs:
+        with embedded_broker() as address:
+            rig = Rig(address, tmp_path, broker_timeout=1.0)
+            rig.send(1000)
+            worker, mirror = jobs.enter_context(rig.working("a")), jobs.enter_context(rig.mirroring("b"))
+            rig.await_end("a", worker)
+            rig.send(1000)
+            rig.await_end("a", worker)
+        heartbeat, outage = tmp_path / "a" / "heartbeat", time.time()
+        worker.until(lambda: heartbeat.stat().st_mtime > outage + 1, "a sign of life")
+        assert not mirror.future.done()
+    rig.assert_unbroken("a")
 
 
 def test_a_sidecar_elsewhere_sees_the_partitions_and_commands_the_worker(rig):

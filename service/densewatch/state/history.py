@@ -1,5 +1,6 @@
 """A partition's past frames, one file each, thinned with age."""
 
+import os
 from bisect import bisect_right
 from pathlib import Path
 
@@ -16,7 +17,8 @@ class History:
         self._folder = folder
 
     def moments(self) -> list[float]:
-        return sorted(float(path.stem) for path in self._folder.glob(f"*{_SUFFIX}"))
+        names = os.listdir(self._folder) if self._folder.is_dir() else []
+        return sorted(float(name.removesuffix(_SUFFIX)) for name in names if name.endswith(_SUFFIX))
 
     def add(self, frame: Frame) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)

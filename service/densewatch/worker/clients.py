@@ -78,7 +78,10 @@ class Clients:
 
     def consumer(self, defaults: Settings, fixed: Settings | None = None) -> Consumer:
         ours = {"group.id": self.options.group, "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
-        return self._make(Consumer, ours | defaults, fixed)
+        settings = ours | defaults
+        if self.setting("message.max.bytes"):  # librdkafka then raises its fetch size to match
+            settings.pop("fetch.max.bytes", None)
+        return self._make(Consumer, settings, fixed)
 
     def reader(self, defaults: Settings) -> Consumer:
         """A consumer of state topics, which is assigned them by hand and never joins the group."""

@@ -3,9 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -16,7 +16,7 @@ from densewatch.pipeline.options import StreamOptions
 from densewatch.state.directory import StateDirectory
 from densewatch.worker.batches import by_partition, separate_errors
 from densewatch.worker.checkpoints import Finder, Place, Publisher
-from densewatch.worker.clients import AccessError, Clients, OccasionalLog, explained
+from densewatch.worker.clients import AccessError, Clients, OccasionalLog, Settings, explained
 from densewatch.worker.mirror import Mirror
 from densewatch.worker.options import KafkaOptions
 from densewatch.worker.outbox import Outbox
@@ -27,11 +27,15 @@ from densewatch.worker.topics import Cluster, StateTopics
 from densewatch.worker.watch import TopicWatch
 
 _log = logging.getLogger(__name__)
-BATCH_MESSAGES, BATCH_SECONDS = 10_000, 0.1
+BATCH_MESSAGES, BATCH_SECONDS = 8_000, 0.1
 _TICK_SECONDS = 0.7  # between rounds of commands, checkpoints and status
 _IDLE_REPORT_SECONDS = 4.0
-CONSUMER_SETTINGS = {
-    "queued.max.messages.kbytes": 16384,
+# Two batches are fetched ahead. A fetch grows tenfold in memory once it is decompressed and split up.
+CONSUMER_SETTINGS: Settings = {
+    "queued.min.messages": 2 * BATCH_MESSAGES,
+    "queued.max.messages.kbytes": 12_288,
+    "fetch.max.bytes": 1 << 20,
+    "fetch.queue.backoff.ms": 5,
     "topic.metadata.refresh.interval.ms": 3000,
 }
 # The shortest session that brokers allow by default, since a killed worker's partitions wait that long.
@@ -216,7 +220,7 @@ class _Worker:
         error = message.error() or KafkaError(KafkaError.UNKNOWN)
         if error.code() == KafkaError._AUTO_OFFSET_RESET:
             if task := self._tasks.get((message.topic() or "", message.partition() or 0)):
-                self._persist(lambda: self._return_to_the_log(task))
+                self._return_to_the_log(task)
         elif error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:  # which the watch reports
             failure = explained(
                 error, f"read {', '.join(self._options.topic)} in group {self._options.group}"
@@ -227,9 +231,10 @@ class _Worker:
 
     def _return_to_the_log(self, task: Task) -> None:
         """The offset that the task needs is not in its partition."""
-        self._watch.refresh()
-        self._check_topic_ids()
-        self._recovery.return_to_the_log(task)
+        with self._tolerating_outage():  # after which the same error comes again
+            self._watch.refresh()
+            self._check_topic_ids()
+            self._recovery.return_to_the_log(task)
         self._reposition(task)
 
     def _reposition(self, task: Task) -> None:
@@ -237,24 +242,23 @@ class _Worker:
         self._consumer.incremental_unassign([TopicPartition(*task.place)])
         self._consumer.incremental_assign([TopicPartition(*task.place, task.pipeline.offset)])
 
-    def _persist(self, action: Callable[[], None]) -> None:
-        """Repeat an action through an outage of the brokers."""
-        while not self._stopping():
-            try:
-                action()
-                return
-            except AccessError:
-                raise
-            except BrokerError as error:
-                self._troubles.warning("outage", "%s; retrying", error)
-                self._state.note_heartbeat()
-                time.sleep(0.2)
+    @contextmanager
+    def _tolerating_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except AccessError:
+            raise
+        except BrokerError as error:
+            self._troubles.warning("outage", "%s; retrying", error)
+            self._state.note_heartbeat()
+            time.sleep(0.2)
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         places = [(partition.topic, partition.partition) for partition in partitions]
-        if places:
-            self._rebalances += 1
-            self._persist(lambda: self._restore(places))
+        self._rebalances += bool(places)
+        while places and places[0] not in self._tasks and not self._stopping():
+            with self._tolerating_outage():
+                self._restore(places)
         offsets = {place: task.pipeline.offset for place, task in self._tasks.items()}
         consumer.incremental_assign([TopicPartition(*place, offsets.get(place, 0)) for place in places])
 

@@ -17,7 +17,7 @@ from densewatch.pipeline.partition import Pipeline
 from densewatch.state.directory import StateDirectory
 from densewatch.state.status import Status
 from densewatch.worker import envelope
-from densewatch.worker.checkpoints import Assembler, Place, Snapshot
+from densewatch.worker.checkpoints import Assembler, Snapshot
 from densewatch.worker.clients import AccessError, Clients, OccasionalLog, explained
 from densewatch.worker.options import KafkaOptions
 from densewatch.worker.outbox import Outbox
@@ -51,9 +51,12 @@ class Mirror:
         self._state, self._journal = state, state.journal
         self._topics = topics = StateTopics.of(clients.options.group)
         self._findings_source = f"{topics.findings} {cluster.ensure_state_topics(topics)[topics.findings].id}"
-        self._stores = {topics.control: self._store_commands, topics.findings: self._store_findings}
-        if models:
-            self._stores |= {topics.checkpoints: self._store_checkpoints, topics.status: self._store_statuses}
+        self._stores = {
+            topics.control: self._store_commands,
+            topics.findings: self._store_findings,
+            topics.status: self._store_statuses,
+        }
+        self._followed = topics if models else (topics.control, topics.findings)
         self._consumer, self._outbox = clients.reader({}), Outbox(clients, topics)
         self._assembler, self._troubles = Assembler(), OccasionalLog(_log)
         self._published: set[str] = set()
@@ -63,7 +66,9 @@ class Mirror:
     def run(self, stop: threading.Event) -> None:
         try:
             starts = {self._topics.findings: self._journal.position(self._findings_source)}
-            self._consumer.assign([TopicPartition(topic, 0, starts.get(topic, 0)) for topic in self._stores])
+            self._consumer.assign(
+                [TopicPartition(topic, 0, starts.get(topic, 0)) for topic in self._followed]
+            )
             while not stop.is_set():
                 self._step(stop)
             self._outbox.confirm(1.0)
@@ -74,8 +79,11 @@ class Mirror:
     def _step(self, stop: threading.Event) -> None:
         first = self._consumer.poll(0.25)
         messages = [] if first is None else [first, *self._consumer.consume(500, 0)]
+        snapshots = self._assemble(messages)
         while True:  # storing is idempotent, so after a failure of the disk it is simply done again
             try:
+                for snapshot in snapshots:
+                    self._store_checkpoint(snapshot)
                 self._store(messages)
                 self._publish_commands()
                 if time.monotonic() - self._pruned_at > _PRUNE_SECONDS:
@@ -130,23 +138,25 @@ class Mirror:
             if not (known := store.read_status()) or known.updated_at < status.updated_at:
                 store.write_status(msgspec.structs.replace(status, mirrored=True))
 
-    def _store_checkpoints(self, messages: Sequence[Message]) -> None:
-        newest: dict[Place, Snapshot] = {}
-        for snapshot in filter(None, map(self._assembler.add, messages)):
-            if snapshot.place not in newest or newest[snapshot.place].progress < snapshot.progress:
-                newest[snapshot.place] = snapshot
-        for place, progress, packed in newest.values():
-            store = self._state.partition(*place)
-            if (known := store.progress()) and known >= progress:
-                continue
-            try:
-                frame = Pipeline.from_state(archive.unpack(packed)["pipeline"]).frame()
-            except CorruptStateError as error:
-                self._troubles.warning(place, "skipping a checkpoint of %s/%d in Kafka: %s", *place, error)
-                continue
-            store.write_packed(progress, packed, durable=False)
-            if frame and len(frame.micro):
-                store.history.add(frame)
+    def _assemble(self, messages: Sequence[Message]) -> list[Snapshot]:
+        """The newest checkpoint of each partition that these messages complete."""
+        chunks = (m for m in messages if m.topic() == self._topics.checkpoints and not m.error())
+        snapshots = sorted(filter(None, map(self._assembler.add, chunks)), key=lambda found: found.progress)
+        return list({snapshot.place: snapshot for snapshot in snapshots}.values())
+
+    def _store_checkpoint(self, snapshot: Snapshot) -> None:
+        place, progress, packed = snapshot
+        store = self._state.partition(*place)
+        if (known := store.progress()) and known >= progress:
+            return
+        try:
+            frame = Pipeline.from_state(archive.unpack(packed)["pipeline"]).frame()
+        except CorruptStateError as error:
+            self._troubles.warning(place, "skipping a checkpoint of %s/%d in Kafka: %s", *place, error)
+            return
+        store.write_packed(progress, packed, durable=False)
+        if frame and len(frame.micro):
+            store.history.add(frame)
 
     def _decoded(self, messages: Sequence[Message], kind: Any) -> Iterator[tuple[float, Any]]:
         """Each message's time and content."""

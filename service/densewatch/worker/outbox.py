@@ -1,5 +1,6 @@
 """What goes to Kafka outside transactions: findings, rejected records, status and commands."""
 
+import contextlib
 import time
 from collections.abc import Iterable
 
@@ -50,7 +51,9 @@ class Outbox:
 
     def send_statuses(self, statuses: Iterable[Status]) -> None:
         """Skipped while earlier messages wait, since the next status replaces this one anyway."""
-        if not self._producer.flush(0):
+        if self._producer.flush(0):
+            return
+        with contextlib.suppress(BufferError, KafkaException):
             for status in statuses:
                 key, value = f"{status.topic}/{status.partition}", msgspec.json.encode(status)
                 self._producer.produce(self._topics.status, value, key, 0, headers=envelope.headers())
