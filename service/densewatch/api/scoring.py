@@ -53,7 +53,7 @@ def score(view: TopicView, body: bytes, partition: int | None) -> bytes:
         raise InputError(f"no record can be read: {batch.rejections[0].reason}: {batch.rejections[0].detail}")
     rejected = [{"index": int(r.offset), "reason": r.reason, "detail": r.detail} for r in batch.rejections]
     scores = {"items": view.score(batch, partition), "rejected": rejected, "skipped": batch.skipped}
-    return msgspec.json.encode(scores, enc_hook=vars)
+    return msgspec.json.encode(scores)
 
 
 def _split(body: bytes) -> list[bytes]:

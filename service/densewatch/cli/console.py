@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
+from rich.table import Column, Table
 
 # Record text and file names are never read as markup.
 out = Console(markup=False, highlight=False, emoji=False)
@@ -29,7 +29,8 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*header, box=None, pad_edge=False)
+    # A name too long for the terminal wraps: cut short, it could not be typed back in.
+    table = Table(*(Column(title, overflow="fold") for title in header), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*row)
     out.print(table)

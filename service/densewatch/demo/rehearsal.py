@@ -5,30 +5,45 @@ from typing import get_args
 
 import numpy as np
 
+from densewatch.arrays import Array
+from densewatch.demo.incidents import merged, port_scan
 from densewatch.demo.traffic import normal_traffic
 from densewatch.feeds.encode import json_lines
+from densewatch.pipeline.commands import Accept
 from densewatch.pipeline.options import ModelName, StreamOptions
 from densewatch.pipeline.partition import Pipeline
 from densewatch.records import Batch
 from densewatch.state.history import History
-from densewatch.views.topic import TopicView
+from densewatch.views.topic import Query, TopicView
+
+_START, _TOPIC = 1.7e9, "rehearsal"
 
 
-def rehearse(options: StreamOptions, *, flows: bool = True) -> None:
-    offsets = np.arange(6000)
-    records = (
-        normal_traffic(start=1.7e9, seconds=1200, rate=5)
-        if flows
-        else np.random.default_rng(0).random((6000, 3))
-    )
-    pipeline = Pipeline(options, "rehearsal", 0)
-    batch = pipeline.consume(json_lines(Batch(records, offsets)).splitlines(), offsets).batch
-    view = TopicView("rehearsal", {0: pipeline}, lambda _partition: History(Path()))
-    view.clusters()
-    view.score(batch)
+def rehearse_defaults() -> None:
+    """Flows under default settings, which is all that the demo needs."""
+    _rehearse(StreamOptions(), _flows())
 
 
 def rehearse_everything() -> None:
+    vectors = np.random.default_rng(0).random((6000, 3))
+    vectors[-100:] += 50
     for model in get_args(ModelName):
-        for flows in (True, False):
-            rehearse(StreamOptions(model=model), flows=flows)
+        for records in (_flows(), vectors):
+            _rehearse(StreamOptions(model=model), records)
+
+
+def _flows() -> Array:
+    return merged(
+        normal_traffic(_START, seconds=1200, rate=3), port_scan(np.random.default_rng(0), _START + 1100)
+    )
+
+
+def _rehearse(options: StreamOptions, records: Array) -> None:
+    pipeline, offsets = Pipeline(options, _TOPIC, 0), np.arange(len(records))
+    outcome = pipeline.consume(json_lines(Batch(records, offsets)).splitlines(), offsets)
+    patterns = tuple(pattern for finding in outcome.findings for pattern in finding.patterns)
+    pipeline.apply([Accept(topic=_TOPIC, alert_id="", patterns=patterns)])
+    view = TopicView(_TOPIC, {0: pipeline}, lambda _partition: History(Path()))
+    view.score(outcome.batch)
+    for method in pipeline.stages.learner.model.methods if pipeline.stages else ():
+        view.clusters(Query(method=method))

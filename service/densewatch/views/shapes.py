@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 from pydantic import BaseModel, Field
 
 # A place in a stream: a date, or a record count where the records carry no time.
@@ -108,8 +109,10 @@ class Timeline(BaseModel):
     history: list[Moment] = Field(description="The moments that `at` can answer for.")
 
 
-class Verdict(BaseModel):
-    index: int = Field(description="The record's place in the request.")
+class Verdict(msgspec.Struct, gc=False):
+    """Not a pydantic model, which would cost more to build than the record does to score."""
+
+    index: int
     cluster: int
     score: float
     p_value: float

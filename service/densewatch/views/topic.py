@@ -105,12 +105,7 @@ class TopicView:
             raise InputError(f"{self.topic} holds {wanted}: send records of that kind")
         features = features_of(batch)
         columns = (batch.offsets, self.locate(features, partition), *stages.detector.score(batch, features))
-        return [
-            Verdict(index=row, cluster=cluster, score=score, p_value=p_value, outlier=outlier)
-            for row, cluster, score, p_value, outlier in zip(
-                *(column.tolist() for column in columns), strict=True
-            )
-        ]
+        return list(map(Verdict, *(column.tolist() for column in columns)))
 
     @cached_property
     def _frames_now(self) -> dict[int, Frame]:
