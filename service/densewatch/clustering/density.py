@@ -61,6 +61,10 @@ class DensityModel(StreamModel):
     @abstractmethod
     def _group_as_paper(self, micro: MicroClusters, epsilon: float, mu: float) -> Ints: ...
 
+    def _measures_spreads(self) -> bool:
+        """Whether a setting was left for the data to decide."""
+        return self.epsilon is None
+
     def _tight_variance(self) -> float:
         """The most that a preferred axis may vary, after scaling."""
         return 0.0
@@ -141,7 +145,7 @@ class DensityModel(StreamModel):
             return results.micro_cluster
         times, done = self._ageing.advance(len(X), times), 0
         if self._store is None:
-            needed = self.n_init if self.epsilon else max(self.n_init, FEWEST_RECORDS_TO_TUNE)
+            needed = max(self.n_init, FEWEST_RECORDS_TO_TUNE) if self._measures_spreads() else self.n_init
             done = min(len(X), needed - len(self._waiting))
             self._waiting = np.concatenate([self._waiting, X[:done]])
             self._waiting_times = np.concatenate([self._waiting_times, times[:done]])
@@ -170,7 +174,7 @@ class DensityModel(StreamModel):
         decay = self._sample_rules().decay
         times = np.maximum(times, now - 500 / decay)  # a weight must not underflow to 0
         records = Rows.of_records(X, np.exp2(decay * (times - now)), times)
-        if len(X):
+        if len(X) and self._measures_spreads():
             self._spreads = tuning.spreads(records)
         epsilon = self.epsilon or tuning.neighbour_distance(X / self._scales()) or tuning.FINEST
         groups = self._seed_groups(X) if self.epsilon is None else self._initial_groups(X, epsilon)

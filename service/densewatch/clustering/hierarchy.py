@@ -13,7 +13,7 @@ from densewatch.clustering.summary import NOISE
 from densewatch.jit import inlined, kernel
 
 LEAST_WEIGHT, LEAST_SHARE = 5.0, 0.006  # of a cluster
-PROMINENCE, PROMINENCE_DEVIATIONS = 0.36, 2.0  # the share of a peak above its saddle, plus sampling error
+PROMINENCE, PROMINENCE_DEVIATIONS = 0.34, 2.0  # the share of a peak above its saddle, plus sampling error
 CLEAR_GAP = 4.0  # core distances: a gap this wide needs no statistics
 LIGHTNESS_POWER = 0.18
 BRIDGED_RADII, GAP_WEIGHT, ENDS_WEIGHT = 0.7, 0.81, 0.4  # of an edge's level

@@ -37,7 +37,7 @@ class Index(NamedTuple):
     bounds: Floats  # (node, side): the highest value on the left, the lowest on the right
     places: Ints  # (slot,): leaf * LANES + lane
     n_leaves: Ints  # (1,)
-    pending: Ints  # a search's stack of children
+    pending: Ints  # a search's stack of (child, a bit for each axis that its bound counts)
     pending_bounds: Floats
     least_weight: float  # no axis weight is smaller
 
@@ -61,7 +61,7 @@ def new_index(capacity: int, width: int, least_weight: float = 1.0) -> Index:
         bounds=np.zeros((leaves, 2)),
         places=integers(capacity),
         n_leaves=integers(1),
-        pending=integers(leaves),
+        pending=integers(leaves, 2),
         pending_bounds=np.zeros(leaves),
         least_weight=float(least_weight),
     )
@@ -87,21 +87,26 @@ def clear(index: Index) -> None:
 def nearest(index: Index, point: Floats, kind: int, limit: float) -> tuple[int, float]:
     """The slot of this kind nearest to `point` and its squared distance, or NOWHERE if beyond `limit`."""
     best_slot, best = NOWHERE, limit
-    index.pending[0], index.pending_bounds[0] = index.children[0, 0], 0.0
-    depth = 1
+    index.pending[0, 0], index.pending[0, 1], index.pending_bounds[0] = index.children[0, 0], 0, 0.0
+    depth, weight = 1, index.least_weight * (1 - 1e-12)  # rounding must not lift a bound above a distance
     while depth:
         depth -= 1
-        child, bound = index.pending[depth], index.pending_bounds[depth]
+        child, counted, bound = index.pending[depth, 0], index.pending[depth, 1], index.pending_bounds[depth]
         if bound > best:
             continue
         while child > 0:
-            value = point[index.axes[child]]
-            past_left, before_right = value - index.bounds[child, 0], index.bounds[child, 1] - value
+            axis = index.axes[child]
+            past_left, before_right = (
+                point[axis] - index.bounds[child, 0],
+                index.bounds[child, 1] - point[axis],
+            )
             side = int(past_left > before_right)
-            gap = max(past_left, before_right, 0.0)
-            index.pending[depth] = index.children[child, 1 - side]
-            index.pending_bounds[depth] = max(bound, gap * gap * index.least_weight)
-            depth += 1
+            # Gaps along different axes add up to a bound on the distance to the far side.
+            square, bit = weight * max(past_left, before_right, 0.0) ** 2, 1 << (axis & 63)
+            far_bound = max(bound, square) if counted & bit else bound + square
+            index.pending[depth, 0], index.pending[depth, 1] = index.children[child, 1 - side], counted | bit
+            index.pending_bounds[depth] = far_bound
+            depth += far_bound <= best
             child = index.children[child, side]
         leaf = ~child
         starts = index.starts[leaf, kind]

@@ -117,7 +117,9 @@ def _candidate(
         slot, square = nearest(
             index, table.point, kind, limit if rules.bounds_distance and kind == OUTLIER else np.inf
         )
-        if slot == NOWHERE or (rules.bounds_distance and not filtered):
+        # A record within epsilon of the centre cannot take a plain radius past epsilon.
+        no_trial = rules.bounds_distance or (square <= limit and not rules.projected)
+        if slot == NOWHERE or (no_trial and not filtered):
             fits = slot != NOWHERE and square <= limit
             break
         radius_square, preferred = _trial(table, rules, slot, x, unit)

@@ -35,6 +35,9 @@ class ProjectedModel(DensityModel):
         most_preferred = math.inf if self.pi is None else float(self.pi)
         return rules._replace(projected=True, demotes=True, most_preferred=most_preferred)
 
+    def _measures_spreads(self) -> bool:
+        return self.epsilon is None or self._given_tight_variance() is None
+
     def _tight_variance(self) -> float:
         if (given := self._given_tight_variance()) is not None:
             return given

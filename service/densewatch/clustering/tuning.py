@@ -54,7 +54,7 @@ def extent(points: Floats) -> float:
 def next_epsilon(epsilon: float, weights: Floats, radii: Floats, fill: float, strangers: float) -> float:
     """Larger while new micro-clusters crowd the budget; smaller if it has room and records to fill it."""
     if fill > CROWDED and strangers > 0.02:
-        return 1.05 * epsilon
+        return epsilon * max(1.05, 0.8 + 1.5 * strangers)
     if fill > ROOMY or strangers > 0.3 or np.median(weights) < FEW_RECORDS:
         return epsilon
     # In many dimensions records lie on a shell, and an epsilon inside the shell would turn them all away.
