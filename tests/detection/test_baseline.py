@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.detection.harness import Partition, Topic, alerts_of, column_names
-from densewatch.demo.incidents import INCIDENTS, merged, password_guessing, port_scan
+from densewatch.demo.incidents import INCIDENTS, ipv4, merged, password_guessing, port_scan
 from tests.detection.streams import (
     DAY,
     HOUR,
@@ -57,13 +57,15 @@ def test_a_day_of_attack_does_not_become_normal():
 
 
 @pytest.mark.parametrize("hours_a_day", [24, 1])
-@pytest.mark.parametrize(("port", "rate"), [(8883, 1), (53, 8)], ids=["new", "surging"])
+@pytest.mark.parametrize(("port", "rate"), [(8883, 0.5), (53, 8)], ids=["new", "surging"])
 def test_recurring_traffic_becomes_normal_after_probation(port, rate, hours_a_day):
     topic, alerted = warm_topic(rate=0.2), []
     for day in range(6):
         start = 2 * HOUR + day * DAY
         extra = more_of(53, start, hours_a_day * HOUR, rate)
         extra["dst_port"] = port
+        if port != 53:
+            extra["src_lo"] = ipv4("10.0.5.1")
         alerted.append(bool(topic.alerts(merged(office(start, DAY, rate=0.2), extra))))
     assert alerted[:3] == [True] * 3
     assert alerted[4:] == [False] * 2

@@ -142,6 +142,14 @@ def test_findings_are_rationed_without_starving_a_real_incident():
     assert [alert.src_addr for alert in alerts_of(findings)] == ["10.0.0.5"]
 
 
+def test_a_sparse_stream_s_alert_bears_its_record_s_own_time_unless_that_is_absurd():
+    for offset, latest in ((0, 120), (10**9, 0)):
+        partition, end = Partition(), START + 1_200 * HOUR
+        partition.observe(office(0, 1_200 * HOUR, rate=1 / HOUR))
+        [alert] = alerts_of(partition.observe(huge_upload(np.random.default_rng(0), end + offset)).findings)
+        assert alert.first_seen == end + latest if latest else alert.first_seen < end
+
+
 def test_flush_reports_each_remaining_record_once():
     partition = warm_topic().partitions[0]
     findings = partition.observe(huge_upload(np.random.default_rng(0), START + 2 * HOUR).repeat(100)).findings

@@ -17,7 +17,7 @@ _FIRST_WINDOW_RECORDS = 16
 # A record without a time ages the stream by this much, which turns every delay into a record count.
 _SECONDS_PER_RECORD = LINKING_SECONDS / LINKING_RECORDS
 _LONGEST_SETTLING, _UNTIMED_SETTLING = 1_800.0, 2_000 * _SECONDS_PER_RECORD
-_LONGEST_LEAD = 6 * 3_600.0
+_LEAD_SECONDS, _LEAD_RECORDS = 3 * 3_600.0, 100  # how far ahead of the calendar a time is plausible
 
 
 class WarmUp(NamedTuple):
@@ -53,10 +53,14 @@ class Pace:
         if self.origin is None:
             self.origin = float(ticks.elapsed[0])
         # The calendar trails a sparse stream by some records, so a record's own time dates it if plausible.
-        plausible = (ticks.calendar < ends) & (ends < ticks.calendar + _LONGEST_LEAD)
+        now = numbers * _SECONDS_PER_RECORD + (ticks.elapsed - self.origin)
+        spacing = now / (self.records + np.arange(1, count + 1))
+        plausible = (ticks.calendar < ends) & (
+            ends < ticks.calendar + _LEAD_SECONDS + _LEAD_RECORDS * spacing
+        )
         dates = np.where(plausible, ends, ticks.calendar)
         dates[:undated] = numbers[:undated]
-        return Moments(numbers * _SECONDS_PER_RECORD + (ticks.elapsed - self.origin), dates, undated)
+        return Moments(now, dates, undated)
 
     def until_warm(self, now: Floats) -> int:
         """How many of the coming records, at `now`, end warm-up. More than there are, if they do not."""
