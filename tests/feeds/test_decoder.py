@@ -128,6 +128,11 @@ def test_too_many_dimensions_are_refused():
     assert decode([json.dumps([1] * (MAX_FIELDS + 1)).encode()]).rejections[0].reason == "too_large"
 
 
+def test_long_text_that_nearly_is_a_number_or_an_address_does_not_stall_recognition():
+    record = message({"a": "1" + " " * 10**6 + "x", "b": ":" * 10**6 + "x", "c": 1})
+    assert len(decode([record, GOOD])) == 1
+
+
 def mutated(record, other, dice):
     at, length = dice.randrange(len(record)), dice.choice([1, 1, 2, 8, 500])
     tokens = [b"\n", b"null", b"-", b'"', b"{}", b"[", b"9" * 30, b"e999", b"\x00", b"\xff" * 11, b" ", b":"]

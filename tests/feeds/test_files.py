@@ -132,6 +132,7 @@ def test_standard_input_may_be_compressed(monkeypatch):
         ("1.5,tcp,2,normal.\n3,udp,-4,smurf.\n", ("x0", "x2")),
         (",a,name,b,Class,time\n0,1.5,p,2,1,7\n1,3,q,-4,0,8\n", ("a", "b")),
         ("# x y\n1.5   2\n  3  -4\n", ("x", "y")),
+        ("id,a,b\n#1,1.5,2\n# a remark\n#2,3,-4\n", ("a", "b")),
         ("a;b\n1,5;2\n3;-4\n", ("a", "b")),
         (
             "% data\n@attribute a real\n@attribute 'b c' real\n@attribute class {0,1}\n"
@@ -180,6 +181,7 @@ def test_vector_files_are_aligned_by_name_and_do_not_mix_with_flows(saved):
         (VARIANTS["gzip"][:-20], "ended before"),
         (zstandard.compress(CSV.encode())[:8] + bytes(90), "cannot read"),
         (b"\xd4\xc3\xb2\xa1" + bytes(40), "packet capture"),
+        (b'{"a.b": 1, "a": {"b": 2}}', "same name"),
         (b"PAR1 and no more", "not a whole Parquet file"),
         (b"Dear reader,\nthis is a letter.\n", "cannot read"),
     ],

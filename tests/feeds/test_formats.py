@@ -162,6 +162,7 @@ def test_a_field_map_reads_any_other_format():
     field_map = {"time": "ts:ms", "duration": "len:ms", "src_addr": "ip.from", "dst_addr": "ip.to"}
     field_map |= {"bytes": "octets", "tcp_flags": "flags:hex"}
     (flow,) = flows_of(decode([message(record)], field_map=field_map))
+    assert flows_of(decode([message(flow)])) == [flow]
     assert [value for value in flow.values() if value is not None] == [
         5,
         0.25,

@@ -17,11 +17,12 @@ from densewatch.feeds.layout import Layout, Syntax, allowed_feeds, plain_path
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.producers import aws
 from densewatch.feeds.schema import MAX_FIELDS, Feed, FieldPath, plain
-from densewatch.feeds.vectors import is_number, listed, positions
+from densewatch.feeds.vectors import LONGEST_VALUE, is_number, listed, positions
 
 log = logging.getLogger(__name__)
 
 _DEEPEST_KEY = 5
+_WRAPPERS_TRIED = 8
 _PARSEABLE_KEY = re.compile(r'[^"\\\x00-\x1f]{0,200}')
 _ADDRESS = re.compile(
     r"\s*(\d{1,3}(\.\d{1,3}){3}|[\da-f:]*::[\da-f:]*|([\da-f]{1,4}:){7}[\da-f]{1,4})\s*", re.I
@@ -94,10 +95,11 @@ def matches(sample: Sample, options: FeedOptions) -> list[Match]:
     for path in sample.fields:
         for depth in range(min(len(path), 3)):
             levels.setdefault(path[:depth], {}).setdefault(plain_path(path[depth:]), path)
+    largest = sorted(levels, key=lambda wrapper: -len(levels[wrapper]))[:_WRAPPERS_TRIED]
     found = [
         _match(feed, sample, wrapper, names, options)
         for wrapper, names in levels.items()
-        if not wrapper or len(names) >= 3
+        if not wrapper or (len(names) >= 3 and wrapper in largest)
         for feed in feeds
     ]
     return sorted(found, key=lambda match: 0 if match.fits else 1 / (1 + match.found + match.marked))
@@ -117,14 +119,15 @@ def may_be_vector(sample: Sample, nearest: Sequence[Match], options: FeedOptions
 
 
 def count_addresses(sample: Sample) -> int:
-    return sum(isinstance(value, str) and bool(_ADDRESS.fullmatch(value)) for value in sample.values)
+    texts = (value for value in sample.values if isinstance(value, str) and len(value) <= LONGEST_VALUE)
+    return sum(bool(_ADDRESS.fullmatch(text)) for text in texts)
 
 
 def no_feed_fits(sample: Sample, nearest: Sequence[Match]) -> InputError:
     needed = ""
     if nearest:
         native = [match for match in nearest if match.layout.feed == "native"]
-        best = nearest[0] if nearest[0].found >= 3 or not native else native[0]
+        best = nearest[0] if nearest[0].found >= (3 if nearest[0].marked else 5) or not native else native[0]
         needed = f": the nearest, {best.layout.feed}, needs {', '.join(best.lacking)}"
     return InputError(
         f"no feed fits{needed}. Fields seen: {listed(['.'.join(path) for path in sample.fields])}. "

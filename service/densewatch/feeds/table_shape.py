@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 ZEEK_FIELDS = "#fields"
 _SAMPLE_LINES = 200
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|[%@]")  # not a spreadsheet's #REF!
+_COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])|[%@]")  # not an id like #12, or a spreadsheet's #REF!
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 _WHOLE_ROLES = ("bytes", "packets", "rev_bytes", "rev_packets", "src_port", "dst_port")
 _SPREADSHEET_DATE = re.compile(r"(3[6-9]|[45]\d)\d{3}[.,]\d{7,}")  # from 1998 to 2064, with a time of day

@@ -75,7 +75,7 @@ def _records_only(lines: list[str], table: Table) -> list[str]:
         for line in lines
         if line.lstrip(blank)
         and line != header
-        and (line[0] not in "#%" or (line.count(separator) == width - 1 and line[1:2].isupper()))  # #N/A
+        and (line[0] not in "#%" or (line.count(separator) == width - 1 and line[1:2] != " "))  # as in #N/A
     ]
     return [line.strip(" ") for line in lines] if separator == " " else lines
 

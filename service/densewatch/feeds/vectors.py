@@ -10,8 +10,9 @@ from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.schema import MAX_FIELDS, FieldPath, plain, shortened
 
 CLOCK = "@time"  # dates a vector without any setting
-NUMERIC = re.compile(r"\s*[-+]?[.,]?\d[\d., ]*([eE][-+]?\d+)?\s*")
+LONGEST_VALUE = 100  # longer text is no number or address, and would be slow to rule out by pattern
 
+_NUMERIC = re.compile(r"\s*[-+]?[.,]?\d[\d., ]*([eE][-+]?\d+)?\s*")
 _DOTTED = re.compile(r"\s*\d+\.\d+\.\d+\.\d+\s*|\s*\d\d?\.\d\d?\.\d+\s*")  # addresses and dates
 _TELLING_WORDS = {"label", "labels", "id", "uid", "uuid", "guid", "timestamp", "datetime", "unnamed"}
 _TELLING_LAST_WORDS = {"class", "target", "date", "ts", "epoch"}
@@ -30,7 +31,9 @@ def positions(width: int) -> tuple[FieldPath, ...]:
 
 def is_number(value: object) -> bool:
     if isinstance(value, str):
-        return bool(NUMERIC.fullmatch(value)) and not _DOTTED.fullmatch(value)
+        return (
+            len(value) <= LONGEST_VALUE and bool(_NUMERIC.fullmatch(value)) and not _DOTTED.fullmatch(value)
+        )
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
@@ -50,6 +53,8 @@ def vector_layout(
     ]
     if not features:
         raise InputError(f"no field is a numeric feature; fields seen: {listed(names)}")
+    if len({names[at] for at in features}) < len(features):
+        raise InputError(f"two features have the same name; fields seen: {listed(names)}")
     if syntax == "json":  # other keys need not be parsed, or be there
         kept = features if clock is None else [*features, clock]
         fields, features = [fields[at] for at in kept], list(range(len(features)))

@@ -6,8 +6,9 @@ from densewatch.feeds.schema import ROLES, Feed, Form, Source
 
 _FIELDS = {role: role for role in ROLES if role not in ("end", "logged")}
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_NEEDS = ("src_addr", "dst_addr", "bytes")
 
-NATIVE = Feed("native", _FIELDS, marks=("time",), nullable=("time", "proto"))
+NATIVE = Feed("native", _FIELDS, marks=("time",), needs=_NEEDS, nullable=("time", "proto", "packets"))
 MAPPED = "field-map"
 
 
@@ -15,7 +16,7 @@ def mapped_feed(field_map: Mapping[str, str]) -> Feed:
     """Entries are `role: field`, `role: field:unit` or `tcp_flags: field:hex`. Others keep native names."""
     sources = {role: _source(role, entry) for role, entry in field_map.items()}
     marks = tuple(source.name for source in sources.values())
-    return Feed(MAPPED, {**_FIELDS, **sources}, marks, needs=("src_addr", "dst_addr", "bytes"), nested=True)
+    return Feed(MAPPED, {**_FIELDS, **sources}, marks, needs=_NEEDS, nested=True)
 
 
 def _source(role: str, entry: str) -> Source:
