@@ -146,6 +146,9 @@ def test_the_page_says_when_there_is_nothing_yet_and_when_it_is_warming_up(page,
         expect(page.locator("#notices")).to_contain_text(re.compile("partitions 1, 2.*40%.*600 more flows"))
         expect(page.locator("#map")).to_contain_text("No micro-clusters yet")
         expect(page.locator("#headline")).to_contain_text("not being judged")
+        report(state, problem="the topic was recreated")
+        expect(page.locator("#notices")).to_contain_text("the topic was recreated")
+        expect(page.locator("#status")).to_have_text("Failing")
 
 
 def test_the_page_says_when_the_worker_and_then_the_api_have_stopped(page, state):

@@ -21,7 +21,9 @@ export function drawHeadline({ alerts, clusters, fresh, partitions, isLive }) {
   const pressing = isLive ? alerts.filter(({ state }) => state === "open") : alerts;
   const bySeverity = Map.groupBy(pressing, ({ severity }) => severity);
   const severities = SEVERITIES.filter((severity) => bySeverity.has(severity));
-  const watching = partitions.some(({ warm_up, stale }) => warm_up.done && !(isLive && stale));
+  const watching = partitions.some(
+    ({ warm_up, stale, problem }) => warm_up.done && !(isLive && (stale || problem)),
+  );
   const [accepted, rejected] = [total(partitions, "accepted"), total(partitions, "rejected")];
   const names = (some) => [...new Set(some.map(({ id }) => nameOf(id)))].slice(0, 6).join(" · ");
   fill(
@@ -30,7 +32,7 @@ export function drawHeadline({ alerts, clusters, fresh, partitions, isLive }) {
       pressing.length,
       isLive ? "open alert" : "alert",
       severities.map((severity) => `${bySeverity.get(severity).length} ${severity}`).join(" · ") ||
-        (watching ? "Nothing needs attention" : "Records are not being judged"),
+        (watching ? "Nothing unusual in the records judged" : "Records are not being judged"),
       severities[0] ?? (watching && "good"),
     ),
     figure(clusters.length, "cluster", names(clusters) || "None yet"),

@@ -49,7 +49,7 @@ async function readHealthAndAlerts() {
     answers = {};
     show(null);
     const advice =
-      "No worker has written to this state directory. Start one with densewatch worker, or try densewatch demo.";
+      "No worker has reported a topic. Check that one runs with this state directory, and that its topic exists.";
     return showStatus(null, "Waiting", notice("info", "Nothing to show yet.", advice));
   }
   const linked = await linkedAlerts();

@@ -66,6 +66,7 @@ export function showHealth(topic, partitions, problems) {
     partitionNotices(partitions, true),
   ];
   if (isStopped) showStatus("critical", "Stale", notices);
+  else if (partitions.some(({ problem }) => problem)) showStatus("warning", "Failing", notices);
   else if (rate === 0) showStatus(null, "Idle", notices);
   else
     showStatus(
