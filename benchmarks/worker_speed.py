@@ -24,7 +24,9 @@ from tests.support.feed_writers import MESSAGES
 from tests.support.kafka_broker import broker_address
 from tests.support.programs import free_port
 
-PARTITIONS, STREAM_RATE, WARM_UP_SECONDS = 2, 2000, 700
+PARTITIONS, STREAM_RATE = 2, 2000
+# Warm-up is shortened, since ten minutes at these rates would be most of the run.
+LEARNT_SECONDS, SHORT_WARM_UP = 30, ("--warm-up-seconds", "20")
 RIVER_RECORDS = 10_000
 OTHER_FEEDS = ("goflow2 v2 protobuf", "native JSON", "Zeek JSON", "pmacct", "Suricata flow", "AWS VPC", "ECS")
 LIVE_RATE, LIVE_SCANS, SCAN_INTERVAL = 20_000, 30, 0.5
@@ -34,7 +36,7 @@ def time_workers(site, warm_up, messages, workers=1):
     """Flows a second and CPU seconds a flow over a backlog, which builds up while the workers are paused."""
     # The run is short, so it checkpoints ten times as often as by default, lest it leave that work out.
     flags = "--checkpoint-interval", "1", "--kafka-setting", "session.timeout.ms=60000"
-    processes = [site.start_worker(*flags) for _ in range(workers)]
+    processes = [site.start_worker(*flags, *SHORT_WARM_UP) for _ in range(workers)]
     for process in processes:
         site.until(lambda log=process.log: "at offset" in log.read_text())
     site.send([warm_up])
@@ -90,11 +92,11 @@ def river_stack():
 
 def throughput(brokers, count):
     """Rows of a name, flows a second and CPU seconds a flow. The bare loop comes first."""
-    busy_from = START + WARM_UP_SECONDS
-    quiet = normal_traffic(START, WARM_UP_SECONDS, 40)
+    busy_from = START + LEARNT_SECONDS
+    earlier = normal_traffic(START, LEARNT_SECONDS, STREAM_RATE)
     flows = normal_traffic(busy_from, count / STREAM_RATE, STREAM_RATE, seed=1)
     goflow2, decode = MESSAGES["goflow2 v2 JSON"], msgspec.json.Decoder(Goflow2).decode_lines
-    warm_up, messages = goflow2(quiet), goflow2(flows)
+    warm_up, messages = goflow2(earlier), goflow2(flows)
 
     def measured(*arguments):
         with Site(brokers, PARTITIONS) as site:
@@ -118,12 +120,12 @@ def throughput(brokers, count):
     flooded = merged(flood, fewer[: 10 * STREAM_RATE])
     yield "One worker, a flood from forged sources", *measured(warm_up, goflow2(flooded))
     for name in OTHER_FEEDS:
-        yield f"One worker, {name}", *measured(MESSAGES[name](quiet), MESSAGES[name](fewer))
+        yield f"One worker, {name}", *measured(MESSAGES[name](earlier), MESSAGES[name](fewer))
 
 
 def alert_delays(brokers):
-    """Seconds from sending the last record of each short scan, amid live traffic, to its alert in the API."""
-    random, learnt, port = np.random.default_rng(0), 30, free_port()
+    """Seconds from sending the first record of each short scan, amid live traffic, to its alert in the API."""
+    random, learnt, port = np.random.default_rng(0), LEARNT_SECONDS, free_port()
     begins = {f"10.66.{n}.5": 1 + n * SCAN_INTERVAL for n in range(LIVE_SCANS)}
     scans = [
         port_scan(random, START + learnt + begin, seconds=0.1, source=source, target=f"10.77.{n}.9")
@@ -131,8 +133,8 @@ def alert_delays(brokers):
     ]
     live = merged(normal_traffic(START + learnt, LIVE_SCANS * SCAN_INTERVAL + 5, LIVE_RATE, seed=1), *scans)
     messages, seen_at, sent_at = native(live), {}, {}
-    last_rows = {
-        np.flatnonzero(live["src_lo"] == scan["src_lo"][0])[-1]: s
+    first_rows = {
+        np.flatnonzero(live["src_lo"] == scan["src_lo"][0])[0]: s
         for s, scan in zip(begins, scans, strict=True)
     }
 
@@ -141,12 +143,12 @@ def alert_delays(brokers):
         for first in range(0, len(messages), 500):
             time.sleep(max(0.0, started + ends[first] - time.time()))
             sent_at.update(
-                {source: time.time() for row, source in last_rows.items() if 0 <= row - first < 500}
+                {source: time.time() for row, source in first_rows.items() if 0 <= row - first < 500}
             )
             yield messages[first : first + 500]
 
     with Site(brokers, PARTITIONS) as site, httpx.Client(base_url=f"http://127.0.0.1:{port}") as api:
-        site.start_worker("--warm-up-seconds", str(learnt // 2))
+        site.start_worker(*SHORT_WARM_UP)
         site.start("api", "--port", str(port))
         site.send([native(normal_traffic(START, learnt, LIVE_RATE))])
         site.finish()

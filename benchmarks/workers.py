@@ -89,7 +89,7 @@ class Site(contextlib.ExitStack):
         return max(status.last_record_at or 0.0 for status in self.until(all_read))
 
     def _delete_topics(self):
-        admin = AdminClient({"bootstrap.servers": self.brokers})
+        admin = AdminClient({"bootstrap.servers": self.brokers, "log_level": 3})
         topics = [topic for topic in admin.list_topics(timeout=30).topics if self.topic in topic]
         for answer in admin.delete_topics(topics).values():
             answer.result()

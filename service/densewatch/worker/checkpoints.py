@@ -170,6 +170,7 @@ class Finder:
         """For each place the checkpoint that is named, or else the newest."""
         assembler, found, awaited = Assembler(), dict[Place, Snapshot](), set(wanted)
         self._consumer.assign([TopicPartition(self._topic, 0, start)])
+        self._consumer.list_topics(self._topic, self._timeout)  # or it would look for the leader in a second
         while awaited:
             message = self._consumer.poll(self._timeout)
             if message is None:

@@ -1,5 +1,6 @@
 """Keeps a state directory in step with what the rest of the group has put in Kafka."""
 
+import contextlib
 import logging
 import threading
 import time
@@ -7,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from densewatch import archive
 from densewatch.detection.findings import Finding
@@ -69,6 +70,10 @@ class Mirror:
             self._consumer.assign(
                 [TopicPartition(topic, 0, starts.get(topic, 0)) for topic in self._followed]
             )
+            # Most groups have had no command, and need not wait for an empty fetch to hear so.
+            with contextlib.suppress(KafkaException):
+                if self._consumer.get_watermark_offsets(TopicPartition(self._topics.control, 0), 2.0)[1] == 0:
+                    self.has_commands.set()
             while not stop.is_set():
                 self._step(stop)
             self._outbox.confirm(1.0)
