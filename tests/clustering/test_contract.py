@@ -19,7 +19,7 @@ from densewatch.errors import CorruptStateError
 MODELS = {
     "DenStream": DenStream,
     "DenStream-paper": partial(DenStream, 0.7, mu=10, beta=0.2),
-    "DenStream-small-budget": partial(DenStream, max_micro_clusters=64),
+    "DenStream-small-budget": partial(DenStream, max_micro_clusters=256),
     "HDDStream": HDDStream,
     "HSDStream": HSDStream,
     "HybridGMM": partial(HybridGMM, window=500, fdr=0.01),

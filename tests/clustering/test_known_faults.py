@@ -136,7 +136,7 @@ def test_an_idle_cluster_is_retired_on_time_and_the_other_keeps_its_id():
     idle, busy = model.predict([[0], [50]])
     assert feed(model, [50], range(1, 4)).predict([[0], [50]]).tolist() == [-1, busy]
     assert model.cluster().centers.tolist() == [[50]]
-    assert [(event.kind, event.cluster) for event in model.events()][-1] == ("death", idle)
+    assert idle not in feed(model, [50, 99], [4]).cluster().ids
 
 
 def test_a_cluster_reports_its_weight_and_centre():

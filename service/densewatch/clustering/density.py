@@ -212,6 +212,14 @@ class DensityModel(StreamModel):
                 radii = np.sqrt((axis_weights * typical.variances / store.scales**2).sum(axis=1))
                 finest = tuning.FINEST * math.hypot(*self._spreads / store.scales) or epsilon
                 floor = max(finest, min(epsilon, tuning.subspace_reach(typical, store.scales, axis_weights)))
+                if (
+                    strangers > 0.05
+                    and len(rows.ids) > tuning.ROOMY * store.budget
+                    and position > 10 * store.budget
+                ):
+                    floor = max(
+                        floor, epsilon
+                    )  # outliers take up the room, and a finer epsilon would add more
                 epsilon = max(floor, tuning.next_epsilon(epsilon, typical.weights, radii, fill, strangers))
         least = self._fixed_least_weight() or tuning.least_weight(rows.weights, store.budget)
         store.rules = self._rules(epsilon, least)
@@ -240,8 +248,9 @@ class DensityModel(StreamModel):
         store.rules = self._rules(epsilon, store.rules.least_weight)
 
     def _make_room(self, store: Store) -> None:
-        """Free a sixteenth of the budget: drop the lightest, or merge if they are worth keeping."""
-        rows, most, epsilon = store.rows, store.budget * 15 // 16, store.rules.epsilon
+        """Free part of the budget: drop the lightest, or merge if they are worth keeping."""
+        rows, epsilon = store.rows, store.rules.epsilon
+        most = store.budget - max(store.budget // 16, int(np.count_nonzero(~rows.potential)) // 2)
         by_weight = np.argsort(rows.weights, kind="stable")
         if self.epsilon is None and tuning.worth_keeping(rows.take(by_weight[:-most]), rows):
             groups, epsilon = tuning.gathered(rows.centers / store.scales, rows.weights, epsilon, most)
@@ -281,7 +290,7 @@ class DensityModel(StreamModel):
 
     def _scales(self) -> Floats:
         if self.standardize and self.epsilon is None:
-            return np.where(self._spreads > 1e-100, self._spreads, 1.0)
+            return tuning.scales(self._spreads)
         return np.ones(self.n_features_in_)
 
     def _current(self) -> Store:

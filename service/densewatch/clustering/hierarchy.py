@@ -13,9 +13,9 @@ from densewatch.clustering.summary import NOISE
 from densewatch.jit import inlined, kernel
 
 LEAST_WEIGHT, LEAST_SHARE = 5.0, 0.006  # of a cluster
-PROMINENCE, PROMINENCE_DEVIATIONS = 0.34, 2.0  # the share of a peak above its saddle, plus sampling error
+PROMINENCE, PROMINENCE_DEVIATIONS = 0.365, 2.0  # the share of a peak above its saddle, plus sampling error
 CLEAR_GAP = 4.0  # core distances: a gap this wide needs no statistics
-LIGHTNESS_POWER = 0.18
+LIGHTNESS_POWER = 0.26
 BRIDGED_RADII, GAP_WEIGHT, ENDS_WEIGHT = 0.7, 0.81, 0.4  # of an edge's level
 FENCE, LEAST_FENCE = 0.95, 0.55  # the log of how much sparser than its cluster a site may be
 NEVER_NOISE = 0.09  # of the data's extent
@@ -34,7 +34,7 @@ def group(land: Landscape, granularity: float, mu: float | None) -> Ints:
         float(least),
         PROMINENCE / granularity,
         PROMINENCE_DEVIATIONS / granularity,
-        1 / granularity,
+        1 / granularity**2,
     )
     groups, joined = _peaks(ends[order], levels[order], weights, cores, land.dimension, *demands)
     for cluster in np.unique(groups[groups != NOISE]):

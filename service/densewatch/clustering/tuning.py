@@ -16,6 +16,7 @@ LEAST_WEIGHT = 1.2  # two records, not too long apart
 FEW_RECORDS = 3.5  # a typical micro-cluster lighter than this is not worth dividing
 CROWDED, ROOMY = 0.85, 0.7  # shares of the budget held by potential micro-clusters
 IDLE_HALF_LIVES = 1.5  # an outlier micro-cluster that takes nothing for this long is dropped
+LIKE_SPREADS = 3.0
 FINEST = 1e-2  # of the data's spread
 
 
@@ -28,6 +29,14 @@ def spreads(rows: Rows) -> Floats:
     # Subtracting a member first gives a constant column exactly 0.
     robust, plain = ((values - values[0]).var(axis=0) for values in (reined, ordered))
     return np.sqrt(np.where(robust > 0, robust, plain) + within)  # type: ignore[no-any-return]
+
+
+def scales(spreads: Floats) -> Floats:
+    """Columns of like spread probably share a unit, as coordinates do, so shapes are left unstretched."""
+    varying = spreads > 1e-100
+    if varying.any() and spreads.max() <= LIKE_SPREADS * spreads[varying].min():
+        return np.full(len(spreads), spreads[varying].mean())
+    return np.where(varying, spreads, 1.0)
 
 
 def follow_spreads(known: Floats, measured: Floats, half_lives: float) -> Floats:
