@@ -21,7 +21,8 @@ def luflow_pair(first, second, addresses=True):
 
 def quality(attacks, scores, warm_up):
     return [
-        measure(attacks[warm_up:], scores[warm_up:]) for measure in (roc_auc_score, average_precision_score)
+        f"{measure(attacks[warm_up:], scores[warm_up:]):.4f}"
+        for measure in (roc_auc_score, average_precision_score)
     ]
 
 

@@ -158,6 +158,8 @@ def _count_peers(current: int, earlier: int) -> float:
 @inlined
 def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int) -> None:
     """Bring the entry up to `now` and count a flow, with its peer unless that is zero."""
+    if entry["key"] == key:
+        now = max(now, entry["seen"])
     # Keys start their epochs at different moments, or every count would dip at once.
     epoch = int(now / epoch_length + (key & 0xFF) / 256) & 0x7FFFFFFF
     if entry["key"] != key or now - entry["seen"] > 2 * epoch_length:

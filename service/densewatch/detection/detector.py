@@ -81,8 +81,8 @@ class Detector:
         verdicts, pace = Verdicts(*_unjudged(len(batch)), []), self._pace
         if not len(batch):
             return verdicts
-        now, dates, undated = pace.read(len(batch), batch.end_times(), ticks)
-        whole = Stretch(np.ascontiguousarray(batch.records), features, batch.offsets, now, dates)
+        now, prompt, dates, undated = pace.read(len(batch), batch.end_times(), ticks)
+        whole = Stretch(np.ascontiguousarray(batch.records), features, batch.offsets, now, prompt, dates)
         start = 0
         while start < len(batch):
             pace.timed = start >= undated
@@ -153,7 +153,7 @@ class Detector:
         pace.records, pace.now = len(self._held), float(now[taken - 1])
         if taken == needed:
             now, vectors = self._held[:, 0].copy(), self._held[:, 1:].copy()
-            held = Stretch(vectors, vectors, np.zeros(len(now), np.int64), now, now)
+            held = Stretch(vectors, vectors, np.zeros(len(now), np.int64), now, now, now)
             space.fit(vectors)
             self._held, pace.records = self._held[:0].copy(), 0
             while (done := pace.records) < len(now):
@@ -175,7 +175,7 @@ class Detector:
 
     def _take(self, stretch: Stretch) -> Verdicts:
         pace, space, baseline = self._pace, self._space, self._space.baseline
-        placed = space.place(stretch.records, stretch.features, stretch.now, learn=True)
+        placed = space.place(stretch.records, stretch.features, stretch.prompt, learn=True)
         if not pace.records:
             baseline.found(placed.points[0])
         measures, p_values, accepted = self._judge(placed)

@@ -28,6 +28,7 @@ class WarmUp(NamedTuple):
 
 class Moments(NamedTuple):
     now: Floats  # each record's seconds since the first
+    prompt: Floats  # the same without the clock's delay, so it may step back
     dates: Floats  # epoch seconds, or the record's number where there is no date
     undated: int  # such records come first, for the clock keeps a date once it has one
 
@@ -49,18 +50,18 @@ class Pace:
         numbers = self.undated_records + np.minimum(np.arange(1.0, count + 1), undated)
         self.undated_records += undated
         if ticks is None or ends is None:
-            return Moments(numbers * _SECONDS_PER_RECORD, numbers, undated)
+            now = numbers * _SECONDS_PER_RECORD
+            return Moments(now, now, numbers, undated)
         if self.origin is None:
             self.origin = float(ticks.elapsed[0])
-        # The calendar trails a sparse stream by some records, so a record's own time dates it if plausible.
+
         now = numbers * _SECONDS_PER_RECORD + (ticks.elapsed - self.origin)
         spacing = now / (self.records + np.arange(1, count + 1))
-        plausible = (ticks.calendar < ends) & (
-            ends < ticks.calendar + _LEAD_SECONDS + _LEAD_RECORDS * spacing
-        )
-        dates = np.where(plausible, ends, ticks.calendar)
+        # The clock trails by some records, which in a sparse stream is long. So a plausible lead is believed.
+        lead = np.fmax(ends - ticks.calendar, 0.0)
+        dates = np.where((lead > 0) & (lead < _LEAD_SECONDS + _LEAD_RECORDS * spacing), ends, ticks.calendar)
         dates[:undated] = numbers[:undated]
-        return Moments(now, dates, undated)
+        return Moments(now, now + np.where(lead < _LEAD_RECORDS * spacing, lead, 0.0), dates, undated)
 
     def until_warm(self, now: Floats) -> int:
         """How many of the coming records, at `now`, end warm-up. More than there are, if they do not."""

@@ -21,6 +21,7 @@ class Stretch(NamedTuple):
     features: Floats
     offsets: Ints
     now: Floats
+    prompt: Floats
     dates: Floats
 
     def part(self, rows: slice) -> "Stretch":
