@@ -124,7 +124,7 @@ def throughput(brokers, count):
 
 
 def alert_delays(brokers):
-    """Seconds from sending the first record of each short scan, amid live traffic, to its alert in the API."""
+    """Seconds from sending the first record of each short scan, amid live traffic, to its alert."""
     random, learnt, port = np.random.default_rng(0), LEARNT_SECONDS, free_port()
     begins = {f"10.66.{n}.5": 1 + n * SCAN_INTERVAL for n in range(LIVE_SCANS)}
     scans = [

@@ -118,10 +118,10 @@ def sigkill(drill):
     drill.start(drill.random.choice([name, None]))
 
 
-def sigkill_in_mid_checkpoint(drill, crash_point=None):
+def sigkill_in_mid_checkpoint(drill):
     for process in list(drill.workers):
         name = drill.end(process, signal.SIGTERM)
-    doomed = drill.start(name, crash_point or drill.random.choice(CRASH_POINTS))
+    doomed = drill.start(name, drill.random.choice(CRASH_POINTS))
     doomed.join(PATIENCE)
     assert doomed.exitcode == -signal.SIGKILL
     del drill.workers[doomed]

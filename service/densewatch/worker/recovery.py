@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
 
 from densewatch import archive
@@ -45,6 +46,7 @@ class Recovery:
         for place, store in stores.items():
             task = self._continue(store, checkpoints.pop(place), facts[store.topic], commands)
             task.saved, task.published = store.progress(), committed.get(place)
+            task.checkpointed_at = time.time() if task.saved else None
             task.pipeline.apply(commands)
             tasks.append(task)
         return tasks
