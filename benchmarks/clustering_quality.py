@@ -20,7 +20,7 @@ from benchmarks.streams import chameleon, evolving_shapes, shapes, subspace_clus
 from densewatch import DenStream, HDDStream, HSDStream, HybridGMM
 
 HEADER = ["Data", "Model", "ARI", "Purity", "Clusters", "Noise share"]
-SEEDS = range(3000, 3020)  # none was used to choose the defaults
+SEEDS = range(4000, 4020)  # none was used to choose the defaults
 RIVER_LABELS = 300  # records labelled at each checkpoint: River is slow to predict
 
 

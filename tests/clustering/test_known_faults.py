@@ -134,6 +134,7 @@ def test_an_epsilon_unsuited_to_the_scale_is_pointed_out(epsilon, symptom, caplo
 def test_an_idle_cluster_is_retired_on_time_and_the_other_keeps_its_id():
     model = feed(paper(), [0, 50], [0])
     idle, busy = model.predict([[0], [50]])
+    assert {idle, busy} == {0, 1}
     assert feed(model, [50], range(1, 4)).predict([[0], [50]]).tolist() == [-1, busy]
     assert model.cluster().centers.tolist() == [[50]]
     assert idle not in feed(model, [50, 99], [4]).cluster().ids

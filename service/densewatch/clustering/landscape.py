@@ -14,6 +14,7 @@ MOST_SITES = 2048  # the work is quadratic, so more micro-clusters than this are
 HEAVIEST = 30.0  # times the median weight: a flood counts for no more
 SMOOTHING, SMOOTHING_SITES = 1.45, 3.0  # how much weight a density is measured over
 FLOOR_OF_TYPICAL, FLOOR_OF_EXTENT = 0.3, 0.02  # the least core distance
+FEWEST_SITES_IN_A_LINE = 16
 UNIFORM_CONTRAST = 0.35  # the log range of core distances that chance gives a uniform shape
 REACH, REACH_POWER, REACH_RADII = 1.17, 4.4, 3.0
 
@@ -57,7 +58,7 @@ class Landscape(NamedTuple):
         growth = max(float(np.median(np.log(wide / near))), 1e-3)
         dimension = float(np.clip(np.log(3) / growth, 1, min(points.shape[1], 8)))
         # Along a line any chance gap cuts a cluster in two, so lines are smoothed more.
-        thinness = np.clip((1.4 - dimension) / 0.4, 0, 1)
+        thinness = np.clip((1.4 - dimension) / 0.4, 0, 1) if len(weights) >= FEWEST_SITES_IN_A_LINE else 0
         return cls(site_of, weights, radii, squares, unit, unit * near * (wide / near) ** thinness, dimension)
 
     def contrast(self, sites: Ints | slice) -> tuple[float, float]:

@@ -32,10 +32,11 @@ def spreads(rows: Rows) -> Floats:
 
 
 def scales(spreads: Floats) -> Floats:
-    """Columns of like spread probably share a unit, as coordinates do, so shapes are left unstretched."""
+    """Columns of like spread may well share a unit, as coordinates do, so they are evened out by half."""
     varying = spreads > 1e-100
     if varying.any() and spreads.max() <= LIKE_SPREADS * spreads[varying].min():
-        return np.full(len(spreads), spreads[varying].mean())
+        shared = spreads[varying].mean()
+        return np.sqrt(np.where(varying, spreads, shared) * shared)
     return np.where(varying, spreads, 1.0)
 
 
