@@ -36,7 +36,7 @@ def scales(spreads: Floats) -> Floats:
     varying = spreads > 1e-100
     if varying.any() and spreads.max() <= LIKE_SPREADS * spreads[varying].min():
         shared = spreads[varying].mean()
-        return np.sqrt(np.where(varying, spreads, shared) * shared)
+        return np.where(varying, np.sqrt(spreads * shared), shared)
     return np.where(varying, spreads, 1.0)
 
 
