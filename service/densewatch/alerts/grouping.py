@@ -94,7 +94,7 @@ def summarise(findings: Iterable[Finding]) -> Alert | None:
     for finding in ordered:
         kinds[finding.kind] += finding.flows
     kind = kinds.most_common(1)[0][0]
-    strongest = sorted(ordered, key=lambda finding: (finding.kind != kind, -finding.score))[:_SHOWN]
+    strongest = sorted(ordered, key=lambda finding: (finding.kind != kind, -_weight(finding)))[:_SHOWN]
     explanation = _explain(strongest)
     parties = Parties.of(ordered)
     span = last_seen - earliest.first_seen if earliest.timed else None
@@ -130,6 +130,11 @@ def alert_json(alert: Alert, state: str) -> dict[str, Any]:
 
 def _order(finding: Finding) -> tuple[float, int, int, str]:
     return finding.first_seen, finding.partition, finding.offset, finding.id
+
+
+def _weight(finding: Finding) -> float:
+    """How well it explains its alert. A cluster of vectors is best explained by its bulk."""
+    return finding.flows if finding.kind == "new_cluster" and not finding.traffic else finding.score
 
 
 def _severity(evidence: float, parties: Parties) -> Severity:

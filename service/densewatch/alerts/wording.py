@@ -11,6 +11,13 @@ from densewatch.detection.findings import Finding, Kind, Standout
 DOMINANT_SHARE = 2 / 3
 _MANY = 8
 _NEW_SERVICE = "; this service is new here"
+_PHRASES = {
+    "duration": "a flow lasts {} s, usual is {} s",
+    "bytes_sent": "a flow sends {} bytes, usual is {}",
+    "bytes_returned": "a flow gets {} bytes back, usual is {}",
+    "packets": "a flow has {} packets, usual is {}",
+    "service_flows_per_minute": "{} flows a minute, where the usual peak is {}",
+}
 
 
 @dataclass(frozen=True)
@@ -90,7 +97,8 @@ def describe(kind: Kind, parties: Parties, explanation: Sequence[Standout], span
         "new_cluster": f"A new cluster of {records}",
         "surge": f"A known cluster surged by {records}",
     }[kind]
-    return what + during + _contrast(explanation)
+    phrases = {"recent_records": "{} records lately, where the usual peak is {}"} if kind == "surge" else {}
+    return what + during + _contrast(explanation, phrases)
 
 
 def _describe_flows(kind: Kind, parties: Parties, explanation: Sequence[Standout], during: str) -> str:
@@ -124,7 +132,7 @@ def _describe_flows(kind: Kind, parties: Parties, explanation: Sequence[Standout
     return f"{source} opened {flows} to {target} on {service}{during}{reason}"
 
 
-def _contrast(explanation: Sequence[Standout]) -> str:
+def _contrast(explanation: Sequence[Standout], phrases: dict[str, str] = _PHRASES) -> str:
     if not explanation:
         return ""
     first = explanation[0]
@@ -132,7 +140,10 @@ def _contrast(explanation: Sequence[Standout]) -> str:
         return f"; over {math.floor(first.actual) + 1:,} times its usual rate"
     if first.feature == "new_service":
         return _NEW_SERVICE
-    return f"; {first.feature} is {_number(first.actual)}, usual is {_number(first.usual)}"
+    actual, usual = _number(first.actual), _number(first.usual)
+    if first.feature in phrases:
+        return "; " + phrases[first.feature].format(actual, usual)
+    return f"; {first.feature} is {actual}, usual is {usual}"
 
 
 def _total(lists: Iterable[tuple[tuple[str, int], ...]]) -> Counter[str]:

@@ -56,6 +56,7 @@ class Case(NamedTuple):
     tallies: dict[str, int]
     low: Floats
     high: Floats
+    mean: Floats
     spread: Floats  # the variance on each axis
     peak: Floats  # the point with the highest score
     usual: Floats
@@ -113,6 +114,7 @@ class Evidence:
             tallies=dict(zip(TALLIES, map(int, case["tallies"]), strict=True)),
             low=shape[_LOW],
             high=shape[_HIGH],
+            mean=shape[_SUM] / total,
             spread=shape[_SQUARES] / total - (shape[_SUM] / total) ** 2,
             peak=shape[_PEAK],
             usual=shape[_USUAL],

@@ -150,6 +150,8 @@ def _standouts(case: Case) -> tuple[Standout, ...]:
     steps = case.peak - case.usual
     steps[:NEW_SERVICE] = np.abs(steps[:NEW_SERVICE])
     steps[(case.peak < 0) | (case.usual < 0)] = 0  # a missing quantity has no value to show
+    if (steps[features.SENT :] > _WORTH_SHOWING).any():
+        steps[: features.SENT] = 0  # the nearest cell's protocol and port would say nothing
     return tuple(
         Standout(_NAMES[axis], _plain(axis, case.peak[axis]), _plain(axis, case.usual[axis]))
         for axis in np.argsort(-steps, kind="stable")[:_TOP].tolist()

@@ -60,11 +60,25 @@ class VectorSpace(Space):
         return Blame(subjects, weights, np.empty((len(steps), 0), np.int64), np.empty((len(steps), 0)))
 
     def account(self, case: Case) -> Account:
-        steps = case.peak - case.usual
+        kind: Kind = "outliers"
+        point, usual = case.peak, case.usual
+        if case.total >= _CLUSTER_RECORDS:
+            nearest = self.baseline.measure(case.mean[None].astype(np.float32))
+            spread = np.sqrt(max(case.spread.sum(), 0.0))
+            if spread <= max(1.5 * self.baseline.radius, nearest.gaps[0] / 3):
+                # A cluster is described by its middle, not by its most extreme member.
+                point, usual, kind = (
+                    case.mean,
+                    self.baseline.centres[nearest.nearest[0]].astype(float),
+                    "new_cluster",
+                )
+        steps = point - usual
         axes = np.argsort(-np.abs(steps), kind="stable")[:_TOP]
         axes = axes[np.abs(steps[axes]) >= np.abs(steps[axes[0]]) / 2]
-        actual, usual = self._raw(case.peak), self._raw(case.usual)
-        standouts = tuple(Standout(self._columns[a], _tidy(actual[a]), _tidy(usual[a])) for a in axes)
+        values = zip(axes, self._raw(point)[axes], self._raw(usual)[axes], strict=True)
+        standouts = tuple(
+            Standout(self._columns[axis], _tidy(own), _tidy(other)) for axis, own, other in values
+        )
         margin = max(self.baseline.radius / np.sqrt(len(steps)), 0.25)
         low, high = (tuple(self._raw(side).tolist()) for side in (case.low - margin, case.high + margin))
         vectors = np.ascontiguousarray(case.samples[:, 1:]).view(np.float64)
@@ -77,9 +91,6 @@ class VectorSpace(Space):
         own_axis, rising = divmod(case.subject - 1, 2)
         directions = {(own_axis, bool(rising))} | {(int(axis), bool(steps[axis] > 0)) for axis in axes}
         keys = tuple(f"{self._columns[axis]}{'+' if up else '-'}" for axis, up in sorted(directions))
-        spread = np.sqrt(max(case.spread.sum(), 0.0))
-        compact = spread <= max(1.5 * self.baseline.radius, float(np.linalg.norm(steps)) / 3)
-        kind: Kind = "new_cluster" if compact and case.total >= _CLUSTER_RECORDS else "outliers"
         return Account(kind, keys, Pattern(low, high), standouts, records, None)
 
     def bounds(self, pattern: Pattern) -> tuple[Floats, Floats, tuple[int, int]]:
