@@ -35,7 +35,7 @@ def scales(spreads: Floats) -> Floats:
     """Columns of like spread may well share a unit, as coordinates do, so they are evened out by half."""
     varying = spreads > 1e-100
     if varying.any() and spreads.max() <= LIKE_SPREADS * spreads[varying].min():
-        shared = spreads[varying].mean()
+        shared = float(spreads[varying].mean())
         return np.where(varying, np.sqrt(spreads * shared), shared)
     return np.where(varying, spreads, 1.0)
 
