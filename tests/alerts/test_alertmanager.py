@@ -14,6 +14,11 @@ from tests.support.programs import free_port
 from tests.support.servers import alertmanager
 
 
+@pytest.fixture(autouse=True)
+def _no_settling(monkeypatch):
+    monkeypatch.setattr(delivery, "SETTLING_SECONDS", 0)
+
+
 @pytest.fixture
 def receiver():
     """A server that keeps the headers and the JSON of what is posted to it."""
@@ -82,6 +87,22 @@ def test_growth_escalation_and_merging_leave_one_alert_firing(add, store, state,
                 alert["severity"],
             )
             assert sent["annotations"]["flows"] == str(alert["flows"])
+
+
+def test_a_young_alert_fires_once_although_its_id_and_severity_change(
+    add, store, state, clock, receiver, monkeypatch
+):
+    monkeypatch.setattr(delivery, "SETTLING_SECONDS", 60)
+    sender = Alertmanager(f"http://127.0.0.1:{receiver.server_port}", store, state.root, clock=clock)
+    for clock.ahead, step in (
+        (0, finding(100)),
+        (30, finding(99, partition=1)),
+        (61, finding(98, evidence=99)),
+    ):
+        add(step)
+        sender.deliver()
+    [alert], [sent] = listed(store), [sent["labels"] for _, body in receiver.posts for sent in body]
+    assert (sent["alert_id"], sent["severity"]) == (alert["id"], "critical")
 
 
 def test_silencing_and_accepting_end_it_at_once(add, store, state, sender, port, clock):

@@ -1,12 +1,15 @@
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 
 from densewatch.api import silence_routes
 from densewatch.api.alert_routes import Alert
+from densewatch.demo.incidents import host_sweep, merged
+from densewatch.demo.traffic import normal_traffic
 from densewatch.pipeline.commands import Accept
 from tests.alerts.examples import START, eventually, finding
-from tests.api.service import SCANNER, serving
+from tests.api.service import SCANNER, messages_of, serving, work_through
 from tests.support.programs import free_port
 from tests.support.servers import alertmanager
 
@@ -42,6 +45,7 @@ def test_new_findings_appear_and_can_be_filtered_and_paged(state):
         assert hosts(severity=["info", "critical"], kind="surge") == [4, 3]
         assert hosts(cidr="10.0.2.77/23") == [3, 2]
         assert hosts(since=START + 3605, until="2020-09-13T16:30:00+02:00") == [2, 1]
+        assert hosts(since=START + 3605, until="2020-09-13T16:30:00 02:00") == [2, 1]  # an unescaped +
         assert hosts(state="resolved") == hosts(topic="' OR 1=1 --") == []
         assert hosts(limit=2, cursor=api.get("/v1/alerts?limit=2").json()["next_cursor"]) == [2, 1]
 
@@ -90,7 +94,32 @@ def test_silences_are_bounded(state, monkeypatch):
         assert [api.post("/v1/silences", json={"port": port}).status_code for port in (1, 2)] == [201, 409]
 
 
-def test_every_alertmanager_is_told_although_one_is_down(state, tmp_path):
+@pytest.mark.parametrize(
+    ("body", "status"), [('{"port": 22}', 201), ("port=22", 422), ("[" * 9999, 422)], ids=range(3)
+)
+def test_a_silence_needs_json_but_not_its_content_type(state, body, status):
+    with serving(state) as api:
+        form = {"Content-Type": "application/x-www-form-urlencoded"}
+        foreign = api.post("/v1/silences", content=body, headers=form | {"Origin": "http://other.example"})
+        assert (foreign.status_code, api.post("/v1/silences", content=body, headers=form).status_code) == (
+            403,
+            status,
+        )
+        assert [one["port"] for one in api.get("/v1/silences").json()["items"]] == [22] * (status == 201)
+
+
+def test_silencing_a_few_hosts_does_not_hide_a_sweep_that_passes_them(state):
+    sweep = host_sweep(np.random.default_rng(0), START + 1500, size=600, seconds=60)
+    work_through(state, "flows", messages_of(merged(normal_traffic(START, 1800, 3), sweep)))
+    with serving(state) as api:
+        [alert] = alerts(api, cidr="10.20.0.0/16")
+        for cidr, expected in (("10.20.0.0/24", alert["state"]), ("10.20.0.0/22", "silenced")):
+            api.post("/v1/silences", json={"dst_cidr": cidr}).raise_for_status()
+            assert api.get(f"/v1/alerts/{alert['id']}").json()["state"] == expected
+
+
+def test_every_alertmanager_is_told_although_one_is_down(state, tmp_path, monkeypatch):
+    monkeypatch.setattr("densewatch.alerts.alertmanager.SETTLING_SECONDS", 0)
     down, *ports = (free_port() for _ in range(3))
     (tmp_path / "urls").write_text(f"http://127.0.0.1:{ports[1]}\n")
     urls = f"http://127.0.0.1:{down}, http://127.0.0.1:{ports[0]}"

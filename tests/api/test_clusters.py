@@ -46,6 +46,16 @@ def test_a_past_moment_answers_from_history(api):
     assert api.get("/v1/topics/flows/clusters", params={"at": moment}).json()["at"] == moment
 
 
+def test_a_partition_whose_history_does_not_reach_back_is_missing(worked_state):
+    moment = worked_state.partition("flows", 0).history.moments()[-2]
+    worked_state.partition("flows", 1).history.clear()  # as on a sidecar that began to mirror just now
+    with serving(worked_state) as api:
+        past, own = (
+            api.get(f"/v1/topics/flows/clusters?at={moment}{more}").json() for more in ("", "&partition=0")
+        )
+    assert (past["partitions"], past["missing"], own["missing"]) == ([0], [1], [])
+
+
 @pytest.mark.parametrize(
     ("path", "limit"),
     [("/v1/topics/flows/micro-clusters", 50), ("/v1/topics/flows/events", 2), ("/v1/topics", 1)],
@@ -94,6 +104,19 @@ def test_each_natural_body_gets_the_same_verdict(api, topic, record, other_spell
     assert len(expected["items"]) == 1
     for body in (record, {"records": [record]}, *other_spellings):
         assert api.post(path, content=json.dumps(body, indent=2)).json() == expected
+
+
+def test_json_lines_and_a_byte_order_mark_are_read(api):
+    path, records = "/v1/topics/flows/score", [USUAL[0], ODD]
+    expected = api.post(path, json=records).json()
+    assert len(expected["items"]) == 2
+    for body in ("\r\n".join(map(json.dumps, records)) + "\n\n", "\ufeff" + json.dumps(records)):
+        assert api.post(path, content=body).json() == expected
+
+
+def test_an_unusable_array_is_refused_for_its_own_fault(api):
+    detail = api.post("/v1/topics/points/score", json=[[1e308, 1]]).json()["detail"]
+    assert ("no record can be read" in detail, "Expected `object`" in detail) == (True, False)
 
 
 def test_a_goflow2_topic_scores_its_own_feed_and_native_flows(state):

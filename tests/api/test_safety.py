@@ -160,7 +160,7 @@ def test_each_client_has_its_own_allowance_which_refills():
 
 def test_slow_clustering_is_bounded_and_blocks_nothing_else(state, monkeypatch):
     release = threading.Event()
-    monkeypatch.setattr(Catalog, "view", lambda *_: release.wait(30) and None)
+    monkeypatch.setattr(Catalog, "read", lambda *_: release.wait(30) and None)
     with serving(state, max_clustering_requests=3) as api, ThreadPoolExecutor(5) as pool:
         answers = as_completed([pool.submit(api.get, "/v1/topics/flows/clusters") for _ in range(5)])
         assert [next(answers).result().status_code for _ in range(2)] == [429, 429]
@@ -179,7 +179,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(worked_st
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{api.base_url}/openapi.json"]
         command += [
             f"--checks={checks}",
-            "--phases=examples,coverage,fuzzing",
+            "--phases=examples,coverage,fuzzing,stateful",
             "--max-examples=15",
             "--seed=1",
         ]

@@ -60,6 +60,13 @@ def test_ids_hold_as_the_stream_goes_on_and_the_past_can_be_asked_for(view_of, t
     assert shares[-1] > 0.15
 
 
+def test_a_flood_does_not_decide_how_the_other_clusters_are_labelled(view_of):
+    flood, others = [90, 90, 0, 0], [[0, 0, x, x] for x in (-60, -20, 20, 60)]
+    clusters = view_of(learnt(blobs([flood] * 6 + others, 9000)[0])).clusters().clusters
+    named = [[name for name in cluster.center if name in cluster.label] for cluster in clusters]
+    assert named == [["x0", "x1"]] + [["x2", "x3"]] * 4
+
+
 def test_flow_clusters_are_described_in_plain_units(view_of):
     clusters = view_of(learnt(office())).clusters().clusters
     dns = next(cluster for cluster in clusters if cluster.label.startswith("udp/53,"))

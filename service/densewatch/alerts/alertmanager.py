@@ -19,6 +19,7 @@ from densewatch.errors import SettingsError
 
 log = logging.getLogger(__name__)
 
+SETTLING_SECONDS = 3.0  # a new alert's id and severity change while the other partitions' findings arrive
 RESEND_SECONDS = 15.0  # Alertmanager forgets its alerts when it restarts
 VALID_SECONDS = 300.0  # if every sidecar dies, its alerts lapse after this
 LEAST_FIRING_SECONDS = 60.0  # an alert that ends within Alertmanager's group_wait (30 s) notifies nobody
@@ -65,6 +66,7 @@ class Alertmanager:
         self._client = httpx.Client(auth=(address.username, address.password) if address.userinfo else None)
         self._path = folder / f"alertmanager-{hashlib.sha256(self.name.encode()).hexdigest()[:16]}.json"
         self._resend_at = 0.0
+        self._sighted_at: dict[int, float] = {}
         try:
             self._ledger = msgspec.json.decode(self._path.read_bytes(), type=Ledger)
         except (FileNotFoundError, msgspec.DecodeError):
@@ -94,9 +96,12 @@ class Alertmanager:
     def _notices(self, now: float) -> dict[str, Notice]:
         """What the instance should now have been told."""
         told, notices = self._ledger.notices, {}
-        for alert in self._store.headlines(max(self._ledger.since, now - CATCH_UP_SECONDS), _MOST_ALERTS):
+        alerts = self._store.headlines(max(self._ledger.since, now - CATCH_UP_SECONDS), _MOST_ALERTS)
+        self._sighted_at = {alert.incident: self._sighted_at.get(alert.incident, now) for alert in alerts}
+        for alert in alerts:
             key = f"{alert.id} {alert.kind} {alert.severity}"
-            notices[key] = _next_notice(alert, told.get(key), now)
+            if key in told or now - self._sighted_at[alert.incident] >= SETTLING_SECONDS:
+                notices[key] = _next_notice(alert, told.get(key), now)
         # These were superseded or deleted, or changed a label, which makes another alert of them.
         for key, notice in told.items():
             if key not in notices and now - (notice.ended_at or now) < RESOLVED_SECONDS:

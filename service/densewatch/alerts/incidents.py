@@ -1,17 +1,18 @@
 """`grouping.group` and `grouping.summarise`, one finding at a time and on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
 import msgspec
 
 from densewatch.alerts.database import packed
-from densewatch.alerts.grouping import Alert, HostCount, alert_id, alert_json, linking_gap, summarise
-from densewatch.alerts.wording import DOMINANT_SHARE
+from densewatch.alerts.grouping import Alert, alert_id, alert_json, linking_gap, summarise
+from densewatch.alerts.wording import DOMINANT_SHARE, Parties
 from densewatch.detection.findings import Finding
 
 # An incident may never end, so only this many of its earliest findings, and of its latest, are kept whole.
 KEPT_AT_EACH_END = 5_000
+_SURE_SHARE = 0.85  # of a sketched count of hosts: three standard errors below it
 
 _decode_finding = msgspec.msgpack.Decoder(Finding).decode
 
@@ -79,8 +80,7 @@ def refresh(database: Connection, number: int) -> None:
         )
     findings, document = findings_of(database, number), None
     if alert := summarise(findings):
-        partition = min(finding.partition for finding in findings)
-        _index(database, number, alert, partition, grew_at)
+        _index(database, number, alert, findings, grew_at)
         (flows,) = database.execute(
             "SELECT sum(flows) FROM findings WHERE incident = ?", (number,)
         ).fetchone()
@@ -112,13 +112,16 @@ def _merge(database: Connection, numbers: set[int], emitted_at: float) -> int:
     return int(heir)
 
 
-def _index(database: Connection, number: int, alert: Alert, partition: int, grew_at: float) -> None:
+def _index(
+    database: Connection, number: int, alert: Alert, findings: Sequence[Finding], grew_at: float
+) -> None:
+    partition, parties = min(finding.partition for finding in findings), Parties.of(findings)
     dominant = (entry.port for entry in alert.top_ports if entry.flows >= DOMINANT_SHARE * alert.flows)
     row = (
         *(number, alert.id, alert.topic, partition, alert.kind, alert.severity, "open", False),
         *(alert.timed, alert.first_seen, alert.last_seen, grew_at),
-        *_extent(alert.src_addr, alert.top_sources),
-        *_extent(alert.dst_addr, alert.top_destinations),
+        *_extent(alert.src_addr, parties.sources, parties.source_count),
+        *_extent(alert.dst_addr, parties.destinations, parties.destination_count),
         next(dominant, None),
     )
     database.execute(f"INSERT OR REPLACE INTO alerts VALUES ({', '.join('?' * len(row))})", row)
@@ -129,7 +132,12 @@ def _index(database: Connection, number: int, alert: Alert, partition: int, grew
     )
 
 
-def _extent(named: str | None, top: Sequence[HostCount]) -> tuple[bytes | None, bytes | None]:
-    """The addresses that a silence must cover: one bystander in a flood must not hide the flood."""
-    addresses = [packed(named)] if named else [packed(host.addr) for host in top]
-    return min(addresses, default=None), max(addresses, default=None)
+def _extent(named: str | None, listed: Iterable[str], count: int) -> tuple[bytes | None, bytes | None]:
+    """The addresses that a silence must cover: a few hosts in a flood or a sweep must not hide all of it."""
+    addresses = [packed(named)] if named else list(map(packed, listed))
+    if not addresses:
+        return None, None
+    # Findings list only their busiest hosts, but a network that holds them all is as large as their count.
+    spare = 0 if named else (1 << int(_SURE_SHARE * count).bit_length()) - 1
+    low, high = (int.from_bytes(address) for address in (min(addresses), max(addresses)))
+    return (low & ~spare).to_bytes(16), (high | spare).to_bytes(16)

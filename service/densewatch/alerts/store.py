@@ -24,6 +24,7 @@ _MOST_PATTERN_BYTES = 500_000  # a command travels in one Kafka message
 
 
 class Headline(NamedTuple):
+    incident: int  # unlike the id, this holds when earlier findings arrive
     id: str
     topic: str
     kind: str

@@ -81,8 +81,6 @@ async def _wrong_request(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
         detail = "; ".join(faults)
-        if isinstance(error.body, bytes):
-            detail = "send the body as JSON, with the header 'Content-Type: application/json'"
     # The message may quote the request, which JSON allows to hold lone surrogates.
     return JSONResponse({"detail": detail.encode(errors="replace").decode()}, 422)
 

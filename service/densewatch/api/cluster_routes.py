@@ -15,6 +15,7 @@ from densewatch.api.parameters import TIME_FORMATS, parse_moment
 from densewatch.api.partitions import describe_topics
 from densewatch.api.sidecar import CurrentSidecar, Sidecar
 from densewatch.views import topic as views
+from densewatch.views.catalog import Reading
 from densewatch.views.shapes import ClusterEvent, Clusters, MicroClusterMap, Timeline
 
 router = APIRouter(prefix="/topics/{topic}", tags=["clusters"])
@@ -22,7 +23,7 @@ router = APIRouter(prefix="/topics/{topic}", tags=["clusters"])
 
 class TopicClusters(Clusters):
     stale: list[int] = Field(description="Partitions that no worker has reported lately.")
-    missing: list[int] = Field(description="Partitions that this sidecar has nothing on.")
+    missing: list[int] = Field(description="Partitions that this sidecar has nothing on for that moment.")
 
 
 class MicroClusterPage(MicroClusterMap):
@@ -38,24 +39,22 @@ class Subject:
     topic: str
     partition: int | None
 
-    async def answer(self, work: Callable[[views.TopicView], BaseModel]) -> Response:
-        return await self.answer_body(lambda view, _: work(view).model_dump_json().encode())
+    async def answer(self, work: Callable[[Reading], BaseModel]) -> Response:
+        return await self.answer_body(lambda reading, _: work(reading).model_dump_json().encode())
 
-    async def answer_body(self, work: Callable[[views.TopicView, bytes], bytes]) -> Response:
-        content = await self.sidecar.slots.run(self.request, lambda body: work(self._view(), body))
+    async def answer_body(self, work: Callable[[Reading, bytes], bytes]) -> Response:
+        content = await self.sidecar.slots.run(self.request, lambda body: work(self._read(), body))
         return Response(content, media_type="application/json")
 
-    def _view(self) -> views.TopicView:
-        view = self.sidecar.catalog.view(self.topic)
-        if view is None:
+    def _read(self) -> Reading:
+        reading = self.sidecar.catalog.read(self.topic)
+        if reading is None:
             raise HTTPException(404, "no worker has reported this topic; /v1/topics lists those known")
-        if self.partition is not None and all(
-            store.partition != self.partition for store in self.sidecar.state.partitions(self.topic)
-        ):
+        if self.partition not in (None, *reading.versions):
             raise HTTPException(
                 404, "no worker has reported this partition; /v1/partitions lists those known"
             )
-        return view
+        return reading
 
 
 async def _subject(
@@ -91,11 +90,16 @@ CurrentQuery = Annotated[views.Query, Depends(_query)]
 async def clusters(subject: CurrentSubject, query: CurrentQuery) -> Response:
     """Clusters the latest checkpoints on request. Largest first."""
 
-    def work(view: views.TopicView) -> TopicClusters:
-        stores = subject.sidecar.state.partitions(view.topic)
-        health = describe_topics([status for store in stores if (status := store.read_status())], time.time())
+    def work(reading: Reading) -> TopicClusters:
+        answer, health = reading.view.clusters(query), describe_topics(reading.statuses, time.time())
         stale, missing = (health[0].stale, health[0].missing) if health else ([], [])
-        return TopicClusters(**dict(view.clusters(query)), stale=stale, missing=missing)
+        # These have records, but no checkpoint here yet, or no history that reaches back to `at`.
+        left_out = {
+            status.partition
+            for status in reading.statuses
+            if status.micro_clusters and query.partition in (None, status.partition)
+        }.difference(answer.partitions)
+        return TopicClusters(**dict(answer), stale=stale, missing=sorted({*missing, *left_out}))
 
     return await subject.answer(work)
 
@@ -106,8 +110,8 @@ async def micro_clusters(
 ) -> Response:
     """The potential micro-clusters, in feature units, each with its cluster."""
 
-    def work(view: views.TopicView) -> MicroClusterPage:
-        whole = view.micro_clusters(query)
+    def work(reading: Reading) -> MicroClusterPage:
+        whole = reading.view.micro_clusters(query)
         return MicroClusterPage(**dict(whole) | paged(whole.items, lambda item: (item.id, ""), limit, cursor))
 
     return await subject.answer(work)
@@ -122,20 +126,22 @@ async def events(subject: CurrentSubject, limit: Limit = None, cursor: Cursor = 
         return -moment, f"{event.partition} {event.cluster} {event.kind} {event.size}"
 
     return await subject.answer(
-        lambda view: Page[ClusterEvent](**paged(view.events(subject.partition), order, limit, cursor))
+        lambda reading: Page[ClusterEvent](
+            **paged(reading.view.events(subject.partition), order, limit, cursor)
+        )
     )
 
 
 @router.get("/timeline", response_model=Timeline)
 async def timeline(subject: CurrentSubject) -> Response:
     """Each cluster's share of the traffic over time."""
-    return await subject.answer(lambda view: view.timeline(subject.partition))
+    return await subject.answer(lambda reading: reading.view.timeline(subject.partition))
 
 
 _RECORDS: dict[str, Any] = {"type": "array", "items": {"type": ["object", "array"]}}
 _SCORE_BODY = {
     "required": True,
-    "description": 'Records in the topic\'s feed or native flows: an array, `{"records": [...]}`, or one.',
+    "description": 'Native, or in the topic\'s feed: an array, `{"records": [...]}`, JSON lines or one.',
     "content": {
         "application/json": {
             "schema": {"anyOf": [_RECORDS, {"type": "object", "properties": {"records": _RECORDS}}]},
@@ -151,4 +157,6 @@ _SCORE_BODY = {
 @router.post("/score", response_model=scoring.Scores, openapi_extra={"requestBody": _SCORE_BODY})
 async def score(subject: CurrentSubject) -> Response:
     """Judges records against a partition's baseline, by default the busiest's. Learns nothing."""
-    return await subject.answer_body(lambda view, body: scoring.score(view, body, subject.partition))
+    return await subject.answer_body(
+        lambda reading, body: scoring.score(reading.view, body, subject.partition)
+    )

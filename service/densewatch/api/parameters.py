@@ -1,6 +1,7 @@
 """Values that several routes take or give."""
 
 import math
+import re
 from datetime import UTC, datetime
 from ipaddress import ip_network
 from typing import Annotated
@@ -35,7 +36,7 @@ def parse_moment(name: str, text: str | None) -> float | None:
     except ValueError:
         moment = _parse_date(text)
     if not math.isfinite(moment):
-        raise InputError(f"{name} must be {TIME_FORMATS} In a URL, write + as %2B.")
+        raise InputError(f"{name} must be {TIME_FORMATS}")
     return moment
 
 
@@ -49,6 +50,7 @@ def date_of(seconds: float) -> datetime:
 
 def _parse_date(text: str) -> float:
     try:
-        return epoch_seconds(datetime.fromisoformat(text))
+        # A URL turns the + of an offset into a space.
+        return epoch_seconds(datetime.fromisoformat(re.sub(r"(:[\d.]+) (?=[\d:]+$)", r"\1+", text)))
     except ValueError:
         return math.nan

@@ -1,6 +1,10 @@
 """From a posted body to verdicts."""
 
+import codecs
+import io
 import threading
+from contextlib import suppress
+from itertools import islice
 
 import msgspec
 import numpy as np
@@ -45,7 +49,7 @@ class _Envelope(msgspec.Struct):
 
 def score(view: TopicView, body: bytes, partition: int | None) -> bytes:
     """The JSON of Scores."""
-    messages = _split(body)
+    messages = _split(body.removeprefix(codecs.BOM_UTF8))
     if len(messages) > MOST_RECORDS:
         raise InputError(f"more than {MOST_RECORDS} records: send fewer in each request")
     batch = _decode(view, messages)
@@ -61,8 +65,12 @@ def _split(body: bytes) -> list[bytes]:
     try:
         parsed = msgspec.json.decode(body, type=list[msgspec.Raw] | _Envelope)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+            lines = list(islice(filter(bytes.strip, io.BytesIO(body)), MOST_RECORDS + 1))
+            if len(lines) > 1 and msgspec.json.decode(lines[0], type=msgspec.Raw):
+                return lines
         raise InputError(
-            f'send JSON: an array of records, {{"records": [...]}} or one record ({error})'
+            f'send JSON: an array of records, {{"records": [...]}}, one record, or one a line ({error})'
         ) from None
     records = parsed.records if isinstance(parsed, _Envelope) else parsed
     one_vector = parsed is records and records and bytes(records[0])[:1] not in b'[{"n'
@@ -87,8 +95,10 @@ def _decode(view: TopicView, messages: list[bytes]) -> Batch:
         return batch
     columns = lead.stages.columns
     plain = _read(Decoder(FeedOptions(feed="vector" if columns else "native")), messages)
-    if columns and messages[0].lstrip().startswith(b"[") and len(plain.columns) == len(columns):
-        plain.columns = columns  # an array has no names, so it is taken in the topic's order
+    if columns and messages[0].lstrip().startswith(b"["):
+        if len(plain.columns) == len(columns):
+            plain.columns = columns  # an array has no names, so it is taken in the topic's order
+        return plain
     return plain if len(plain) else batch
 
 

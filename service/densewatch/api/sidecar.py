@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -13,12 +13,13 @@ from densewatch.alerts.store import AlertStore
 from densewatch.api.access import read_secret
 from densewatch.api.limits import ClusteringSlots
 from densewatch.api.options import ApiOptions
+from densewatch.errors import DensewatchError
 from densewatch.state.directory import StateDirectory
 from densewatch.views.catalog import Catalog
 
 log = logging.getLogger(__name__)
 
-GROUPING_SECONDS, DELIVERY_SECONDS, PRUNING_SECONDS = 0.1, 1.0, 60.0
+GROUPING_SECONDS, DELIVERY_SECONDS, PRUNING_SECONDS, WARM_UP_SECONDS = 0.1, 1.0, 60.0, 0.5
 
 
 class Sidecar:
@@ -51,6 +52,7 @@ class Sidecar:
         threads = [
             threading.Thread(target=self._repeat, args=(*chore, stop), daemon=True) for chore in chores
         ]
+        threads.append(threading.Thread(target=self._warm_up, args=(stop,), daemon=True))
         # So that the first request already finds the alerts of a short journal.
         self._attempt(*chores[0][:2])
         for thread in threads:
@@ -64,6 +66,13 @@ class Sidecar:
             for alertmanager in self.alertmanagers:
                 alertmanager.close()
             self.alerts.close()
+
+    def _warm_up(self, stop: threading.Event) -> None:
+        while not stop.wait(WARM_UP_SECONDS):
+            # Whatever fails here fails again in a request, which reports it.
+            with suppress(DensewatchError, OSError):
+                if self.catalog.warm_up():
+                    return
 
     def _repeat(
         self, name: str, chore: Callable[[], bool | None], pause: float, stop: threading.Event

@@ -1,11 +1,12 @@
 """Silences, which hide alerts and teach the workers nothing."""
 
+import json
 import time
 from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Path
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from densewatch.api.paging import Cursor, Limit, Page, paged
 from densewatch.api.parameters import Cidr, TopicName, date_of, epoch_seconds
@@ -40,6 +41,15 @@ class NewSilence(Matchers):
         default=None, gt=0, le=LONGEST_SECONDS, description="Seconds from now; a day by default."
     )
     expires_at: datetime | None = Field(default=None, description="In place of `duration`.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parse_unlabelled(cls, body: Any) -> Any:
+        """`curl -d` calls its JSON a form. The gate, not the content type, keeps other sites' forms out."""
+        try:
+            return json.loads(body) if isinstance(body, bytes) else body
+        except (ValueError, RecursionError):
+            raise ValueError('send JSON, such as {"cidr": "10.0.0.5"}') from None
 
 
 class Silence(Matchers):

@@ -10,9 +10,9 @@ from densewatch.alerts.wording import size_text
 from densewatch.arrays import Array, Floats
 from densewatch.detection import features as flow
 from densewatch.detection.context import roles_of
-from densewatch.records import address_text
+from densewatch.records import address_text, native_flow
 from densewatch.views.pooling import Pool, is_provisional
-from densewatch.views.shapes import Axis, Cluster, Share, TypicalFlow
+from densewatch.views.shapes import Axis, Cluster, MicroCluster, Share, TypicalFlow
 
 LISTED_VALUES, LEAST_SHARE = 3, 0.05
 NAMED_SHARE = 0.15  # of a cluster, for a port or protocol to appear in its label
@@ -34,14 +34,15 @@ def describe_clusters(pool: Pool, features: Sequence[str]) -> list[Cluster]:
     clustering, micro = pool.clustering, pool.clustering.micro_clusters
     exemplar_rows, exemplar_weights, flows = pool.exemplars
     exemplar_clusters, preferred = clustering.labels[exemplar_rows], clustering.preferred
-    overall_center = np.average(micro.centers, axis=0, weights=micro.weights)
+    # Not the mean, which one flood pulls so far that every other cluster is labelled by the same features.
+    middle = np.median(clustering.centers, axis=0) if len(clustering.ids) else 0.0
     clusters = []
     for index, (cluster, center) in enumerate(zip(clustering.ids.tolist(), clustering.centers, strict=True)):
         members, examples = clustering.labels == cluster, exemplar_clusters == cluster
         weights = micro.weights[members]
         variance = np.average(micro.variances[members] + (micro.centers[members] - center) ** 2, 0, weights)
         typical = typical_flow(flows[examples], exemplar_weights[examples]) if examples.any() else None
-        standing_out = np.abs(center - overall_center) / micro.scales
+        standing_out = np.abs(center - middle) / micro.scales
         clusters.append(
             Cluster(
                 id=cluster,
@@ -57,6 +58,25 @@ def describe_clusters(pool: Pool, features: Sequence[str]) -> list[Cluster]:
             )
         )
     return sorted(clusters, key=lambda cluster: -cluster.size)
+
+
+def describe_micro_clusters(pool: Pool) -> list[MicroCluster]:
+    """In order of id."""
+    micro, (rows, _, flows) = pool.clustering.micro_clusters, pool.exemplars
+    latest = {row: place for place, row in enumerate(rows.tolist())}
+    items = (
+        MicroCluster(
+            id=micro.ids[row],
+            partition=pool.partitions[row],
+            cluster=pool.clustering.labels[row],
+            center=micro.centers[row].tolist(),
+            weight=micro.weights[row],
+            radius=radius,
+            example=native_flow(flows[latest[row]]) if row in latest else None,
+        )
+        for row, radius in enumerate(micro.radii.tolist())
+    )
+    return sorted(items, key=lambda item: item.id)
 
 
 def typical_flow(flows: Array, weights: Floats) -> TypicalFlow:

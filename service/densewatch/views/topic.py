@@ -1,7 +1,7 @@
 """A topic as its latest checkpoints show it."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,20 +11,12 @@ from densewatch.clustering.summary import NOISE
 from densewatch.errors import InputError
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.partition import Pipeline, Stages, features_of
-from densewatch.records import FLOW, MOST_PARTITIONS, Batch, native_flow
+from densewatch.records import Batch
 from densewatch.state.history import History
-from densewatch.views import past
-from densewatch.views.describe import FLOW_AXES, describe_clusters, flow_label, typical_flow
+from densewatch.views.describe import FLOW_AXES, describe_clusters, describe_micro_clusters
+from densewatch.views.past import Past
 from densewatch.views.pooling import Pool
-from densewatch.views.shapes import (
-    ClusterEvent,
-    Clusters,
-    MicroCluster,
-    MicroClusterMap,
-    Timeline,
-    Verdict,
-    moment_of,
-)
+from densewatch.views.shapes import ClusterEvent, Clusters, MicroClusterMap, Timeline, Verdict, moment_of
 
 KEPT_ANSWERS = 4
 
@@ -65,30 +57,12 @@ class TopicView:
 
     def events(self, partition: int | None = None) -> list[ClusterEvent]:
         """Newest first. For the whole topic, under the ids that `clusters` gives."""
-        pool = self._pool(Query(partition))
-        trackers = {number: stages.learner.tracker for number, stages in self._chosen(partition).items()}
-        return past.events(
-            trackers, pool.aliases if pool and len(trackers) > 1 else {}, self._labeller(partition)
-        )
+        return self._past(partition).events()
 
     def timeline(self, partition: int | None = None) -> Timeline:
         """Cluster shares over time."""
-        pool = self._pool(Query(partition))
-        trackers = {number: stages.learner.tracker for number, stages in self._chosen(partition).items()}
-        return past.timeline(
-            trackers,
-            aliases=pool.aliases if pool else {},
-            label=self._labeller(partition),
-            now=self.clusters(Query(partition)),
-            history=[self._history(number).moments() for number in trackers],
-        )
-
-    def locate(self, features: Floats, partition: int | None = None) -> Ints:
-        """The cluster of each row of features."""
-        pool = self._pool(Query(partition))
-        if pool is None:
-            return np.full(len(features), NOISE)
-        return self._busiest(partition).learner.model.locate(pool.clustering, features)
+        history = [self._history(number).moments() for number in self._chosen(partition)]
+        return self._past(partition).timeline(history)
 
     def score(self, batch: Batch, partition: int | None = None) -> list[Verdict]:
         """Judge records against one partition's baseline, by default the busiest's, and learn nothing."""
@@ -104,25 +78,23 @@ class TopicView:
             wanted = f"vectors of {', '.join(stages.columns)}" if stages.columns else "flows"
             raise InputError(f"{self.topic} holds {wanted}: send records of that kind")
         features = features_of(batch)
-        columns = (batch.offsets, self.locate(features, partition), *stages.detector.score(batch, features))
+        columns = (batch.offsets, self._locate(features, partition), *stages.detector.score(batch, features))
         return list(map(Verdict, *(column.tolist() for column in columns)))
 
     @cached_property
     def _frames_now(self) -> dict[int, Frame]:
         return {number: frame for number in self._stages if (frame := self.pipelines[number].frame())}
 
-    def _labeller(self, partition: int | None) -> past.Label:
-        current = {cluster.id: cluster.label for cluster in self.clusters(Query(partition)).clusters}
+    def _locate(self, features: Floats, partition: int | None) -> Ints:
+        pool = self._pool(Query(partition))
+        if pool is None:
+            return np.full(len(features), NOISE)
+        return self._busiest(partition).learner.model.locate(pool.clustering, features)
 
-        @cache
-        def label(cluster: int) -> str | None:
-            serial, number = divmod(cluster, MOST_PARTITIONS)
-            portrait = self._stages[number].learner.portraits.get(serial)
-            if cluster in current or portrait is None:
-                return current.get(cluster)
-            return flow_label(typical_flow(np.frombuffer(portrait, FLOW).copy(), np.ones(1)))
-
-        return label
+    def _past(self, partition: int | None) -> Past:
+        learners = {number: stages.learner for number, stages in self._chosen(partition).items()}
+        pool = self._pool(Query(partition))
+        return Past(learners, pool.aliases if pool else {}, self.clusters(Query(partition)))
 
     def _chosen(self, partition: int | None) -> dict[int, Stages]:
         return {number: stages for number, stages in self._stages.items() if partition in (None, number)}
@@ -180,25 +152,11 @@ class TopicView:
         pool = self._pool(query)
         if pool is None:
             return MicroClusterMap(**self._heading(query), items=[], outliers=[])
-        micro, (rows, _, flows) = pool.clustering.micro_clusters, pool.exemplars
-        latest = {row: place for place, row in enumerate(rows.tolist())}
-        items = [
-            MicroCluster(
-                id=micro.ids[row],
-                partition=pool.partitions[row],
-                cluster=pool.clustering.labels[row],
-                center=micro.centers[row].tolist(),
-                weight=micro.weights[row],
-                radius=radius,
-                example=native_flow(flows[latest[row]]) if row in latest else None,
-            )
-            for row, radius in enumerate(micro.radii.tolist())
-        ]
         outliers = np.concatenate([frame.outliers for frame in pool.frames.values()])
         return MicroClusterMap(
             **self._heading(query),
             axes=[] if self._busiest(None).columns else FLOW_AXES,
-            items=sorted(items, key=lambda item: item.id),
+            items=describe_micro_clusters(pool),
             outliers=outliers.tolist(),
         )
 
