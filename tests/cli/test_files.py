@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from densewatch.analysis import run
 from densewatch.analysis.run import analyze_files
+from densewatch.errors import InputError
 from densewatch.pipeline.options import StreamOptions
 from tests.support.streams import SCANNER, START, blobs, office, scan
 
@@ -57,6 +58,13 @@ def test_records_get_their_final_cluster_from_the_first_on_however_the_input_is_
     records = records_in(tmp_path / "whole")
     assert adjusted_rand_score(truth, [record["cluster"] for record in records]) > 0.95
     assert records_in(tmp_path / "parts") == records
+
+
+def test_analyze_does_not_overwrite_its_input(tmp_path):
+    source = written(tmp_path / "records.csv", [b"x,y", b"1,2"])
+    with pytest.raises(InputError, match="would replace the input"):
+        analyze_files([source], StreamOptions(), tmp_path)
+    assert source.read_text() == "x,y\n1,2\n"
 
 
 def test_decode_prints_native_flows_from_standard_input():

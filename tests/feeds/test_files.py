@@ -54,6 +54,8 @@ VARIANTS = {
     "Windows": CSV.replace("\n", "\r\n").encode("cp1252"),
     "carriage returns": CSV.replace("\n", "\r"),
     "title": "Flows of March, 2024\nExported by,ops\n\n" + CSV,
+    "title with numbers": "Rows,3,Site,7,,,,,,\n" + CSV,
+    "two files joined": (HEADER + ROWS.replace("fine\n", "fine\n\ufeff" + HEADER)).encode("utf-8-sig"),
     "sep line": "sep=;\n" + SEMICOLONS,
     "empty rows": CSV.replace("\n", "\n\n,,,,,,,,,\n  \n"),
     "quoted": re.sub(r"[^,\n]+", r'"\g<0>"', CSV),
@@ -83,7 +85,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(variant, saved):
         ),
         (re.sub(r"2024\S{16}", "45352.4166666667", CSV), "count of days", {"time_format": "spreadsheet"}),
         (SEMICOLONS.replace("0,25", "2,250"), "--decimal", {"decimal": "comma"}),
-        (ROWS, "no feed fits", {"header": HEADER.strip().split(",")}),
+        (ROWS, "--header", {"header": HEADER.strip().split(",")}),
         (CSV.replace("dst_addr", "to"), "needs dst_addr", {"field_map": {"dst_addr": "to"}}),
     ],
 )
@@ -133,6 +135,10 @@ def test_standard_input_may_be_compressed(monkeypatch):
         (",a,name,b,Class,time\n0,1.5,p,2,1,7\n1,3,q,-4,0,8\n", ("a", "b")),
         ("# x y\n1.5   2\n  3  -4\n", ("x", "y")),
         ("id,a,b\n#1,1.5,2\n# a remark\n#2,3,-4\n", ("a", "b")),
+        ("1,5;2,0\n3,0;-4,0\n", ("x0", "x1")),
+        ("My data, 2020\na,b\n1.5,2\n3,-4\n", ("a", "b")),
+        ("a,b,Outcome\n1.5,2,0\n3,-4,1\n", ("a", "b")),
+        ('@ATTRIBUTE a REAL\n@ATTRIBUTE "b c" REAL\n@DATA\n1.5,2\n3,-4', ("a", "b c")),
         ("a;b\n1,5;2\n3;-4\n", ("a", "b")),
         (
             "% data\n@attribute a real\n@attribute 'b c' real\n@attribute class {0,1}\n"
@@ -182,6 +188,8 @@ def test_vector_files_are_aligned_by_name_and_do_not_mix_with_flows(saved):
         (zstandard.compress(CSV.encode())[:8] + bytes(90), "cannot read"),
         (b"\xd4\xc3\xb2\xa1" + bytes(40), "packet capture"),
         (b'{"a.b": 1, "a": {"b": 2}}', "same name"),
+        (CSV + CSV.replace("bytes,packets", "packets,bytes"), "another order"),
+        ("x,y\n", "no rows"),
         (b"PAR1 and no more", "not a whole Parquet file"),
         (b"Dear reader,\nthis is a letter.\n", "cannot read"),
     ],

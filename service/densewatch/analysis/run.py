@@ -26,6 +26,7 @@ from densewatch.state.status import Status
 from densewatch.views.topic import Query, TopicView
 
 TOPIC = "files"
+RESULTS = ("records.csv", "alerts.jsonl", "clusters.json", "summary.json", "report.html")
 BLOCK_RECORDS = 20_000  # how many records wait to be labelled by one clustering
 REPORTED_ALERTS, REPORTED_MOMENTS = 1000, 6
 
@@ -41,6 +42,9 @@ def analyze_files(
     paths: Sequence[Path], options: StreamOptions, out: Path, progress: Callable[[float], None] | None = None
 ) -> Results:
     """Earlier results in `out` are replaced only once the new ones are whole."""
+    for path in paths:
+        if path.resolve() in [out.resolve() / name for name in RESULTS]:
+            raise InputError(f"the results would replace the input {path}: choose another --out")
     try:
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".analyze-", dir=out) as scratch:
@@ -52,8 +56,8 @@ def analyze_files(
                 results = _write_results(
                     pipeline, state, drafts, title=", ".join(path.name for path in paths)
                 )
-            for draft in filter(Path.is_file, list(drafts.iterdir())):
-                draft.replace(out / draft.name)
+            for name in RESULTS:
+                (drafts / name).replace(out / name)
     except OSError as error:
         raise InputError(f"cannot write the results to {out}: {error.strerror or error}") from error
     return results

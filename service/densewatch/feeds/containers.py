@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import IO, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -36,8 +36,7 @@ _OTHER_FILES = {
 
 class Contents(NamedTuple):
     kind: Literal["messages", "table"]
-    messages: Iterator[list[bytes]] = iter(())
-    lines: Iterator[list[str]] = iter(())
+    blocks: Iterator[list[Any]]  # of messages as bytes, or of a table's lines as text
 
 
 def contents_of(file: IO[bytes], options: FeedOptions) -> Contents:
@@ -49,8 +48,10 @@ def contents_of(file: IO[bytes], options: FeedOptions) -> Contents:
             raise InputError(f"it is {what}")
     if head.startswith(PARQUET_MAGIC):
         return Contents("messages", _spooled_parquet(blocks))
-    for sample in recognition.protobuf_samples(head):
-        if any(match.fits for match in recognition.matches(sample, FeedOptions())):
+    for sample in () if head.isascii() else recognition.protobuf_samples(head):
+        # The first record need not be a flow: sFlow samples ARP too.
+        nearest = recognition.matches(sample, FeedOptions())[0]
+        if nearest.fits or (nearest.marked and recognition.begins_like_goflow2(head)):
             return Contents("messages", _protobuf_records(blocks, sample.syntax == "prefixed-protobuf"))
 
     decoder = codecs.getincrementaldecoder(json.detect_encoding(head))("replace")
@@ -63,7 +64,7 @@ def contents_of(file: IO[bytes], options: FeedOptions) -> Contents:
     if _holds_messages([line.strip() for line in start.split("\n", 50)[:50] if line.strip()], options):
         lines = (map(bytes.strip, io.BytesIO(text.encode())) for text in texts)
         return Contents("messages", (list(filter(None, some)) for some in lines))
-    return Contents("table", lines=(text.split("\n") for text in texts))
+    return Contents("table", (text.split("\n") for text in texts))
 
 
 def _holds_messages(lines: list[str], options: FeedOptions) -> bool:

@@ -144,6 +144,9 @@ class Decoder:
             for match in self._matches(sample._replace(values=())):
                 if match.fits and len(self._trial(match.layout, message)):
                     return _Opinion(match.layout, [], no_records())
+                not_ip = match.marked and recognition.begins_like_goflow2(message)
+                if not_ip and (trial := self._trial(match.layout, message)).skipped and not trial.rejections:
+                    return _Opinion(None, [], trial)
         records = json_records(message)
         vectors: list[Sample] = []
         otherwise, fault = no_records(skipped=int(not records)), None

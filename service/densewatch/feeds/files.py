@@ -4,8 +4,9 @@ import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,7 +15,8 @@ from xopen import xopen
 from densewatch.arrays import Floats
 from densewatch.errors import InputError
 from densewatch.feeds.catalogue import VECTOR
-from densewatch.feeds.containers import PARQUET_MAGIC, contents_of, parquet_records
+from densewatch.feeds.containers import PARQUET_MAGIC, Contents, contents_of, parquet_records
+from densewatch.feeds.dates import ORDERS, has_unordered_date
 from densewatch.feeds.decoder import VECTORS_TO_AGREE, Decoder
 from densewatch.feeds.encode import json_lines
 from densewatch.feeds.options import FeedOptions
@@ -30,6 +32,7 @@ Progress = Callable[[float], None]
 
 _LARGEST_SENT = 900_000  # a broker refuses a message of 1 MB, unless told otherwise
 _HOPELESS = 10_000  # records rejected with none accepted
+_DATED_LINES = 200
 
 
 class Messages(NamedTuple):
@@ -169,19 +172,38 @@ def _file_pieces(path: Path, options: FeedOptions, progress: Progress) -> Iterat
     with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as raw:
         size = _size(path)
         if size and raw.peek(4).startswith(PARQUET_MAGIC):  # type: ignore[union-attr]
-            yield from _decoded(parquet_records(path, progress), options)
+            yield from _read(Contents("messages", parquet_records(path, progress)), options)
             return
-        contents = contents_of(xopen(raw, "rb", threads=0), options)
-        pieces: Iterator[_Piece]
-        if contents.kind == "table":
-            batches = read_table(contents.lines, options)
-            pieces = (_Piece(batch, len(batch) + batch.skipped + len(batch.rejections)) for batch in batches)
-        else:
-            pieces = _decoded(contents.messages, options)
-        for piece in pieces:
+        for piece in _read(contents_of(xopen(raw, "rb", threads=0), options), options):
             if size:
                 progress(min(raw.tell() / size, 1.0))
             yield piece
+
+
+def _read(contents: Contents, options: FeedOptions) -> Iterator[_Piece]:
+    read: Callable[[Iterator[list[Any]], FeedOptions], Iterator[_Piece]]
+    read = _tabled if contents.kind == "table" else _decoded
+    head = next(contents.blocks, [])
+    blocks = chain([head], contents.blocks)
+    if options.time_format or not any(has_unordered_date(str(line)) for line in head[:_DATED_LINES]):
+        return read(blocks, options)
+    # The order of day and month is the one, if there is only one, in which most records can be read.
+    trials = [options.model_copy(update={"time_format": order}) for order in ORDERS]
+    logging.disable(logging.WARNING)  # or each trial would announce the feed
+    try:
+        counts = [sum(len(piece.batch) for piece in read(iter([head]), trial)) for trial in trials]
+    finally:
+        logging.disable(logging.NOTSET)
+    if counts.count(max(counts)) > 1:
+        return read(blocks, options)
+    settled = trials[counts.index(max(counts))]
+    log.info("its dates are %s", settled.time_format)
+    return (piece._replace(originals=None) for piece in read(blocks, settled))
+
+
+def _tabled(blocks: Iterator[list[str]], options: FeedOptions) -> Iterator[_Piece]:
+    for batch in read_table(blocks, options):
+        yield _Piece(batch, len(batch) + batch.skipped + len(batch.rejections))
 
 
 def _decoded(blocks: Iterator[list[bytes]], options: FeedOptions) -> Iterator[_Piece]:

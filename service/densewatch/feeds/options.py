@@ -33,8 +33,9 @@ class FeedOptions(BaseModel):
     )
     time_format: str | None = Field(
         default=None,
-        description="For times that are not epoch numbers or ISO 8601: a strptime pattern, or spreadsheet "
-        "for day numbers. epoch confirms that small numbers are seconds.",
+        description="For times with more than one meaning: day-first, month-first, year-first, a strptime "
+        "pattern, spreadsheet for day numbers, or epoch to confirm that small numbers are seconds.",
+        pattern=r"^((day|month|year)-first|spreadsheet|epoch)$|%",
     )
     timezone: str = Field(default="UTC", description="The IANA zone of times written without an offset.")
     decimal: Literal["auto", "point", "comma"] = Field(

@@ -1,5 +1,6 @@
 """From cells to flows or vectors, with the reason for each record that cannot be one."""
 
+import logging
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from densewatch.arrays import Array, Bools, Floats
 from densewatch.feeds.catalogue import VECTOR
 from densewatch.feeds.cells import Cells
 from densewatch.feeds.columns import EMPTY, LOCAL, NO_FIELD, READ, UNREADABLE, Columns, Plan, Step
+from densewatch.feeds.dates import read_time
 from densewatch.feeds.flows import LAST_TIME, assemble
 from densewatch.feeds.layout import Layout, allowed_feeds
 from densewatch.feeds.options import FeedOptions
@@ -27,13 +29,16 @@ from densewatch.feeds.schema import (
     shortened,
 )
 
+log = logging.getLogger(__name__)
+
 LARGEST_FEATURE = 1e100  # its square, summed over any stream, stays finite
 _SPREADSHEET_1970 = 25569  # its number for the first day of that year
+_RUN_TOGETHER = 1.97e10, 2.2e10  # what 20240301100000 and its like come to, if taken for epoch milliseconds
 
 _EXPECTED = {
     Form.NUMBER: "a number",
-    Form.TIME: "an epoch number or an ISO 8601 time; for another spelling set --time-format, "
-    "such as '%d/%m/%Y %H:%M:%S'",
+    Form.TIME: "a time with one meaning; set --time-format to day-first, month-first, year-first "
+    "or a pattern such as '%d/%m/%Y %H:%M:%S'",
     Form.ADDRESS: "an IP address",
     Form.PROTOCOL: "an IP protocol's name or number",
 }
@@ -72,6 +77,7 @@ class Reader:
         least = [READ if role in needs else EMPTY if role in nullable else NO_FIELD for role in self._roles]
         self._least_outcome = np.array(least, np.uint8)[:, None]
         self._time_roles = sorted({step.role for step in steps if step.form == Form.TIME})
+        self._losses = 0
 
     def read(self, cells: Cells) -> Reading:
         columns = self._plan.read(cells)
@@ -79,6 +85,8 @@ class Reader:
             self._finish_times(cells, columns, role)
         misshapen = cells.widths != cells.kinds.shape[1]
         skipped, times = self._not_flows(columns) & ~misshapen, None
+        if "lost" in self._roles:
+            self._count_losses(int(np.count_nonzero(columns.values[self._roles["lost"]] == 1)))
         if self._feed:
             records, impossible = assemble(columns, self._options.sampling)
         else:
@@ -100,6 +108,11 @@ class Reader:
         ]
         return Reading(records, times, skipped, faults)
 
+    def _count_losses(self, count: int) -> None:
+        before, self._losses = self._losses, self._losses + count
+        if self._losses.bit_length() > before.bit_length():  # at each doubling
+            log.warning("the producer reports that it lost flows, in %d records so far", self._losses)
+
     def _not_flows(self, columns: Columns) -> Bools:
         if not (self._feed and self._feed.not_flows):
             return np.zeros(columns.values.shape[1], bool)
@@ -116,15 +129,15 @@ class Reader:
         if pattern == "spreadsheet":
             days = outcomes == READ
             times[days], outcomes[days] = np.round((times[days] - _SPREADSHEET_1970) * 86400, 3), LOCAL
-        elif pattern and pattern != "epoch":
-            for row in np.flatnonzero(outcomes > EMPTY).tolist():
+        elif pattern != "epoch":
+            unsure = (outcomes == UNREADABLE) | ((times > _RUN_TOGETHER[0]) & (times < _RUN_TOGETHER[1]))
+            for row in np.flatnonzero(outcomes > EMPTY if "%" in (pattern or "") else unsure).tolist():
                 text = cells.text(row, self._plan.steps[columns.steps[role, row]].slot)
-                try:
-                    moment = datetime.strptime(text.strip(), pattern)  # noqa: DTZ007 - the zone comes next
-                except ValueError:
-                    continue
-                times[row] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-                outcomes[row] = READ if moment.tzinfo else LOCAL
+                if time := read_time(text.strip(), pattern):
+                    times[row], outcomes[row] = time[0], LOCAL if time[1] else READ
+        if any(source.zero_is_unset for source in self._sources[list(self._roles)[role]]):
+            unset = (outcomes == LOCAL) & (np.abs(times) < 86400)  # zero, written as a local time
+            times[unset], outcomes[unset] = np.nan, EMPTY
         if self._options.timezone != "UTC":
             local = (outcomes == LOCAL) & (times >= 0) & (times < LAST_TIME)
             times[local] -= _utc_offsets(times[local], ZoneInfo(self._options.timezone))

@@ -67,7 +67,7 @@ def words_sample(line: bytes, options: FeedOptions) -> Sample | None:
         return Sample("words", as_paths(words), words)
     if len(words) == len(options.header) > 1:
         return Sample("words", as_paths(options.header), words)
-    if len(words) == len(aws.DEFAULT_HEADER) and words[-1].upper() in aws.STATUSES and words[0] == "2":
+    if aws.in_default_layout(words):
         return Sample("words", as_paths(aws.DEFAULT_HEADER), words)
     return None
 
@@ -81,6 +81,11 @@ def protobuf_samples(message: bytes) -> Iterator[Sample]:
         if cells.widths.any():
             numbers = np.flatnonzero(cells.kinds[0]).tolist()
             yield Sample("prefixed-protobuf" if prefixed else "protobuf", as_paths(numbers), ())
+
+
+def begins_like_goflow2(message: bytes) -> bool:
+    """With the tag of its first field, after any length prefix. Text has no such byte."""
+    return b"\x08" in message[:3]
 
 
 def as_paths(names: Sequence[object]) -> tuple[FieldPath, ...]:
@@ -124,6 +129,8 @@ def count_addresses(sample: Sample) -> int:
 
 
 def no_feed_fits(sample: Sample, nearest: Sequence[Match]) -> InputError:
+    if sample.fields == positions(len(sample.fields)) and count_addresses(sample):
+        return InputError("no feed fits columns that have no names: give them with --header")
     needed = ""
     if nearest:
         native = [match for match in nearest if match.layout.feed == "native"]

@@ -6,8 +6,9 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
-from statistics import median
+from statistics import median, mode
 from typing import Any, NamedTuple
 
 from densewatch.errors import InputError
@@ -15,17 +16,21 @@ from densewatch.feeds import recognition
 from densewatch.feeds.layout import Layout, plain_path
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsers import RowParser
+from densewatch.feeds.producers import aws
 from densewatch.feeds.reader import sources_of
 from densewatch.feeds.recognition import Sample, as_paths
 from densewatch.feeds.schema import MAX_FIELDS, plain
-from densewatch.feeds.vectors import is_number, positions, vector_layout
+from densewatch.feeds.vectors import is_number, listed, positions, vector_layout
 
 log = logging.getLogger(__name__)
 
 ZEEK_FIELDS = "#fields"
 _SAMPLE_LINES = 200
 _COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])|[%@]")  # not an id like #12, or a spreadsheet's #REF!
+_ARFF_ATTRIBUTE = re.compile(r"""(?im)^@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+# Beside another separator. With no header to tell it otherwise, the sniffer would cut there.
+_DECIMAL_COMMA = re.compile(r"(?m)(^(?=.*[;\t])|[;\t])(-?\d+),(\d+)(?=[;\t]|$)")
 _WHOLE_ROLES = ("bytes", "packets", "rev_bytes", "rev_packets", "src_port", "dst_port")
 _SPREADSHEET_DATE = re.compile(r"(3[6-9]|[45]\d)\d{3}[.,]\d{7,}")  # from 1998 to 2064, with a time of day
 
@@ -53,7 +58,7 @@ def find_table(head: list[str], options: FeedOptions) -> tuple[Table, int]:
         if line.startswith(ZEEK_FIELDS):
             declared = dict(re.findall(r"(?m)^(#\w+).(.*)", "\n".join(head[:at])))
             return zeek_table(line, options)._replace(unset=declared.get("#unset_field", "-")), at + 1
-    attributes = re.findall(r"(?im)^@attribute\s+(?:'([^']*)'|(\S+))", "\n".join(head[: 2 * MAX_FIELDS]))
+    attributes = _ARFF_ATTRIBUTE.findall("\n".join(head[: 2 * MAX_FIELDS]))
     skipped = next((at + 1 for at, line in enumerate(head) if line.strip().lower() == "@data"), 0)
     lines = {at: head[at] for at in range(skipped, min(len(head), skipped + _SAMPLE_LINES))}
     comments = {at: line.lstrip("# ") for at, line in lines.items() if _COMMENT.match(line)}
@@ -66,7 +71,7 @@ def find_table(head: list[str], options: FeedOptions) -> tuple[Table, int]:
     if len(rows) > 10 and 2 * alike < len(rows):
         raise InputError("it is neither JSON, goflow2 protobuf, Parquet nor a table with rows of one width")
 
-    first = next((at for at, row in rows.items() if len(row) == width and _holds_data(row)), len(head))
+    first = _first_record({at: row for at, row in rows.items() if len(row) == width}, len(head))
     above = {at: row for at, row in rows.items() if at < first and len(row) >= max(width - 1, min(width, 2))}
     above = {at: row for at, row in above.items() if 2 * sum(map(bool, row)) >= width}
     # NumPy and others write the header as a comment.
@@ -103,13 +108,23 @@ def _separator(lines: list[str]) -> str:
     typical = [line for line, count in zip(lines, marks, strict=True) if count >= least]
     with tempfile.TemporaryDirectory() as folder, open_duckdb() as connection:
         sample = Path(folder, "sample.csv")
-        sample.write_text("\n".join(typical) + "\n", encoding="utf-8")
+        sample.write_text(_DECIMAL_COMMA.sub(r"\1\2.\3", "\n".join(typical)) + "\n", encoding="utf-8")
         try:
             query = "SELECT Delimiter, len(Columns) FROM sniff_csv(?, ignore_errors=true, all_varchar=true)"
             separator, columns = connection.execute(query, [str(sample)]).fetchone()
         except duckdb.Error as error:
             raise InputError("it is neither JSON, goflow2 protobuf, Parquet nor a table") from error
     return str(separator) if columns > 1 else " "
+
+
+def _first_record(rows: dict[int, list[str]], otherwise: int) -> int:
+    """A title may hold numbers too, but not where the records do, and the header comes after it."""
+    numeric = {at: tuple(map(is_number, row)) for at, row in rows.items()}
+    usual = mode(reversed(numeric.values()))
+    opening = list(takewhile(lambda at: numeric[at] != usual, rows))
+    names = (at for at in opening if not any(numeric[at]) and 2 * len({*rows[at]} - {""}) > len(usual))
+    header = next(names, -1)
+    return next((at for at, row in rows.items() if at > header and _holds_data(row)), otherwise)
 
 
 def _holds_data(row: list[str]) -> bool:
@@ -123,10 +138,12 @@ def _holds_data(row: list[str]) -> bool:
 
 def _header_merit(names: list[str], options: FeedOptions) -> tuple[bool, int]:
     nearest = recognition.matches(Sample("table", as_paths(names), ()), options)
-    return any(match.fits for match in nearest), len({name for name in names if name})
+    return any(match.fits for match in nearest), len({name for name in names if name and not is_number(name)})
 
 
 def _parser(names: list[str], sample: Rows, separator: str, options: FeedOptions) -> RowParser:
+    if sample and not names and aws.in_default_layout(sample[0]):
+        names = list(aws.DEFAULT_HEADER)
     width = len(names) or len(sample[0] if sample else ())
     if width > MAX_FIELDS:
         raise InputError(f"{width} columns is over the limit of {MAX_FIELDS}")
@@ -160,6 +177,10 @@ def _layout(sample: Sample, rows: Rows, options: FeedOptions) -> Layout:
         if absent := [role for role in nearest[0].absent if role in ("src_port", "dst_port", "duration")]:
             log.warning("the table has no column for %s; --field-map can name one", ", ".join(absent))
         return nearest[0].layout
+    if not rows:
+        raise InputError(
+            f"it has no rows with numbers under its header: {listed([name for (name,) in sample.fields])}"
+        )
     if recognition.may_be_vector(sample, nearest, options):
         return vector_layout("table", sample.fields, rows, options)
     raise recognition.no_feed_fits(sample, nearest)
@@ -184,7 +205,8 @@ def _decimal_marks(
         for column, role in zip(columns, roles, strict=True)
     ]
     marks = [_own_mark(cells, role, separator) for cells, role in zip(marked, roles, strict=True)]
-    shown = {*marks} - {""}
+    # nfdump writes an ICMP type and code as the port 3.1, whatever the decimal mark.
+    shown = {mark for mark, role in zip(marks, roles, strict=True) if mark and role != "dst_port"}
     common = shown.pop() if len(shown) == 1 else ""
     for cells, mark in zip(marked, marks, strict=True):
         if cells and not (mark or common) and ("," in cells[0] or separator == ";"):

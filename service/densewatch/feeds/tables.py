@@ -7,6 +7,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from densewatch.errors import InputError
 from densewatch.feeds import recognition
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsers import joined
@@ -17,9 +18,9 @@ _LONGEST_CELL_LINES = 20
 _LINES_AT_ONCE = 500  # so that their lists are freed before the garbage collector wakes to look at them
 _NFDUMP_FOOTER = re.compile(r"\W*(Summary\W*|flows\W+bytes\W+packets\W+avg_bps.*|No matching flows\W*)", re.I)
 _LAST_LINE = re.compile(r"\W*|\W*(grand )?totals?\"?[,;|\t].*", re.I)
-# The spaces and minus sign with which spreadsheets write numbers.
+# The spaces and minus sign with which spreadsheets write numbers, and the byte-order marks of joined files.
 _TYPOGRAPHY = str.maketrans(
-    {"\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " ", "\N{MINUS SIGN}": "-"}
+    {"\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " ", "\N{MINUS SIGN}": "-", "\ufeff": ""}
 )
 
 
@@ -27,7 +28,7 @@ def read_table(blocks: Iterator[list[str]], options: FeedOptions) -> Iterator[Ba
     """Offsets count records from 0. Titles, headers, comments, footers and empty rows are not records."""
     blocks = ([line if line.isascii() else line.translate(_TYPOGRAPHY) for line in block] for block in blocks)
     head = next(blocks, [])
-    table, first = find_table(head, options)
+    table, first = find_table(head[:1] + _before_summary(head[1:]), options)
     recognition.announce(table.parser.layout)
     count = 0
     for block in _without_footer(chain([head[first:]], blocks)):
@@ -37,6 +38,7 @@ def read_table(blocks: Iterator[list[str]], options: FeedOptions) -> Iterator[Ba
                 table = zeek_table(lines[0], options)._replace(unset=table.unset)
             rows, texts = _rows(_records_only(lines, table), table)
             batches.append(table.parser.decode_rows(rows, texts, np.arange(count, count + len(rows))))
+            _refuse_reordered_header(batches[-1], table)
             count += len(rows)
             del rows
         yield joined(batches)
@@ -57,7 +59,23 @@ def _without_footer(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
         last = lines[cut:]
     while last and _LAST_LINE.fullmatch(last[-1]):
         last.pop()
-    yield last[: next((at for at, line in enumerate(last) if _NFDUMP_FOOTER.fullmatch(line)), None)]
+    yield _before_summary(last)
+
+
+def _before_summary(lines: list[str]) -> list[str]:
+    ending = range(max(len(lines) - _LONGEST_CELL_LINES, 0), len(lines))
+    return lines[: next((at for at in ending if _NFDUMP_FOOTER.fullmatch(lines[at])), None)]
+
+
+def _refuse_reordered_header(batch: Batch, table: Table) -> None:
+    """The rows after it would be read into the wrong columns, with nothing to show for it."""
+    names = split(table.header or "", table.dialect)
+    for bad in batch.rejections if names else ():
+        cells = split(bad.raw.decode(), table.dialect)
+        if cells != names and sorted(cells) == sorted(names):
+            raise InputError(
+                "its header comes again with the columns in another order: give each part as a file"
+            )
 
 
 def _sections(lines: list[str]) -> Iterator[list[str]]:

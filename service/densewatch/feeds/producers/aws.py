@@ -1,12 +1,22 @@
 """AWS VPC flow logs."""
 
+from collections.abc import Sequence
+
 from densewatch.feeds.schema import Feed, one_of
 
 DEFAULT_HEADER = (
     *("version", "account-id", "interface-id", "srcaddr", "dstaddr", "srcport", "dstport", "protocol"),
     *("packets", "bytes", "start", "end", "action", "log-status"),
 )
-STATUSES = ("OK", "NODATA", "SKIPDATA")
+
+
+def in_default_layout(words: Sequence[str]) -> bool:
+    return (
+        len(words) == len(DEFAULT_HEADER)
+        and words[0] == "2"
+        and words[-1].upper() in ("OK", "NODATA", "SKIPDATA")
+    )
+
 
 VPC = Feed(
     "aws-vpc",
@@ -23,6 +33,7 @@ VPC = Feed(
         "packets": "packets",
         "tcp_flags": "tcp-flags",
         "empty": one_of("log-status", "NODATA", "SKIPDATA"),
+        "lost": one_of("log-status", "SKIPDATA"),
     },
     marks=("protocol", "log-status", "interface-id", "pkt-srcaddr"),
     needs=("time", "src_addr", "dst_addr", "bytes"),
