@@ -122,7 +122,7 @@ def test_every_alertmanager_is_told_although_one_is_down(state, tmp_path, monkey
     monkeypatch.setattr("densewatch.alerts.alertmanager.SETTLING_SECONDS", 0)
     down, *ports = (free_port() for _ in range(3))
     (tmp_path / "urls").write_text(f"http://127.0.0.1:{ports[1]}\n")
-    urls = f"http://127.0.0.1:{down}, http://127.0.0.1:{ports[0]}"
+    urls = (f"http://127.0.0.1:{down}", f"http://127.0.0.1:{ports[0]}")
     state.journal.add_findings([finding()])
     with ExitStack() as stack:
         instances = [stack.enter_context(alertmanager(tmp_path, port)) for port in ports]

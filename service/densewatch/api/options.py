@@ -1,19 +1,8 @@
 """Settings of the API sidecar."""
 
 from pathlib import Path
-from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
-
-
-def _split_at_commas(value: Any) -> Any:
-    parts = [value] if isinstance(value, str) else value
-    if not isinstance(parts, list | tuple):
-        return value
-    return tuple(item.strip() for part in parts for item in str(part).split(",") if item.strip())
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)]
+from pydantic import BaseModel, ConfigDict, Field, SecretStr
 
 
 class ApiOptions(BaseModel):
@@ -36,7 +25,7 @@ class ApiOptions(BaseModel):
         default=None, description="Bearer token that may also accept alerts and change silences."
     )
     write_token_file: Path | None = Field(default=None, description="File that holds the write token.")
-    alertmanager: Names = Field(
+    alertmanager: tuple[str, ...] = Field(
         default=(), repr=False, description="URL of every Alertmanager instance, separated by commas."
     )
     alertmanager_file: Path | None = Field(
