@@ -60,6 +60,12 @@ def test_records_get_their_final_cluster_from_the_first_on_however_the_input_is_
     assert records_in(tmp_path / "parts") == records
 
 
+def test_a_mixture_finds_clusters_in_less_than_a_window(tmp_path):
+    messages, truth = blobs([[0, 0], [30, 0], [0, 30]], 300)
+    analyze_files([written(tmp_path / "few.json", messages)], StreamOptions(model="hybrid-gmm"), tmp_path)
+    assert adjusted_rand_score(truth, [record["cluster"] for record in records_in(tmp_path)]) > 0.95
+
+
 def test_analyze_does_not_overwrite_its_input(tmp_path):
     source = written(tmp_path / "records.csv", [b"x,y", b"1,2"])
     with pytest.raises(InputError, match="would replace the input"):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,15 +65,15 @@ def analyze_files(
 
 
 def _learn(
-    batches: Iterable[Batch], options: StreamOptions, state: StateDirectory, records: Path
+    batches: Iterator[Batch], options: StreamOptions, state: StateDirectory, records: Path
 ) -> Pipeline:
+    block = BLOCK_RECORDS
+    if options.model == "hybrid-gmm":
+        # A mixture is refitted at each window, and then says little about the one before. An input that
+        # would never fill a window is taken as one.
+        batches, block = _count_up_to(batches, build_model(options, flows=True).get_params()["window"])
+        options = options.model_copy(update={"model_params": {**options.model_params, "window": block}})
     pipeline, history = Pipeline(options, TOPIC, 0), state.partition(TOPIC, 0).history
-    # A mixture is refitted at each window, and then says little about the one before.
-    block = (
-        build_model(options, flows=True).get_params()["window"]
-        if options.model == "hybrid-gmm"
-        else BLOCK_RECORDS
-    )
     with records.open("w") as file:
         writer = RecordWriter(file)
 
@@ -94,6 +95,15 @@ def _learn(
         state.journal.add_findings(pipeline.stages.detector.flush())
     pipeline.offset = pipeline.tally.accepted + pipeline.tally.skipped + pipeline.tally.rejected
     return pipeline
+
+
+def _count_up_to(batches: Iterator[Batch], most: int) -> tuple[Iterator[Batch], int]:
+    """The same batches, and how many records they hold, from 1 to `most`."""
+    head, count = [], 0
+    while count < most and (batch := next(batches, None)) is not None:
+        head.append(batch)
+        count += len(batch)
+    return chain(head, batches), max(1, min(count, most))
 
 
 def _cut_at_blocks(batches: Iterable[Batch], block: int) -> Iterator[Batch]:

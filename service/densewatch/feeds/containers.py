@@ -48,7 +48,7 @@ def contents_of(file: IO[bytes], options: FeedOptions) -> Contents:
             raise InputError(f"it is {what}")
     if head.startswith(PARQUET_MAGIC):
         return Contents("messages", _spooled_parquet(blocks))
-    for sample in () if head.isascii() else recognition.protobuf_samples(head):
+    for sample in recognition.protobuf_samples(head):
         # The first record need not be a flow: sFlow samples ARP too.
         nearest = recognition.matches(sample, FeedOptions())[0]
         if nearest.fits or (nearest.marked and recognition.begins_like_goflow2(head)):

@@ -1,6 +1,7 @@
 """A stream's layout: which feed it is and how it spells the fields. Recognised once, then kept."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import product
 from typing import Literal, TypeAlias
 
@@ -38,11 +39,12 @@ def keys_to_try(name: str, feed: Feed, layout: Layout) -> list[FieldPath]:
     depth = len(layout.wrapper)
     seen = [path for path in layout.fields if plain_path(path[depth:]) == plain(name)]
     usual = tuple(name.split(".")) if feed.nested else (name,)
-    styled = layout.wrapper + _style(feed, [path[depth:] for path in layout.fields])(name)
+    styled = layout.wrapper + _style(feed, tuple(path[depth:] for path in layout.fields))(name)
     return list(dict.fromkeys([*(seen or [styled]), usual]))
 
 
-def _style(feed: Feed, seen: Sequence[FieldPath]) -> Callable[[str], FieldPath]:
+@lru_cache(64)
+def _style(feed: Feed, seen: tuple[FieldPath, ...]) -> Callable[[str], FieldPath]:
     """The spelling that best explains the fields seen, for those that the first record left out."""
 
     def spelling(case: Callable[[str], str], dot: str) -> Callable[[str], FieldPath]:
@@ -51,4 +53,5 @@ def _style(feed: Feed, seen: Sequence[FieldPath]) -> Callable[[str], FieldPath]:
     dots = ("", ".", "_") if feed.nested else (".", "_", "")
     cases: list[Callable[[str], str]] = [str, str.upper, str.title, str.lower]
     styles = [spelling(case, dot) for case, dot in product(cases, dots)]
-    return max(styles, key=lambda style: len({*map(style, feed.field_names())} & {*seen}))
+    names = feed.field_names()
+    return max(styles, key=lambda style: len({*map(style, names)} & {*seen}))

@@ -73,6 +73,8 @@ def words_sample(line: bytes, options: FeedOptions) -> Sample | None:
 
 
 def protobuf_samples(message: bytes) -> Iterator[Sample]:
+    if message.isascii() and not begins_like_goflow2(message):
+        return
     for prefixed in (True, False):
         starts, ends, _ = protobuf.split(message, np.array([len(message)]), prefixed)
         cells = protobuf.cells_of_frames(
