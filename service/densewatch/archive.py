@@ -1,14 +1,16 @@
 """The stored format of models and checkpoints: versioned, checksummed, and never pickled.
 
 A header (magic, format version, CRC-32 of the body) precedes a Zstandard frame of MessagePack, in which
-arrays are an extension type holding their `.npy` form.
+arrays are an extension type holding their dtype, shape and bytes.
 """
 
-import io
+import ast
 import os
 import struct
 import zlib
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -73,12 +75,23 @@ def _checksum(version: int, body: bytes) -> int:
 def _encode_array(value: object) -> object:
     if isinstance(value, np.generic):
         return value.item()
-    if not isinstance(value, np.ndarray):
+    if not isinstance(value, np.ndarray) or value.dtype.hasobject:
         raise NotImplementedError(f"cannot store a {type(value).__name__}")
-    buffer = io.BytesIO()
-    np.save(buffer, value, allow_pickle=False)
-    return msgspec.msgpack.Ext(_ARRAY_EXTENSION, buffer.getvalue())
+    parts = _describe(value.dtype), value.shape, value.tobytes()
+    return msgspec.msgpack.Ext(_ARRAY_EXTENSION, msgspec.msgpack.encode(parts))
 
 
 def _decode_array(_code: int, data: memoryview) -> object:
-    return np.load(io.BytesIO(data), allow_pickle=False)
+    description, shape, content = msgspec.msgpack.decode(data, type=tuple[str, list[int], memoryview])
+    return np.frombuffer(content, _dtype(description)).reshape(shape).copy()
+
+
+# Spelling and parsing a dtype cost more than copying most arrays.
+@cache
+def _describe(dtype: np.dtype[Any]) -> str:
+    return repr(np.lib.format.dtype_to_descr(dtype))
+
+
+@cache
+def _dtype(description: str) -> np.dtype[Any]:
+    return np.lib.format.descr_to_dtype(ast.literal_eval(description))
