@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from densewatch.arrays import Array, Ints, State
+from densewatch.arrays import Array, Bools, Ints, State
 from densewatch.clustering.summary import NOISE
+from densewatch.jit import kernel
 from densewatch.records import FLOW
 
 UNTRACKED_KEPT = 512
@@ -38,7 +39,7 @@ class Exemplars:
 
     def retain(self, tracked_ids: Ints) -> None:
         self._fold()
-        self._tracked = tracked_ids
+        self._tracked = np.sort(tracked_ids)
         self._fold()
 
     def current(self) -> tuple[Ints, Array]:
@@ -60,8 +61,27 @@ class Exemplars:
         rows = np.concatenate(
             [flows.view(f"V{FLOW.itemsize}") for flows in (self._flows, *(f for _, f in self._backlog))]
         )
-        latest = np.sort(len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1])
-        kept = np.isin(keys[latest] // self._places, self._tracked)
-        kept[np.flatnonzero(~kept)[-UNTRACKED_KEPT:]] = True
-        self._keys, self._flows = keys[latest[kept]], rows[latest[kept]].view(FLOW)
+        kept = _worth_keeping(keys, self._places, self._tracked)
+        self._keys, self._flows = keys[kept], rows[kept].view(FLOW)
         self._backlog, self._backlog_size = [], 0
+
+
+@kernel
+def _worth_keeping(keys: Ints, places: int, tracked: Ints) -> Bools:
+    """Marks each key's last occurrence, if its micro-cluster is among the sorted `tracked` or is recent."""
+    kept, untracked = np.zeros(len(keys), np.bool_), 0
+    # An open-addressing set of the keys met, each stored as its row counted from 1.
+    size = 2 * len(keys) + 1
+    met = np.zeros(size, np.int32)
+    for row in range(len(keys) - 1, -1, -1):
+        key = keys[row]
+        slot = ((key * 2654435761) & 0xFFFFFFFF) * size >> 32
+        while met[slot] and keys[met[slot] - 1] != key:
+            slot = slot + 1 if slot + 1 < size else 0
+        if not met[slot]:
+            met[slot] = row + 1
+            place = np.searchsorted(tracked, key // places)
+            is_tracked = place < len(tracked) and tracked[place] == key // places
+            untracked += not is_tracked
+            kept[row] = is_tracked or untracked <= UNTRACKED_KEPT
+    return kept

@@ -15,7 +15,7 @@ from densewatch.pipeline.frames import least_missed
 FEWEST_RECORDS, MOST_RECORDS = 250, 100_000
 # Any stream is also tracked once one of these (records, seconds) pairs has passed. The record counts keep
 # the cost per record low when history is replayed.
-INTERVALS = ((10_000, 10.0), (2000, 60.0), (1, 1800.0))
+INTERVALS = ((50_000, 10.0), (10_000, 60.0), (2000, 300.0), (1, 1800.0))
 TIMELINE_POINTS, TIMELINE_CLUSTERS = 120, 24
 
 
