@@ -11,8 +11,9 @@ from densewatch.clustering.lineage import Lineage
 from densewatch.clustering.summary import Clustering
 from densewatch.pipeline.frames import least_missed
 
-# A young stream is tracked each time it grows by a sixteenth, within these bounds.
-FEWEST_RECORDS, MOST_RECORDS = 250, 100_000
+# A young stream changes fast. The step between trackings grows with the square of its length, from the
+# fewest records to the most, and equals that length at DOUBLING_RECORDS.
+FEWEST_RECORDS, DOUBLING_RECORDS, MOST_RECORDS = 500, 50_000, 100_000
 # Any stream is also tracked once one of these (records, seconds) pairs has passed. The record counts keep
 # the cost per record low when history is replayed.
 INTERVALS = ((50_000, 10.0), (10_000, 60.0), (2000, 300.0), (1, 1800.0))
@@ -37,7 +38,8 @@ class Tracker:
 
     def records_until_due(self, seen: int, elapsed: Floats | None) -> int:
         """How many more records to learn before tracking, given the coming records' stream times."""
-        due = self._last_records + min(max(self._last_records // 16, FEWEST_RECORDS), MOST_RECORDS) - seen
+        step = min(max(self._last_records**2 // DOUBLING_RECORDS, FEWEST_RECORDS), MOST_RECORDS)
+        due = self._last_records + step - seen
         if elapsed is not None:
             for records, seconds in INTERVALS:
                 on_time = 1 + int(np.searchsorted(elapsed, self._last_elapsed + seconds))
