@@ -16,6 +16,7 @@ from densewatch.clock import Clock
 from densewatch.clustering.lineage import Event, Lineage
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 from densewatch.errors import StateError
+from densewatch.jit import lean
 
 LARGEST_VALUE = 1e100  # sums of squares of anything larger overflow
 
@@ -196,15 +197,27 @@ class StreamModel(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def _rows(self, X: Any, *, reset: bool) -> Floats:
         # scikit-learn's validation costs more than learning a small batch, so plain arrays skip it.
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64 and not reset
-        if not plain or X.shape[1] != self.n_features_in_:
-            X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_min_samples=0)
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64 and X.size
+        if plain and reset:
+            self.__dict__.pop("feature_names_in_", None)
+        elif not plain or X.shape[1] != self.n_features_in_:
+            X = validate_data(
+                self, X, reset=reset, dtype=np.float64, ensure_min_samples=0, ensure_all_finite=False
+            )
         rows: Floats = np.require(X, requirements=["C", "W"])
-        if rows.size and not (rows.min() >= -LARGEST_VALUE and rows.max() <= LARGEST_VALUE):
+        if not _in_range(rows.ravel()):
             raise ValueError(
                 f"X contains NaN, infinity or a value beyond {LARGEST_VALUE:g}; nothing was learnt"
             )
         return rows
+
+
+@lean
+def _in_range(values: Floats) -> bool:
+    count = 0  # counting, unlike stopping at the first fault, compiles to vector instructions
+    for position in range(len(values)):
+        count += abs(values[position]) <= LARGEST_VALUE
+    return count == len(values)
 
 
 def _seconds(timestamps: ArrayLike, count: int) -> Floats:

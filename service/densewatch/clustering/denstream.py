@@ -62,33 +62,35 @@ class DenStream(DensityModel):
         return rules._replace(reassigns=bool(self.reassign))
 
     def _initial_groups(self, X: Floats, epsilon: float) -> Ints:
-        return _dense_balls(X, float(epsilon), float(self._fixed_least_weight() or 0))
+        return _dense_balls(X.T.copy(), float(epsilon), float(self._fixed_least_weight() or 0))
 
     def _group_as_paper(self, micro: MicroClusters, epsilon: float, mu: float) -> Ints:
         return dbscan(micro.centers / micro.scales, micro.weights, 2 * epsilon, mu)
 
 
 @kernel
-def _dense_balls(X: Floats, epsilon: float, least: float) -> Ints:
+def _dense_balls(columns: Floats, epsilon: float, least: float) -> Ints:
     """One pass in which a record with more than `least` free records within epsilon takes them all."""
-    groups, ball, count = np.empty(len(X), np.int64), np.empty(len(X), np.int64), 0
-    for row in range(len(X)):
+    width, size = columns.shape
+    groups, squares, count = np.empty(size, np.int64), np.empty(size), 0
+    for row in range(size):
         groups[row] = NOISE
-    for row in range(len(X)):
+    for row in range(size):
         if groups[row] != NOISE:
             continue
-        size = 0
-        for other in range(len(X)):
-            if groups[other] == NOISE:
-                square = 0.0
-                for axis in range(X.shape[1]):
-                    square += (X[row, axis] - X[other, axis]) ** 2
-                    if square > epsilon**2:
-                        break
-                ball[size] = other
-                size += square <= epsilon**2
-        if size > least:
-            for member in range(size):
-                groups[ball[member]] = count
+        # Each of these loops runs along the records, and so compiles to vector instructions.
+        for other in range(size):
+            squares[other] = 0.0 if groups[other] == NOISE else np.inf
+        for axis in range(width):
+            value = columns[axis, row]
+            for other in range(size):
+                squares[other] += (columns[axis, other] - value) ** 2
+        members = 0
+        for other in range(size):
+            members += squares[other] <= epsilon**2
+        if members > least:
+            for other in range(size):
+                if squares[other] <= epsilon**2:
+                    groups[other] = count
             count += 1
     return groups

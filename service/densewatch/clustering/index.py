@@ -1,4 +1,4 @@
-"""An exact nearest-centre search over centres that move: a k-d tree whose leaves are blocks of lanes.
+"""An exact nearest-centre search over centres that move: k-d trees whose leaves are blocks of lanes.
 
 Each inner node records how far its left side extends up one axis and its right side down it. A centre that
 moves widens those bounds instead of changing leaf. Ties go to the lowest slot, so no answer depends on the
@@ -10,31 +10,29 @@ from typing import NamedTuple, cast
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from densewatch.arrays import Floats, Ints
+from densewatch.arrays import Array, Floats, Ints
 from densewatch.clustering.lanes import LANES, closest_lanes
 from densewatch.jit import lean, lean_step
 
-# A search looks at one kind. For a plain int, Numba would compile each callee once per value.
+# Each kind has a tree of its own. For a plain int, Numba would compile each callee once per value.
 POTENTIAL, OUTLIER = cast(int, np.int64(0)), cast(int, np.int64(1))
 NOWHERE = -1
+HALF = LANES // 2
+# A child is a node's number, or ~n for leaf n. A parent is 2 * node + side. The bounds are the highest value
+# on the left and the lowest on the right. Unsigned fields spare each use a check for a negative index.
+NODE = np.dtype([("axis", "u4"), ("parent", "u4"), ("children", "i8", 2), ("bounds", "f8", 2)], align=True)
 
 
 class Index(NamedTuple):
-    """Splitting a leaf makes leaf n and node n. Node 0 holds the root as its left child.
-
-    A child is a node's number, or ~n for leaf n. A parent is 2 * node + side.
-    """
+    """Splitting a leaf makes leaf n and node n. The children of node 0 are the roots, by kind."""
 
     centers: Floats  # (leaf, axis, lane)
     axis_weights: Floats  # the same shape, or no leaves if every weight is 1
-    starts: Floats  # (leaf, kind, lane): 0 where the lane holds that kind, else infinity
+    starts: Floats  # (leaf, lane): 0, or infinity where the lane is empty or hidden
     slots: Ints  # (leaf, lane)
     sizes: Ints  # (leaf,)
     leaf_parents: Ints
-    node_parents: Ints
-    axes: Ints  # (node,)
-    children: Ints  # (node, side)
-    bounds: Floats  # (node, side): the highest value on the left, the lowest on the right
+    nodes: Array  # of NODE
     places: Ints  # (slot,): leaf * LANES + lane
     n_leaves: Ints  # (1,)
     pending: Ints  # a search's stack of (child, a bit for each axis that its bound counts)
@@ -43,7 +41,7 @@ class Index(NamedTuple):
 
 
 def new_index(capacity: int, width: int, least_weight: float = 1.0) -> Index:
-    leaves = capacity // (LANES // 2) + 2
+    leaves = capacity // (HALF - 2) + 4  # enough if all are half full, and some to spare for thinner ones
 
     def integers(*shape: int) -> Ints:
         return np.zeros(shape, np.int64)
@@ -51,14 +49,11 @@ def new_index(capacity: int, width: int, least_weight: float = 1.0) -> Index:
     index = Index(
         centers=_aligned_blocks(leaves, width),
         axis_weights=_aligned_blocks(leaves if least_weight < 1 else 0, width),
-        starts=_aligned_blocks(leaves, 2),
+        starts=_aligned_blocks(leaves, 1).reshape(leaves, LANES),
         slots=integers(leaves, LANES),
         sizes=integers(leaves),
         leaf_parents=integers(leaves),
-        node_parents=integers(leaves),
-        axes=integers(leaves),
-        children=integers(leaves, 2),
-        bounds=np.zeros((leaves, 2)),
+        nodes=np.zeros(leaves, NODE),
         places=integers(capacity),
         n_leaves=integers(1),
         pending=integers(leaves, 2),
@@ -78,16 +73,24 @@ def _aligned_blocks(leaves: int, rows: int) -> Floats:
 
 @lean
 def clear(index: Index) -> None:
-    index.n_leaves[0], index.children[0, 0], index.leaf_parents[0], index.sizes[0] = 1, ~0, 0, 0
-    for lane in range(LANES):
-        index.starts[0, POTENTIAL, lane] = index.starts[0, OUTLIER, lane] = np.inf
+    index.n_leaves[0] = 2
+    for kind in range(2):
+        index.nodes[0].children[kind], index.leaf_parents[kind], index.sizes[kind] = ~kind, kind, 0
+        for lane in range(LANES):
+            index.starts[kind, lane] = np.inf
+
+
+@lean_step
+def exhausted(index: Index) -> bool:
+    """Whether it must be rebuilt before the next `insert`. Only `remove` can lead to that."""
+    return bool(index.n_leaves[0] == len(index.sizes))
 
 
 @lean_step
 def nearest(index: Index, point: Floats, kind: int, limit: float) -> tuple[int, float]:
     """The slot of this kind nearest to `point` and its squared distance, or NOWHERE if beyond `limit`."""
     best_slot, best = NOWHERE, limit
-    index.pending[0, 0], index.pending[0, 1], index.pending_bounds[0] = index.children[0, 0], 0, 0.0
+    index.pending[0, 0], index.pending[0, 1], index.pending_bounds[0] = index.nodes[0].children[kind], 0, 0.0
     depth, weight = 1, index.least_weight * (1 - 1e-12)  # rounding must not lift a bound above a distance
     while depth:
         depth -= 1
@@ -95,21 +98,18 @@ def nearest(index: Index, point: Floats, kind: int, limit: float) -> tuple[int, 
         if bound > best:
             continue
         while child > 0:
-            axis = index.axes[child]
-            past_left, before_right = (
-                point[axis] - index.bounds[child, 0],
-                index.bounds[child, 1] - point[axis],
-            )
+            node = index.nodes[child]
+            past_left, before_right = point[node.axis] - node.bounds[0], node.bounds[1] - point[node.axis]
             side = int(past_left > before_right)
             # Gaps along different axes add up to a bound on the distance to the far side.
-            square, bit = weight * max(past_left, before_right, 0.0) ** 2, 1 << (axis & 63)
+            square, bit = weight * max(past_left, before_right, 0.0) ** 2, 1 << (node.axis & 63)
             far_bound = max(bound, square) if counted & bit else bound + square
-            index.pending[depth, 0], index.pending[depth, 1] = index.children[child, 1 - side], counted | bit
+            index.pending[depth, 0], index.pending[depth, 1] = node.children[1 - side], counted | bit
             index.pending_bounds[depth] = far_bound
             depth += far_bound <= best
-            child = index.children[child, side]
+            child = node.children[side]
         leaf = ~child
-        starts = index.starts[leaf, kind]
+        starts = index.starts[leaf]
         if len(index.axis_weights):
             least, lanes = closest_lanes(point, index.centers[leaf], index.axis_weights[leaf], starts)
         else:
@@ -123,10 +123,10 @@ def nearest(index: Index, point: Floats, kind: int, limit: float) -> tuple[int, 
 
 
 @lean_step
-def mark(index: Index, slot: int, kind: int, present: bool) -> None:
-    """Show a slot to searches of one kind, or hide it."""
+def mark(index: Index, slot: int, present: bool) -> None:
+    """Show a slot to searches, or hide it."""
     leaf, lane = divmod(index.places[slot], LANES)
-    index.starts[leaf, kind, lane] = 0.0 if present else np.inf
+    index.starts[leaf, lane] = 0.0 if present else np.inf
 
 
 @lean_step
@@ -138,64 +138,83 @@ def move(index: Index, slot: int, center: Floats, axis_weights: Floats) -> None:
         for axis in range(len(center)):
             index.axis_weights[leaf, axis, lane] = axis_weights[axis]
     parent = index.leaf_parents[leaf]
-    while parent:
-        node, side = parent >> 1, parent & 1
-        value, bound = center[index.axes[node]], index.bounds[node, side]
-        index.bounds[node, side] = min(value, bound) if side else max(value, bound)
-        parent = index.node_parents[node]
+    while parent > 1:
+        node, side = index.nodes[parent >> 1], parent & 1
+        value, bound = center[node.axis], node.bounds[side]
+        node.bounds[side] = min(value, bound) if side else max(value, bound)
+        parent = node.parent
 
 
 @lean
 def insert(index: Index, slot: int, center: Floats, axis_weights: Floats, kind: int) -> None:
-    child = index.children[0, 0]
+    child = index.nodes[0].children[kind]
     while child > 0 or index.sizes[~child] == LANES:
         if child < 0:
             child = _split(index, ~child)
-        value = center[index.axes[child]]
-        child = index.children[child, int(value - index.bounds[child, 0] > index.bounds[child, 1] - value)]
+        node = index.nodes[child]
+        child = node.children[int(center[node.axis] - node.bounds[0] > node.bounds[1] - center[node.axis])]
     leaf = ~child
     lane = index.sizes[leaf]
     index.sizes[leaf] += 1
     index.slots[leaf, lane], index.places[slot] = slot, leaf * LANES + lane
-    index.starts[leaf, kind, lane] = 0.0
+    index.starts[leaf, lane] = 0.0
     move(index, slot, center, axis_weights)
 
 
 @lean_step
+def remove(index: Index, slot: int) -> None:
+    leaf, lane = divmod(index.places[slot], LANES)
+    index.sizes[leaf] -= 1
+    _move_lane(index, leaf, index.sizes[leaf], leaf, lane)
+
+
+@lean_step
 def _split(index: Index, leaf: int) -> int:
-    """Move the upper half of a full leaf to a new one, and return the node that joins the two."""
-    half, new = LANES // 2, index.n_leaves[0]
+    """Move the upper part of a full leaf to a new one, and return the node that joins the two."""
+    # A cut at the mean leaves a gap to prune by, where the median would often fall among equal values.
+    axis, kept = _cut_at_mean(index.centers[leaf])
+    if not (0 < kept < LANES and _has_room_for_thin_leaf(index)):
+        kept = HALF
+    new = index.n_leaves[0]
     index.n_leaves[0] += 1
-    axis = _most_spread_axis(index.centers[leaf])
-    values = index.centers[leaf, axis]
+    node, values = index.nodes[new], index.centers[leaf, axis]
     for lane in range(LANES):
-        index.starts[new, POTENTIAL, lane] = index.starts[new, OUTLIER, lane] = np.inf
-    for last in range(LANES - 1, half - 1, -1):
+        index.starts[new, lane] = np.inf
+    for last in range(LANES - 1, kept - 1, -1):
         highest = 0
         for lane in range(last + 1):
             if values[lane] > values[highest]:
                 highest = lane
-        index.bounds[new, 1] = values[highest]
-        _copy_lane(index, leaf, highest, new, last - half)
+        node.bounds[1] = values[highest]
+        _move_lane(index, leaf, highest, new, last - kept)
         if highest != last:
-            _copy_lane(index, leaf, last, leaf, highest)
-        index.starts[leaf, POTENTIAL, last] = index.starts[leaf, OUTLIER, last] = np.inf
-    index.bounds[new, 0] = -np.inf
-    for lane in range(half):
-        index.bounds[new, 0] = max(index.bounds[new, 0], values[lane])
+            _move_lane(index, leaf, last, leaf, highest)
+    node.bounds[0] = -np.inf
+    for lane in range(kept):
+        node.bounds[0] = max(node.bounds[0], values[lane])
 
     parent = index.leaf_parents[leaf]
-    index.children[parent >> 1, parent & 1], index.node_parents[new] = new, parent
-    index.axes[new], index.children[new, 0], index.children[new, 1] = axis, ~leaf, ~new
+    index.nodes[parent >> 1].children[parent & 1], node.parent = new, parent
+    node.axis, node.children[0], node.children[1] = axis, ~leaf, ~new
     index.leaf_parents[leaf], index.leaf_parents[new] = 2 * new, 2 * new + 1
-    index.sizes[leaf] = index.sizes[new] = half
+    index.sizes[leaf], index.sizes[new] = kept, LANES - kept
     return int(new)
 
 
 @lean_step
-def _most_spread_axis(block: Floats) -> int:
+def _has_room_for_thin_leaf(index: Index) -> bool:
+    """Whether, after one more uneven split, even ones would still find a lane for every slot."""
+    wasted = HALF
+    for leaf in range(index.n_leaves[0]):
+        wasted += max(HALF - index.sizes[leaf], 0)
+    return len(index.places) + wasted <= HALF * (len(index.sizes) - 1)
+
+
+@lean_step
+def _cut_at_mean(block: Floats) -> tuple[int, int]:
+    """The most spread axis, and how many lanes are at or below its mean."""
     # Absolute deviation favours an axis that halves the block over one with a single far value.
-    best_axis, best = 0, 0.0
+    best_axis, best_mean, best = 0, np.inf, 0.0
     for axis in range(len(block)):
         mean = deviation = 0.0
         for lane in range(LANES):
@@ -203,13 +222,17 @@ def _most_spread_axis(block: Floats) -> int:
         for lane in range(LANES):
             deviation += abs(block[axis, lane] - mean)
         if deviation > best:
-            best_axis, best = axis, deviation
-    return best_axis
+            best_axis, best_mean, best = axis, mean, deviation
+    below = 0
+    for lane in range(LANES):
+        below += block[best_axis, lane] <= best_mean
+    return best_axis, below
 
 
 @lean_step
-def _copy_lane(index: Index, leaf: int, lane: int, to_leaf: int, to_lane: int) -> None:
-    for blocks in (index.centers, index.axis_weights, index.starts):
+def _move_lane(index: Index, leaf: int, lane: int, to_leaf: int, to_lane: int) -> None:
+    index.starts[to_leaf, to_lane], index.starts[leaf, lane] = 0.0, np.inf
+    for blocks in (index.centers, index.axis_weights):
         if len(blocks):
             for row in range(blocks.shape[1]):
                 blocks[to_leaf, row, to_lane] = blocks[leaf, row, lane]

@@ -10,7 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats, Ints
-from densewatch.clustering.index import NOWHERE, OUTLIER, POTENTIAL, Index, clear, insert, mark, move, nearest
+from densewatch.clustering.index import (
+    NOWHERE,
+    OUTLIER,
+    POTENTIAL,
+    Index,
+    clear,
+    exhausted,
+    insert,
+    mark,
+    move,
+    nearest,
+    remove,
+)
 from densewatch.clustering.table import Rows
 from densewatch.jit import lean, lean_step
 
@@ -89,8 +101,8 @@ def learn(
                 heavy = rows.weights[slot] > rules.least_weight * unit
                 if kind == OUTLIER and heavy and _few_preferred(table, rules, slot):
                     rows.potential[slot] = True
-                    mark(index, slot, OUTLIER, False)
-                    mark(index, slot, POTENTIAL, True)
+                    remove(index, slot)
+                    insert(index, slot, table.center, table.axis_weights, POTENTIAL)
                 break
         else:
             slot = _found(table, x, unit, time, positions[row])
@@ -102,6 +114,8 @@ def learn(
             prune(table, index, rules, time)
             reindex(table, index, rules)
             readings[NEXT_PRUNING] = (np.floor(time / rules.pruning_period) + 1) * rules.pruning_period
+        elif exhausted(index):
+            reindex(table, index, rules)
     return len(X)
 
 
@@ -126,11 +140,11 @@ def _candidate(
         if not filtered or _allowed(table, rules, preferred, table.rows.weights[slot] + unit):
             fits = (square if rules.bounds_distance else radius_square) <= limit
             break
-        mark(index, slot, kind, False)
+        mark(index, slot, False)
         passed_over = True
     if passed_over:
         for other in range(table.counts[SIZE]):
-            mark(index, other, kind, table.rows.potential[other])
+            mark(index, other, True)
     return slot, square, fits
 
 
@@ -271,7 +285,7 @@ def _reassign_overlaps(table: Table, index: Index, rules: Rules) -> None:
     rows, pseudo_point = table.rows, table.point
     for slot in range(table.counts[SIZE]):
         if rows.weights[slot] < rules.least_weight:
-            mark(index, slot, POTENTIAL, False)
+            mark(index, slot, False)
     for slot in range(table.counts[SIZE]):
         if not rows.potential[slot] or rows.weights[slot] >= rules.least_weight:
             continue
