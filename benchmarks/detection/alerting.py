@@ -30,6 +30,7 @@ class Outcome(NamedTuple):
     alerts: list  # that name the right host
     others: list  # beyond those that the background raises alone
     delay: float | None  # stream seconds from the incident's first record to its alert
+    fast: bool  # a record a second or more
 
 
 def backgrounds():
@@ -87,6 +88,7 @@ def trials(background, partitions, one_way, attacks, seed=0):
     topic = Topic(partitions)
     topic.findings(flows[ends <= start])
     for name, incident, attack in attacks(rng, start, host):
+        fast = len(attack) >= 0.99 * np.ptp(end_times(attack))
         attack = view(attack)
         began, ended = end_times(attack)[[0, -1]]
         during = flows[(ends > start) & (ends <= ended + 900)]
@@ -96,7 +98,7 @@ def trials(background, partitions, one_way, attacks, seed=0):
         others = [alert for alert in alerts if alert not in right]
         others = others[len(topic.fork().alerts(during)) :] if others else []
         delay = max(time_of_alert(findings, incident, host, began) - began, 0.0) if right else None
-        yield name, Outcome(right, others, delay)
+        yield name, Outcome(right, others, delay, fast)
 
 
 def incident_rows(partitions, one_way, attacks):
@@ -113,12 +115,25 @@ def incident_rows(partitions, one_way, attacks):
             sum(len(result.others) for result in results),
             round(np.median(delays)),
             round(max(delays)),
+            max((round(result.delay) for result in results if result.alerts and result.fast), default="none"),
         ]
+
+
+def swapped_midway(flows):
+    """Strictly alternating requests and replies. One is lost midway, which swaps what each partition sees."""
+    halves = split_by_direction(flows[(flows["packets"] > 0) & (flows["rev_packets"] > 0)])
+    return np.delete(halves, len(halves) // 2)
+
+
+def alerts_a_day_after_a_swap(flows, partitions=8):
+    halves = swapped_midway(repeated(flows, 3_000 * partitions))
+    return len(Topic(partitions).alerts(halves)) * DAY / np.ptp(end_times(halves))
 
 
 def benign_rows():
     streams = {f"desktop {capture}": desktop(capture) for capture in ("008", "011")}
     streams |= {f"LUFlow {day}": luflow(day)[0] for day in (17, 18, 26)}
+    streams["generated office"] = normal_traffic(1.7e9, DAY, rate=1)
     for name, flows in streams.items():
         days = np.ptp(end_times(flows)) / DAY
         yield [
@@ -126,12 +141,22 @@ def benign_rows():
             len(flows),
             days,
             *(len(Topic().alerts(view)) for view in (flows, split_by_direction(flows))),
+            alerts_a_day_after_a_swap(flows),
         ]
 
 
 def main():
-    print_table("Alerts on benign traffic", ["Stream", "Flows", "Days", "Two-way", "One-way"], benign_rows())
-    header = ["Incident", "Found", "Most alerts", "Other alerts", "Median delay (s)", "Longest delay (s)"]
+    header = ["Stream", "Flows", "Days", "Two-way", "One-way", "One-way on 8 partitions, a day"]
+    print_table("Alerts on benign traffic", header, benign_rows())
+    header = [
+        "Incident",
+        "Found",
+        "Most alerts",
+        "Other alerts",
+        "Median delay (s)",
+        "Longest",
+        "Longest if fast",
+    ]
     for partitions, one_way in ((1, False), (1, True), (8, False), (8, True), (64, False)):
         title = f"Incidents in {'one' if one_way else 'two'}-way flows, {partitions} round-robin partition(s)"
         kinds = (variants, disguises) if partitions < 64 else (variants,)

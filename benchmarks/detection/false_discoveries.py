@@ -6,6 +6,7 @@ from benchmarks.common import print_table
 from benchmarks.detection.harness import Partition, column_names
 
 CLEAN_START = 6_000
+SEEDS = {0.001: 20, 0.01: 3, 0.1: 3}  # by the share of outliers: few flags make a noisy rate
 
 
 def gaussian(rng, count, width):
@@ -60,8 +61,8 @@ def main():
     ]
     rows = (
         [draw.__name__.replace("_", "-"), width, f"{share:.1%}"]
-        + [figure for fdr in settings for figure in realised(draw, width, share, fdr)]
+        + [figure for fdr in settings for figure in realised(draw, width, share, fdr, range(SEEDS[share]))]
         for draw, width in ((gaussian, 2), (gaussian, 20), (mixture, 5), (heavy_tailed, 3), (log_normal, 3))
-        for share in (0.001, 0.01, 0.1)
+        for share in SEEDS
     )
     print_table("False discoveries", header, rows)

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from benchmarks.detection import false_discoveries
+from benchmarks.detection import alerting, false_discoveries
 from benchmarks.detection.harness import Partition, alerts_of, column_names
 from densewatch import archive
 from densewatch.demo.incidents import (
@@ -52,6 +52,8 @@ def eventful(kind):
     )
     if kind == "flows that get times late":
         flows["time"][:700] = np.nan
+    if kind == "half of the flows":
+        flows = alerting.swapped_midway(flows)[::2].copy()
     return flows, None, None
 
 
@@ -59,7 +61,9 @@ def stored(partition):
     return archive.pack(partition.detector.state())
 
 
-@pytest.mark.parametrize("kind", ["flows", "flows that get times late", "vectors", "timed vectors"])
+@pytest.mark.parametrize(
+    "kind", ["flows", "flows that get times late", "half of the flows", "vectors", "timed vectors"]
+)
 def test_batches_restarts_and_queries_change_nothing(kind):
     records, times, columns = eventful(kind)
     whole, pieces = Partition(columns=columns), Partition(columns=columns)
@@ -196,3 +200,9 @@ def test_the_false_discovery_rate_holds_with_useful_power(draw, width, fdr):
     rate, recall = false_discoveries.realised(draw, width, 0.02, fdr, seeds=(10, 11))
     assert rate <= fdr
     assert recall > 0.5
+
+
+def test_the_far_tail_of_skewed_data_is_not_too_thin():
+    records = np.random.default_rng(4).lognormal(sigma=0.75, size=(400_000, 3))
+    p_values = Partition(columns=column_names(3)).observe(records).p_values
+    assert np.mean(p_values <= 1e-4) <= 1e-4

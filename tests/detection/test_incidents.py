@@ -8,7 +8,17 @@ from benchmarks.common import kdd99
 from benchmarks.detection import alerting
 from benchmarks.detection.disguises import disguises
 from benchmarks.detection.harness import Partition, Topic, column_names, desktop, luflow
-from densewatch.demo.incidents import INCIDENTS, huge_upload, ipv4, merged, port_scan, split_by_direction
+from densewatch.demo.incidents import (
+    INCIDENTS,
+    dns_tunnel,
+    huge_upload,
+    ipv4,
+    merged,
+    password_guessing,
+    port_scan,
+    reflection,
+    split_by_direction,
+)
 from tests.detection.streams import HOUR, START, more_of, office, warm_topic
 
 
@@ -26,9 +36,7 @@ def usual_sizes(rng, start, host):
 def test_each_incident_is_one_timely_alert(partitions, one_way):
     for name, outcome in alerting.trials(office(0, 6 * HOUR), partitions, one_way, usual_sizes):
         assert (len(outcome.alerts), outcome.others) == (1, []), name
-        assert outcome.delay <= {"slow host sweep": 600, "password guessing": 120, "DNS tunnel": 120}.get(
-            name, 60
-        ), name
+        assert outcome.delay <= (600 if name == "slow host sweep" else 60), name
 
 
 @pytest.mark.parametrize("one_way", [False, True])
@@ -43,6 +51,64 @@ def test_a_client_s_burst_is_found_beside_a_far_busier_client():
     assert [alert.src_addr for alert in Topic().alerts(merged(office(0, HOUR), relay, burst))] == [
         "10.0.1.10"
     ]
+
+
+@pytest.mark.parametrize("partitions", [2, 8])
+def test_partitions_that_swap_requests_for_replies_stay_quiet(partitions):
+    assert Topic(partitions).alerts(alerting.swapped_midway(office(0, 5 * HOUR))) == []
+
+
+def test_a_partition_that_has_seen_only_requests_still_finds_a_reflection():
+    topic = Topic()
+    topic.findings(alerting.swapped_midway(office(0, 4 * HOUR))[:20_000:2])
+    attack = reflection(np.random.default_rng(0), START + 2 * HOUR, size=500, port=53, target="10.0.1.10")
+    assert [alert.dst_addr for alert in topic.alerts(split_by_direction(attack))] == ["10.0.1.10"]
+
+
+def test_guessing_is_found_beside_a_client_that_browses_as_fast():
+    rng = np.random.default_rng(0)
+    browsing = [
+        password_guessing(rng, START + at, size=600, seconds=120, port=443) for at in (60, 400, 3_000)
+    ]
+    for burst in browsing:
+        burst["dst_lo"] = ipv4("198.51.100.0") + rng.integers(50, size=len(burst))
+    guessing = password_guessing(rng, START + 5_000, size=600, seconds=120, port=443)
+    [alert] = Topic().alerts(merged(office(0, 2 * HOUR), *browsing, guessing))
+    assert (alert.dst_addr, alert.explanation[0].feature) == ("10.0.0.22", "repeated_flows")
+
+
+def test_a_modest_tunnel_of_usual_queries_is_found_on_eight_partitions():
+    tunnel = dns_tunnel(np.random.default_rng(0), START + 2 * HOUR, size=600)
+    tunnel["bytes"], tunnel["rev_bytes"] = 90, 200
+    assert [alert.src_addr for alert in warm_topic(8).alerts(merged(office(2 * HOUR, 600), tunnel))] == [
+        "10.0.0.8"
+    ]
+
+
+def test_a_refused_scan_without_flags_or_telling_ports_is_blamed_on_the_scanner():
+    for seed in range(4):
+        rng, topic = np.random.default_rng(seed), Topic()
+        scan = port_scan(rng, START + HOUR, size=500)
+        scan["src_port"], scan["dst_port"] = rng.integers(1_024, 65_536, (2, 500))
+        scan["rev_bytes"], scan["rev_packets"], scan["tcp_flags"] = 40, 1, -1
+        alerts = topic.alerts(split_by_direction(merged(office(0, HOUR), scan)))
+        assert [alert.src_addr for alert in alerts] == ["10.0.0.5"]
+
+
+@pytest.mark.parametrize(("hours", "alerts"), [(2, 0), (26, 1)])
+def test_a_few_larger_flows_of_a_known_service_are_news_only_after_a_whole_day(hours, alerts):
+    larger = more_of(53, hours * HOUR, 1_800, rate=0.5)[:60]
+    larger["src_lo"], larger["dst_lo"] = ipv4("10.0.1.10"), ipv4("10.0.9.0") + np.arange(60) % 3
+    larger["bytes"], larger["packets"], larger["duration"] = 90_000, 200, 20
+    assert len(Topic().alerts(merged(office(0, (hours + 1) * HOUR, rate=0.5), larger))) == alerts
+
+
+def test_a_new_service_is_not_explained_by_the_sizes_of_another():
+    guessing = password_guessing(np.random.default_rng(0), START + 2 * HOUR, port=5_900)
+    [alert] = warm_topic().alerts(guessing)
+    features = {standout.feature for standout in alert.explanation}
+    assert "new_service" in features
+    assert not features & {"bytes_sent", "bytes_returned", "packets", "duration", "service_port"}
 
 
 def test_simultaneous_incidents_stay_apart():

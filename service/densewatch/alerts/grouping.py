@@ -15,6 +15,7 @@ Severity: TypeAlias = Literal["info", "warning", "critical"]
 
 _SHOWN = 5
 _WARNING_EVIDENCE, _CRITICAL_EVIDENCE = 2.0, 50.0
+_SERVICE_FEATURES = ("udp", "other_protocol", "service_port")  # the summary names the service anyway
 _LAST_DATE = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 
 
@@ -148,7 +149,8 @@ def _explain(strongest: Sequence[Finding]) -> tuple[Standout, ...]:
     for finding in strongest:
         for standout in finding.standouts:
             standouts.setdefault(standout.feature, standout)
-    return tuple(standouts.values())[:_SHOWN]
+    telling = [standout for standout in standouts.values() if standout.feature not in _SERVICE_FEATURES]
+    return tuple(telling or standouts.values())[:_SHOWN]
 
 
 def _port_count(service: str, flows: int) -> PortCount:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from densewatch.detection.distinct import count_distinct
+from densewatch.detection.features import TCP
 from densewatch.detection.findings import Finding, Kind, Standout
 
 DOMINANT_SHARE = 2 / 3
@@ -16,6 +17,7 @@ _PHRASES = {
     "bytes_sent": "a flow sends {} bytes, usual is {}",
     "bytes_returned": "a flow gets {} bytes back, usual is {}",
     "packets": "a flow has {} packets, usual is {}",
+    "repeated_flows": "the same flow {} times lately, usual is {}",
     "service_flows_per_minute": "{} flows a minute, where the usual peak is {}",
 }
 
@@ -47,6 +49,8 @@ class Parties:
         pair = [host for host, _ in clients.most_common(2)]
         if len(pair) == 2 and all(servers[host] >= clients[other] / 2 for host, other in (pair, pair[::-1])):
             # Two hosts on both sides are one conversation, of which some records were read backwards.
+            if _refuses(pair[0], findings) and not _refuses(pair[1], findings):
+                pair.reverse()
             clients[pair[0]] += clients.pop(pair[1])
             servers[pair[1]] += servers.pop(pair[0], 0)
         unsolicited = sum(part.replies for part in parts) > 0.75 * flows and server_count >= _MANY
@@ -144,6 +148,13 @@ def _contrast(explanation: Sequence[Standout], phrases: dict[str, str] = _PHRASE
     if first.feature in phrases:
         return "; " + phrases[first.feature].format(actual, usual)
     return f"; {first.feature} is {actual}, usual is {usual}"
+
+
+def _refuses(host: str, findings: Sequence[Finding]) -> bool:
+    """Whether most of what it sent is bare TCP headers. A reset is one, and most probes carry options."""
+    records = (sample.record for finding in findings for sample in finding.samples)
+    sent = [(record["proto"], record["bytes"]) for record in records if record["src_addr"] == host]
+    return 2 * sent.count((TCP, 60 if ":" in host else 40)) > len(sent)
 
 
 def _total(lists: Iterable[tuple[tuple[str, int], ...]]) -> Counter[str]:

@@ -214,18 +214,16 @@ def merged(*parts: Array) -> Array:
 
 
 def split_by_direction(flows: Array) -> Array:
-    """Two-way flows as NetFlow would report them: a record for each direction that carried packets."""
-    requests, replies = flows[flows["packets"] != 0], flows[flows["rev_packets"] > 0]
-    original = replies.copy()
+    """Two-way flows as NetFlow would report them: each request, and at once its reply if it had one."""
+    halves = np.repeat(flows, 2)
+    requests, replies = halves[0::2], halves[1::2]
     for field in ("hi", "lo", "port"):
-        replies[f"src_{field}"], replies[f"dst_{field}"] = original[f"dst_{field}"], original[f"src_{field}"]
-    replies["bytes"], replies["packets"] = original["rev_bytes"], original["rev_packets"]
-    replies["time"] += replies["dst_port"] % 100 / 100  # an exporter expires each direction by itself
+        replies[f"src_{field}"], replies[f"dst_{field}"] = flows[f"dst_{field}"], flows[f"src_{field}"]
+    replies["bytes"], replies["packets"] = flows["rev_bytes"], flows["rev_packets"]
     requests["tcp_flags"][requests["tcp_flags"] == SYN | RST | ACK] = SYN
     replies["tcp_flags"][replies["tcp_flags"] == SYN | RST | ACK] = RST | ACK
-    halves = merged(requests, replies)
     halves["rev_bytes"] = halves["rev_packets"] = ABSENT
-    return halves
+    return halves[np.column_stack([flows["packets"] != 0, flows["rev_packets"] > 0]).ravel()]
 
 
 def _times(rng: Generator, start: float, size: int, seconds: float) -> Floats:

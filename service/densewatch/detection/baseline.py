@@ -20,7 +20,7 @@ _FORGOTTEN_WEIGHT = 0.05
 _REACH = 1.2
 
 # What a window's records may teach.
-ORDINARY, OUTLIER, STRANGER, NOTHING = range(4)
+ORDINARY, OUTLIER, STRANGER, NOTHING, EXCUSED = range(5)
 
 _CELL = np.dtype([("weight", "<f8"), ("family", "<i8")])
 _CANDIDATE = np.dtype([("weight", "<f8"), ("born", "<f8"), ("seen", "<f8"), ("on_probation", "<i8")])
@@ -70,6 +70,15 @@ class Baseline:
     def measure(self, points: Floats32) -> Measures:
         return Measures(*_measure(points, self._centres, self._count, self._floors, self._pull, self.radius))
 
+    def measure_without(self, axes: list[int], points: Floats32) -> Measures:
+        points, centres = points.copy(), self._centres.copy()
+        points[:, axes] = centres[axes] = 0
+        return Measures(*_measure(points, centres, self._count, self._floors, self._pull, self.radius))
+
+    def vouch(self, points: Floats32, weights: Floats) -> None:
+        """Learn points without a wait."""
+        self._admit(points, weights)
+
     def learn(
         self, points: Floats32, nearest: Ints, lessons: Array, now: float, settling: float, probation: float
     ) -> Bools:
@@ -78,7 +87,7 @@ class Baseline:
         self._cells["weight"] += np.bincount(nearest[inside], minlength=CAPACITY)
         waiting = self._candidates
         waiting[(waiting["on_probation"] == 1) & (now - waiting["seen"] > probation / 2)] = 0
-        rows = np.flatnonzero(~inside & (lessons != NOTHING))
+        rows = np.flatnonzero(~inside & (lessons < NOTHING))
         pardoned = np.zeros(len(points), np.bool_)
         if not settling:
             self._admit(points[rows], np.ones(len(rows)))

@@ -1,7 +1,7 @@
 """P-values: the share of ordinary records that score at least as high.
 
 A faded histogram gives the share where it has records. Ranks alone cannot fall below one in the number of
-records, so in the top few percent a stretched exponential tail takes over wherever it is more cautious.
+records, so in the top few percent a power-law tail takes over wherever it is more cautious.
 """
 
 import math
@@ -15,8 +15,8 @@ TAIL = 0.01  # the highest p-value of an outlier, which keeps the anchor of the 
 _BINS, _LOWEST, _PER_UNIT = 1_024, -4.0, 100.0  # over the logarithm of the score
 _SHOULDER, _ANCHOR = 0.1, 0.02  # the tail passes through these two shares
 _HALF_LIFE = 10_000  # records
-_EDGE_SLOPE, _STEEPEST_EDGE = 0.28, 0.18
-_CAUTION = 1.15  # widens the fitted tail, as that of skewed data grows heavier further out
+_EDGE_SLOPE, _STEEPEST_EDGE = 0.23, 0.15
+_CAUTION = 1.06  # widens the fitted tail, which rests on a few hundred records
 _SMALLEST = 1e-300
 
 
@@ -78,10 +78,10 @@ def _learn(scores: Floats, counts: Floats, shares: Floats, fit: Floats, flatness
         above += counts[index]
         shares[index] = above / (total - counts[_BINS])
     top, middle = _score(anchor), _score(median)
-    scale = (math.sqrt(top) - math.sqrt(_score(min(shoulder, anchor - 2)))) / math.log(_SHOULDER / _ANCHOR)
+    scale = max(anchor - shoulder, 2.0) / math.log(_SHOULDER / _ANCHOR)
     # In few dimensions scores are flat inside a cluster and climb past its edge, which the fit cannot see.
-    least = flatness * min(_EDGE_SLOPE * middle, _STEEPEST_EDGE) / (2 * math.sqrt(top))
-    fit[0], fit[1], fit[2] = math.sqrt(top), max(_CAUTION * scale, least), middle
+    least = flatness * min(_EDGE_SLOPE * middle, _STEEPEST_EDGE) * _PER_UNIT / top
+    fit[0], fit[1], fit[2] = anchor, max(_CAUTION * scale, least), middle
 
 
 @kernel
@@ -92,6 +92,6 @@ def _p_values(scores: Floats, shares: Floats, fit: Floats) -> Floats:
         place = _place(scores[row])
         # The record's whole bin counts as at least as high, which is right for ties.
         share = min(shares[min(int(place), _BINS)], 1.0)
-        tail = _ANCHOR * math.exp(min(anchor - math.sqrt(scores[row]), 0.0) / scale)
+        tail = _ANCHOR * math.exp(min(anchor - place, 0.0) / scale)
         p_values[row] = max(share, tail, _SMALLEST)
     return p_values

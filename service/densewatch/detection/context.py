@@ -13,13 +13,16 @@ from densewatch.detection.distinct import mix, rank
 from densewatch.detection.features import (
     BRIEF_PACKETS,
     FIRST_EPHEMERAL_PORT,
+    RETURNED,
     SCATTER,
+    SENT,
     UNANSWERED,
     UNANSWERED_STEP,
     is_reply,
     position,
     service_port,
 )
+from densewatch.detection.repetition import REPETITION_FIELDS, count_repeats, fade_repeats
 from densewatch.jit import inlined, kernel
 
 # A flow's point is its features up to SCATTER followed by these. Only an excess of them is unusual.
@@ -31,11 +34,15 @@ CONTEXT_FEATURES = (
     "clients_of_destination",
     "unanswered_share",
     "rate_increase",
+    "repeated_flows",
 )
 WIDTH = SCATTER + len(CONTEXT_FEATURES)
-NEW_SERVICE, RATE, HOSTS_PROBED, PORTS_PROBED, FAN_IN, UNANSWERED_SHARE, RATE_INCREASE = range(SCATTER, WIDTH)
+NEW_SERVICE, RATE, HOSTS_PROBED, PORTS_PROBED, FAN_IN, UNANSWERED_SHARE, RATE_INCREASE, REPEATS = range(
+    SCATTER, WIDTH
+)
 NEW_SERVICE_STEP, UNANSWERED_SHARE_STEP = 2.5, 2.0
 RATE_SCALE, FAN_SCALE, INCREASE_SCALE = (0.7, 8.0), (1.0, 3.0), (0.8, 1.0)
+REPEAT_SCALE = (1.0, 4.0)
 
 # Who took part in a flow. Hosts are hashes, and a service is a protocol and port: see `service_of`.
 ROLES = np.dtype(
@@ -61,6 +68,7 @@ _ENTRY = np.dtype(
         ("habit", "<f8"),  # flows, faded slowly
         ("peers", "<f4"),  # the estimate from both epochs
         ("epoch", "<i4"),
+        *REPETITION_FIELDS,
     ]
 )
 _SERVERS, _CLIENT_SERVICES, _CLIENTS = range(3)
@@ -166,6 +174,7 @@ def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int)
         entry["key"], entry["born"], entry["seen"], entry["epoch"] = key, now, now, epoch
         entry["current"] = entry["earlier"] = 0
         entry["flows"] = entry["habit"] = entry["unanswered"] = entry["peers"] = 0.0
+        entry["repeats"] = entry["loyalty"] = 0.0
     changed = epoch != entry["epoch"]
     if changed:
         entry["earlier"] = entry["current"] if epoch == entry["epoch"] + 1 else 0
@@ -182,6 +191,7 @@ def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int)
         entry["flows"] *= fade
         entry["unanswered"] *= fade
         entry["habit"] /= 1 + (now - entry["seen"]) / _HABIT_SECONDS
+        fade_repeats(entry, now - entry["seen"])
         entry["seen"] = now
     entry["flows"] += 1
     entry["habit"] += 1
@@ -230,6 +240,10 @@ def _place(
                 points[row, UNANSWERED_SHARE] = (
                     UNANSWERED_SHARE_STEP * entry["unanswered"] / (entry["flows"] + 4)
                 )
+                repeats = count_repeats(
+                    entry, role["server"], features[row, SENT], features[row, RETURNED], now
+                )
+                points[row, REPEATS] = position(repeats, REPEAT_SCALE)
                 regular = now - entry["born"] > _REGULAR_AFTER
             elif not regular or role["port"] >= FIRST_EPHEMERAL_PORT:
                 points[row, PORTS_PROBED] = peers

@@ -13,7 +13,7 @@ from densewatch.arrays import Array, Bools, Floats, Floats32, Ints, State
 from densewatch.clock import Ticks
 from densewatch.clustering import discoveries
 from densewatch.detection.acceptance import Acceptances
-from densewatch.detection.baseline import NOTHING, ORDINARY, OUTLIER, STRANGER, Measures
+from densewatch.detection.baseline import EXCUSED, NOTHING, ORDINARY, OUTLIER, STRANGER, Measures
 from densewatch.detection.calibration import TAIL, Calibration
 from densewatch.detection.findings import Finding, Pattern
 from densewatch.detection.flow_space import FlowSpace
@@ -107,7 +107,7 @@ class Detector:
         if not self._pace.warm or not len(batch):
             return _unjudged(len(batch))
         now = np.full(len(batch), self._pace.now)
-        measures, p_values, _ = self._judge(self._space.place(batch.records, features, now, learn=False))
+        measures, p_values, _, _ = self._judge(self._space.place(batch.records, features, now, learn=False))
         return measures.scores, p_values, p_values <= self._threshold
 
     def flush(self) -> list[Finding]:
@@ -160,25 +160,29 @@ class Detector:
                 self._take(held.part(slice(done, done + pace.until_window_ends(now[done:]))))
         return taken
 
-    def _judge(self, placed: Placed) -> tuple[Measures, Floats, Bools]:
-        """Also returns the p-values, and which records an operator has accepted."""
+    def _judge(self, placed: Placed) -> tuple[Measures, Floats, Bools, Ints]:
+        """Also returns the p-values, which records an operator has accepted, and the rows excused."""
         baseline = self._space.baseline
+        excused = self._space.excuse(placed) if self._pace.warm else np.empty(0, np.int64)
         measures = baseline.measure(placed.points)
         p_values = self._calibration.p_values(measures.scores)
+        if len(excused):
+            measures.scores[excused], p_values[excused] = self._calibration.median_score, 0.5
+            measures.gaps[excused] = 0.0
         accepted = np.zeros(len(p_values), np.bool_)
         if self._acceptances.patterns and self._pace.warm:
             rows = np.flatnonzero((p_values <= TAIL) | (measures.gaps > baseline.radius))
             doubtful = placed.part(rows)
             accepted[rows] = self._acceptances.cover(doubtful.points, self._space.owners(doubtful))
             measures.scores[accepted], p_values[accepted] = self._calibration.median_score, 0.5
-        return measures, p_values, accepted
+        return measures, p_values, accepted, excused
 
     def _take(self, stretch: Stretch) -> Verdicts:
         pace, space, baseline = self._pace, self._space, self._space.baseline
         placed = space.place(stretch.records, stretch.features, stretch.prompt, learn=True)
         if not pace.records:
             baseline.found(placed.points[0])
-        measures, p_values, accepted = self._judge(placed)
+        measures, p_values, accepted, excused = self._judge(placed)
         outliers = p_values <= self._threshold
         strangers = (measures.gaps > baseline.far) & ~accepted & pace.warm
         unusual = outliers | strangers
@@ -191,6 +195,7 @@ class Detector:
         findings = self._reporter.report(stretch, rows, surges, placed, measures, pace) if pace.warm else []
 
         lessons = np.where(strangers, STRANGER, np.where(outliers, OUTLIER, ORDINARY))
+        lessons[excused] = EXCUSED
         lessons[accepted | surging & ~unusual] = NOTHING
         cells = np.where(measures.gaps < baseline.radius, measures.nearest, -1)
         kept = _Window(placed.points, measures.scores, p_values, cells, groups, lessons)
@@ -213,8 +218,9 @@ class Detector:
             points, window.cells, lessons, pace.now, pace.settling, pace.probation
         )
         fade = pace.fade_since(pace.window_opened)
+        ordinary = (lessons == ORDINARY) | pardoned
+        space.learn(points, groups, ordinary, lessons == EXCUSED, fade, trusting=pace.warmth <= _YOUNG)
         space.baseline.age(fade)
-        space.learn(groups[(lessons == ORDINARY) | pardoned], fade, trusting=pace.warmth <= _YOUNG)
         space.surges.trust(groups[pardoned], pace.now)
         space.surges.review(pace)
         pace.open_window()

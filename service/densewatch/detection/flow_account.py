@@ -40,6 +40,7 @@ _SCALES = {
     PORTS_PROBED: context.FAN_SCALE,
     FAN_IN: context.FAN_SCALE,
     context.RATE_INCREASE: context.INCREASE_SCALE,
+    context.REPEATS: context.REPEAT_SCALE,
 }
 _STEPS = {
     features.IS_UDP: features.PROTOCOL_STEP,
@@ -150,8 +151,11 @@ def _standouts(case: Case) -> tuple[Standout, ...]:
     steps = case.peak - case.usual
     steps[:NEW_SERVICE] = np.abs(steps[:NEW_SERVICE])
     steps[(case.peak < 0) | (case.usual < 0)] = 0  # a missing quantity has no value to show
-    if (steps[features.SENT :] > _WORTH_SHOWING).any():
-        steps[: features.SENT] = 0  # the nearest cell's protocol and port would say nothing
+    # Sizes and durations say something only beside those of the same service.
+    if steps[: features.SENT].any() and (steps[NEW_SERVICE:] > _WORTH_SHOWING).any():
+        steps[:NEW_SERVICE] = 0
+        if case.tallies["upload_bytes"]:
+            steps[features.SENT] = case.peak[features.SENT] - case.usual[features.SENT]
     return tuple(
         Standout(_NAMES[axis], _plain(axis, case.peak[axis]), _plain(axis, case.usual[axis]))
         for axis in np.argsort(-steps, kind="stable")[:_TOP].tolist()

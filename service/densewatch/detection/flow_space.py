@@ -17,8 +17,9 @@ from densewatch.detection.context import (
     RATE,
     WIDTH,
 )
+from densewatch.detection.directions import DIRECTED_AXES, Directions
 from densewatch.detection.evidence import Case, Evidence
-from densewatch.detection.features import SENT, quantity
+from densewatch.detection.features import IS_OTHER, MISSING, RETURNED, SENT, quantity
 from densewatch.detection.findings import Pattern
 from densewatch.detection.flow_account import AS_CLIENT, AS_SERVER, AS_UPLOADER, SCOPE_BITS, flow_account
 from densewatch.detection.spaces import Account, Blame, Placed, Space
@@ -29,6 +30,9 @@ _SERVICE_SLOTS = 2_039  # a prime
 _STANDS_OUT = 1.0  # units on one axis
 # Flows that alert: fewer if their hosts act unusually than if they only look new.
 _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS = 20, 45
+# Until the baseline has seen every hour of a day, a new shape on a known service is to be expected.
+_DAY, _FIRST_DAY_SHARE = 86_400.0, 0.25
+_FEW_HOSTS = 2.7  # units: about 16
 _STRANGEST = 1.4  # a flow counts in full at a stranger's distance, and for about two at most
 _LEAST_UPLOAD, _UPLOAD_RATIO, _ACK_BYTES = 20e6, 8.0, 200
 
@@ -41,11 +45,25 @@ class FlowSpace(Space):
         self._context = context.HostContext()
         self._services = np.zeros(_SERVICE_SLOTS)  # faded counts of ordinary flows
         self._novelty = np.zeros(_SERVICE_SLOTS, np.float32)
+        self._directions = Directions(_SERVICE_SLOTS)
 
     def place(self, records: Array, features: Floats, now: Floats, *, learn: bool) -> Placed:
         points, roles = self._context.place(records, features, now, learn=learn)
         points[:, NEW_SERVICE] = self._novelty[roles["service"] % _SERVICE_SLOTS]
         return Placed(points, roles)
+
+    def excuse(self, placed: Placed) -> Ints:
+        if not self._directions.lopsided:
+            return super().excuse(placed)
+        points, baseline = placed.points, self.baseline
+        rows = np.flatnonzero(self._directions.credit(points, placed.roles["service"] % _SERVICE_SLOTS))
+        if not len(rows):
+            return rows
+        _, gaps, nearest = baseline.measure_without(DIRECTED_AXES, points[rows])
+        rows, usual = rows[gaps <= baseline.far], baseline.centres[nearest[gaps <= baseline.far]]
+        # They teach their shape alone, or an attack could raise the usual context step by step.
+        points[rows, NEW_SERVICE:] = np.minimum(points[rows], usual)[:, NEW_SERVICE:]
+        return rows
 
     def groups(self, placed: Placed, nearest: Ints) -> Ints:
         return np.asarray(placed.roles["service"] % _SERVICE_SLOTS, np.int64)
@@ -64,7 +82,7 @@ class FlowSpace(Space):
         known &= (placed.points[:, NEW_SERVICE] == 0) & (placed.roles["port"] < features.FIRST_EPHEMERAL_PORT)
         return known
 
-    def blame(self, records: Array, placed: Placed, usual: Floats32, gaps: Floats) -> Blame:
+    def blame(self, records: Array, placed: Placed, usual: Floats32, gaps: Floats, age: float) -> Blame:
         points, roles = placed
         excess = points - usual > _STANDS_OUT
         probing = excess[:, PORTS_PROBED] | roles["probe"] & excess[:, NEW_SERVICE]
@@ -77,10 +95,7 @@ class FlowSpace(Space):
         # A download's acknowledgements add up too, but they come in small packets.
         packets = np.where(roles["reply"], records["rev_packets"], records["packets"])
         uploads = np.where((sent > returned) & (sent / _ACK_BYTES > packets) & excess[:, SENT], sent, 0)
-        behaving = excess[:, RATE:].any(axis=1)
-        radius, far = self.baseline.radius, self.baseline.far
-        strangeness = ((gaps - radius) / (far - radius)).clip(0.0, _STRANGEST) ** 2
-        weights = strangeness / np.where(behaving, _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS)
+        weights = self._weights(points, excess, gaps, age)
         upload_weights = uploads / max(_LEAST_UPLOAD, _UPLOAD_RATIO * self._usual_upload())
         uploading = upload_weights > 2 * weights
         subjects = np.where(uploading, roles["client"] & ~SCOPE_BITS | AS_UPLOADER, subjects)
@@ -108,19 +123,47 @@ class FlowSpace(Space):
     def surge_groups(self, pattern: Pattern) -> Ints:
         return np.array([(pattern.service or 0) % _SERVICE_SLOTS])
 
-    def learn(self, groups: Ints, fade: float, trusting: bool) -> None:
-        self._services = self._services * fade + np.bincount(groups, minlength=_SERVICE_SLOTS)
+    def learn(
+        self, points: Floats32, groups: Ints, ordinary: Bools, excused: Bools, fade: float, trusting: bool
+    ) -> None:
+        weights = ordinary.astype(np.float64)
+        if excused.any():
+            weights[excused] = self._directions.credit(points[excused], groups[excused])
+            self.baseline.vouch(points[excused], weights[excused])
+        self._directions.learn(points, groups, weights, fade)
+        self._services = self._services * fade + np.bincount(
+            groups[ordinary | excused], minlength=_SERVICE_SLOTS
+        )
         self._publish(trusting)
 
     def state(self) -> State:
         services = {"counts": self._services, "trusting": not self._novelty.any()}
-        return super().state() | {"context": self._context.state(), "services": services}
+        return super().state() | {
+            "context": self._context.state(),
+            "services": services,
+            "directions": self._directions.state(),
+        }
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self._context.restore(state["context"])
+        self._directions.restore(state["directions"])
         self._services = state["services"]["counts"].copy()
         self._publish(state["services"]["trusting"])
+
+    def _weights(self, points: Floats32, excess: Bools, gaps: Floats, age: float) -> Floats:
+        radius, far = self.baseline.radius, self.baseline.far
+        strangeness = ((gaps - radius) / (far - radius)).clip(0.0, _STRANGEST) ** 2
+        behaviours = np.count_nonzero(excess[:, RATE:], axis=1)
+        weights: Floats = strangeness / np.where(behaviours, _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS)
+        if age < _DAY:
+            weights[(behaviours == 0) & ~excess[:, NEW_SERVICE]] *= _FIRST_DAY_SHARE
+        # A one-way record without ports has no direction, so answering a few hosts looks like probing them.
+        undirected = (points[:, IS_OTHER] > 0) & (points[:, RETURNED] == MISSING) & ~excess[:, NEW_SERVICE]
+        weights[
+            undirected & (behaviours == 1) & excess[:, HOSTS_PROBED] & (points[:, HOSTS_PROBED] < _FEW_HOSTS)
+        ] = 0
+        return weights
 
     def _publish(self, trusting: bool) -> None:
         rare = self._services < max(0.25, 1e-5 * self._services.sum())

@@ -39,7 +39,7 @@ class Reporter:
         """`rows` are the unusual records, and `surges` the subject of the surge that each is in, or 0."""
         findings, evidence = [], self._space.evidence
         if len(rows) or evidence.is_due(stretch.now[-1]):
-            clues = self._clues(stretch, rows, surges, placed.part(rows), measures)
+            clues = self._clues(stretch, rows, surges, placed.part(rows), measures, pace.window_opened)
             for case in evidence.gather(clues, stretch.now, stretch.dates, pace.records):
                 self._reach(int(stretch.offsets[case.row]))
                 findings.append(self._finding(case, pace.timed))
@@ -59,12 +59,14 @@ class Reporter:
         if offset != self._offset:
             self._offset, self._findings_at_offset = offset, 0
 
-    def _clues(self, stretch: Stretch, rows: Ints, surges: Ints, placed: Placed, measures: Measures) -> Clues:
+    def _clues(
+        self, stretch: Stretch, rows: Ints, surges: Ints, placed: Placed, measures: Measures, age: float
+    ) -> Clues:
         records, usual = (
             stretch.records.take(rows, axis=0),
             self._space.baseline.centres[measures.nearest[rows]],
         )
-        blame = self._space.blame(records, placed, usual, measures.gaps[rows])
+        blame = self._space.blame(records, placed, usual, measures.gaps[rows], age)
         words = records.view(np.int64).reshape(len(rows), stretch.records[:1].nbytes // 8)
         return Clues(
             rows=rows,

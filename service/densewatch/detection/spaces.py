@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from densewatch.arrays import Array, Bools, Floats, Floats32, Ints, State
 from densewatch.detection.baseline import Baseline, Measures
 from densewatch.detection.evidence import Case, Evidence
@@ -61,8 +63,8 @@ class Space(ABC):
         """Which records are of a known kind, however many there are of them."""
 
     @abstractmethod
-    def blame(self, records: Array, placed: Placed, usual: Floats32, gaps: Floats) -> Blame:
-        """What unusual records are evidence of, given their nearest cells."""
+    def blame(self, records: Array, placed: Placed, usual: Floats32, gaps: Floats, age: float) -> Blame:
+        """What unusual records are evidence of, given their nearest cells and the baseline's seconds."""
 
     @abstractmethod
     def account(self, case: Case) -> Account: ...
@@ -74,8 +76,17 @@ class Space(ABC):
     @abstractmethod
     def surge_groups(self, pattern: Pattern) -> Ints: ...
 
-    def learn(self, groups: Ints, fade: float, trusting: bool) -> None:  # noqa: B027
-        """Take note of the groups of a window's ordinary records."""
+    def excuse(self, placed: Placed) -> Ints:
+        """The rows that only look new because this partition has seen a part of the stream.
+
+        Their points are changed to what they may teach.
+        """
+        return np.empty(0, np.int64)
+
+    def learn(  # noqa: B027
+        self, points: Floats32, groups: Ints, ordinary: Bools, excused: Bools, fade: float, trusting: bool
+    ) -> None:
+        """Take note of a window's ordinary and excused records."""
 
     def state(self) -> State:
         return {name: getattr(self, name).state() for name in ("baseline", "surges", "evidence")}

@@ -52,7 +52,7 @@ class VectorSpace(Space):
     def looks_known(self, placed: Placed, measures: Measures, unusual: Bools) -> Bools:
         return ~unusual
 
-    def blame(self, records: Array, placed: Placed, usual: Floats32, gaps: Floats) -> Blame:
+    def blame(self, records: Array, placed: Placed, usual: Floats32, gaps: Floats, age: float) -> Blame:
         steps = placed.points - usual
         axes = np.abs(steps).argmax(axis=1)
         subjects = 1 + 2 * axes + (steps[np.arange(len(steps)), axes] > 0)
