@@ -1,4 +1,7 @@
-"""The micro-cluster models beside River's DenStream, on one core. Times are CPU time, best of a few runs."""
+"""The micro-cluster models beside River's DenStream, on one core.
+
+Times are CPU time from an empty model: the best of a few runs, or River's only one.
+"""
 
 import time
 from dataclasses import replace
@@ -44,18 +47,19 @@ def real_flows():
 def beside_river(name, X, epsilon):
     ours = DenStream(epsilon, **PAPER)
     theirs = cluster.DenStream(0.25, beta=0.2, mu=10, epsilon=epsilon, n_samples_init=1000, stream_speed=1000)
-    records = [dict(enumerate(row)) for row in X.tolist()]
-    their_rate = len(X) / seconds(lambda: [theirs.learn_one(record) for record in records], runs=1)
-    our_rate = rate(ours, X)
+    their_seconds = 0.0
+    for start in range(0, len(X), BATCH):
+        records = [dict(enumerate(row)) for row in X[start : start + BATCH].tolist()]
+        their_seconds += seconds(lambda records=records: list(map(theirs.learn_one, records)), runs=1)
+    our_rate, their_rate = rate(ours, X), len(X) / their_seconds
     counts = len(ours.micro_clusters()), len(theirs.p_micro_clusters)
     return name, len(X), our_rate, their_rate, our_rate / their_rate, *counts
 
 
 def with_more_micro_clusters(name, X):
     """Slow fading and a falling epsilon give about 500 and then about 5,000 micro-clusters."""
-    first = None
+    first, model = None, DenStream(1.0, **PAPER | {"decay": 0.001})
     for wanted in (500, 5000):
-        model = DenStream(1.0, **PAPER | {"decay": 0.001})
         while len(model.fit(X).micro_clusters()) < wanted and model.epsilon > 1e-4:
             model.epsilon *= 0.9
         cost = 1e9 / rate(model, X)
@@ -108,7 +112,8 @@ def main():
     kdd, office = unit_scaled(raw_kdd), flow_features(normal_traffic(1.7e9, 1000, 200, 0))
     covertype = unit_scaled(np.load(data_path("vectors/covertype-subset.npz"))["X"].astype(float))
     races = [
-        ("KDD'99", kdd[:40_000], 0.1),
+        ("KDD'99, the start", kdd[:40_000], 0.1),
+        ("KDD'99", kdd, 0.1),
         ("Covertype", covertype[:20_000], 0.1),
         ("LUFlow", flows[:20_000], 0.3),
     ]
