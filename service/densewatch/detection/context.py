@@ -22,7 +22,7 @@ from densewatch.detection.features import (
     position,
     service_port,
 )
-from densewatch.detection.repetition import REPETITION_FIELDS, count_repeats, fade_repeats
+from densewatch.detection.repetition import REPETITION, count_repeats
 from densewatch.jit import inlined, kernel
 
 # A flow's point is its features up to SCATTER followed by these. Only an excess of them is unusual.
@@ -68,12 +68,11 @@ _ENTRY = np.dtype(
         ("habit", "<f8"),  # flows, faded slowly
         ("peers", "<f4"),  # the estimate from both epochs
         ("epoch", "<i4"),
-        *REPETITION_FIELDS,
     ]
 )
-_SERVERS, _CLIENT_SERVICES, _CLIENTS = range(3)
+_CLIENT_SERVICES, _SERVERS, _CLIENTS = range(3)  # the first has votes at the same indices
 _SETS, _WAYS = 1_024, 4
-_SCRATCH = 3 * _SETS * _WAYS
+_SCRATCH, _SCRATCH_VOTE = 3 * _SETS * _WAYS, _SETS * _WAYS
 _RATE_SECONDS, _HABIT_SECONDS = 120.0, 7_200.0
 _FAN_IN_EPOCH, _PORTS_EPOCH, _HOSTS_EPOCH = 60.0, 600.0, 3_600.0
 _REGULAR_AFTER = 300.0  # seconds for which a client has used a service
@@ -84,18 +83,19 @@ _TOP_RANK = 15
 class HostContext:
     def __init__(self) -> None:
         self._entries = np.zeros(_SCRATCH + 1, _ENTRY)
+        self._votes = np.zeros(_SCRATCH_VOTE + 1, REPETITION)
 
     def place(self, flows: Array, features: Floats, now: Floats, *, learn: bool) -> tuple[Floats32, Array]:
         """Each flow's point and roles. Unless `learn`, each is taken as the next flow and then forgotten."""
         points, roles = np.zeros((len(flows), WIDTH), np.float32), roles_of(flows)
-        _place(roles, features, now, self._entries, learn, points)
+        _place(roles, features, now, self._entries, self._votes, learn, points)
         return points, roles
 
     def state(self) -> State:
-        return {"entries": self._entries[:_SCRATCH]}
+        return {"entries": self._entries[:_SCRATCH], "votes": self._votes[:_SCRATCH_VOTE]}
 
     def restore(self, state: State) -> None:
-        self._entries[:_SCRATCH] = state["entries"]
+        self._entries[:_SCRATCH], self._votes[:_SCRATCH_VOTE] = state["entries"], state["votes"]
 
 
 def roles_of(flows: Array) -> Array:
@@ -174,7 +174,6 @@ def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int)
         entry["key"], entry["born"], entry["seen"], entry["epoch"] = key, now, now, epoch
         entry["current"] = entry["earlier"] = 0
         entry["flows"] = entry["habit"] = entry["unanswered"] = entry["peers"] = 0.0
-        entry["repeats"] = entry["loyalty"] = 0.0
     changed = epoch != entry["epoch"]
     if changed:
         entry["earlier"] = entry["current"] if epoch == entry["epoch"] + 1 else 0
@@ -191,7 +190,6 @@ def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int)
         entry["flows"] *= fade
         entry["unanswered"] *= fade
         entry["habit"] /= 1 + (now - entry["seen"]) / _HABIT_SECONDS
-        fade_repeats(entry, now - entry["seen"])
         entry["seen"] = now
     entry["flows"] += 1
     entry["habit"] += 1
@@ -199,14 +197,14 @@ def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int)
 
 @kernel
 def _place(
-    roles: Array, features: Floats, times: Floats, entries: Array, learn: bool, points: Floats32
+    roles: Array, features: Floats, times: Floats, entries: Array, votes: Array, learn: bool, points: Floats32
 ) -> None:
     for row in range(len(roles)):
         now, role = times[row], roles[row]
         for axis in range(SCATTER):
             points[row, axis] = features[row, axis]
         displace, regular = True, False
-        for table in range(3):
+        for table in (_SERVERS, _CLIENT_SERVICES, _CLIENTS):
             if table == _SERVERS:
                 key, peer, epoch_length = role["server"], role["client"], _FAN_IN_EPOCH
             elif table == _CLIENT_SERVICES:
@@ -220,9 +218,10 @@ def _place(
             if index == _SCRATCH:
                 entries[_SCRATCH]["key"] = 0
             elif not learn:
-                entries[_SCRATCH] = entries[index]
+                entries[_SCRATCH], votes[_SCRATCH_VOTE] = entries[index], votes[min(index, _SCRATCH_VOTE)]
                 index = _SCRATCH
             entry = entries[index]
+            pause = max(now - entry["seen"], 0.0) if entry["key"] == key else math.inf
             _visit(entry, key, now, epoch_length, peer)
             peers = position(entry["peers"], FAN_SCALE)
             if table == _SERVERS:
@@ -240,9 +239,12 @@ def _place(
                 points[row, UNANSWERED_SHARE] = (
                     UNANSWERED_SHARE_STEP * entry["unanswered"] / (entry["flows"] + 4)
                 )
-                repeats = count_repeats(
-                    entry, role["server"], features[row, SENT], features[row, RETURNED], now
+                vote, sent, returned = (
+                    votes[min(index, _SCRATCH_VOTE)],
+                    features[row, SENT],
+                    features[row, RETURNED],
                 )
+                repeats = count_repeats(vote, role["server"], sent, returned, pause, now)
                 points[row, REPEATS] = position(repeats, REPEAT_SCALE)
                 regular = now - entry["born"] > _REGULAR_AFTER
             elif not regular or role["port"] >= FIRST_EPHEMERAL_PORT:

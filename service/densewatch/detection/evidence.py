@@ -95,7 +95,9 @@ class Evidence:
 
     def restore(self, state: State) -> None:
         for name, array in self._arrays.items():
-            array[:] = state[name]
+            # Pages that are never written take no memory, and most cases are never used.
+            differs = (array != state[name]).reshape(len(array), -1).any(axis=1)
+            array[differs] = state[name][differs]
 
     def _report(self, index: int, row: int) -> Case:
         cases, shapes, samples, sketches, _ = self._arrays.values()

@@ -1,7 +1,7 @@
 """How often a client makes one flow again and again, as password guessing and tunnels do.
 
-Two majority votes (Boyer and Moore's) in the client's entry stand in for a table of host pairs: a quick one
-for the flow that it repeats, and a slow one for the server that it has always used.
+Two majority votes (Boyer and Moore's) for each client and service stand in for a table of host pairs: a
+quick one for the flow that it repeats, and a slow one for the server that it has always used.
 """
 
 import numpy as np
@@ -9,28 +9,31 @@ import numpy as np
 from densewatch.detection.features import MISSING
 from densewatch.jit import inlined
 
-REPETITION_FIELDS = [
-    ("repeated_server", "<i4"),
-    ("repeated_sent", "<f4"),
-    ("repeated_returned", "<f4"),
-    ("repeats", "<f4"),  # the faded lead of that flow over the client's others
-    ("usual_server", "<i4"),
-    ("loyalty", "<f4"),  # and of that server
-]
+REPETITION = np.dtype(
+    [
+        ("repeated_server", "<i4"),
+        ("repeated_sent", "<f4"),
+        ("repeated_returned", "<f4"),
+        ("repeats", "<f4"),  # the faded lead of that flow over the client's others
+        ("usual_server", "<i4"),
+        ("loyalty", "<f4"),  # and of that server
+    ]
+)
 _REPEAT_SECONDS, _LOYALTY_SECONDS = 300.0, 7_200.0
 _ALIKE = 0.5  # units: sizes within a factor of two
 _FEW = 8.0  # flows that a habit must account for to halve the count
 
 
 @inlined
-def fade_repeats(entry: np.void, seconds: float) -> None:
-    entry["repeats"] /= 1 + seconds / _REPEAT_SECONDS
-    entry["loyalty"] /= 1 + seconds / _LOYALTY_SECONDS
+def count_repeats(
+    entry: np.void, server: int, sent: float, returned: float, pause: float, age: float
+) -> float:
+    """Count a flow. Returns how many like it came lately, less what the client's habit explains.
 
-
-@inlined
-def count_repeats(entry: np.void, server: int, sent: float, returned: float, age: float) -> float:
-    """Count a flow. Returns how many like it came lately, less what the client's habit explains."""
+    `pause` is the time since the client's last flow, infinite for a new one, and `age` that of the stream.
+    """
+    entry["repeats"] /= 1 + pause / _REPEAT_SECONDS
+    entry["loyalty"] /= 1 + pause / _LOYALTY_SECONDS
     server &= 0x7FFFFFFF
     entry["loyalty"] += 1 if server == entry["usual_server"] else -1
     if entry["loyalty"] <= 0:
