@@ -95,7 +95,7 @@ class FlowSpace(Space):
         # A download's acknowledgements add up too, but they come in small packets.
         packets = np.where(roles["reply"], records["rev_packets"], records["packets"])
         uploads = np.where((sent > returned) & (sent / _ACK_BYTES > packets) & excess[:, SENT], sent, 0)
-        weights = self._weights(points, excess, gaps, age)
+        weights = self._weights(points, points - usual, gaps, age)
         upload_weights = uploads / max(_LEAST_UPLOAD, _UPLOAD_RATIO * self._usual_upload())
         uploading = upload_weights > 2 * weights
         subjects = np.where(uploading, roles["client"] & ~SCOPE_BITS | AS_UPLOADER, subjects)
@@ -151,13 +151,14 @@ class FlowSpace(Space):
         self._services = state["services"]["counts"].copy()
         self._publish(state["services"]["trusting"])
 
-    def _weights(self, points: Floats32, excess: Bools, gaps: Floats, age: float) -> Floats:
+    def _weights(self, points: Floats32, steps: Floats32, gaps: Floats, age: float) -> Floats:
         radius, far = self.baseline.radius, self.baseline.far
         strangeness = ((gaps - radius) / (far - radius)).clip(0.0, _STRANGEST) ** 2
+        excess = steps > _STANDS_OUT
         behaviours = np.count_nonzero(excess[:, RATE:], axis=1)
         weights: Floats = strangeness / np.where(behaviours, _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS)
         if age < _DAY:
-            weights[(behaviours == 0) & ~excess[:, NEW_SERVICE]] *= _FIRST_DAY_SHARE
+            weights[(steps[:, NEW_SERVICE:] < _STANDS_OUT / 2).all(axis=1)] *= _FIRST_DAY_SHARE
         # A one-way record without ports has no direction, so answering a few hosts looks like probing them.
         undirected = (points[:, IS_OTHER] > 0) & (points[:, RETURNED] == MISSING) & ~excess[:, NEW_SERVICE]
         weights[
