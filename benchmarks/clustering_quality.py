@@ -3,21 +3,26 @@
     python -m benchmarks.clustering_quality [--without-river]
 
 Every model learns up to a checkpoint and then labels the records just before it. River's models get columns
-scaled to [0, 1] and the best of a small grid. They take most of the time, so they are judged on one data set
-of each kind, and ours on that same one as well as on the rest.
+scaled to [0, 1] and the best of a small grid. They take most of the time, so they run on all cores, and on
+one shuffle or stream of each kind.
 """
 
 import copy
+import os
 import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
 from river import cluster
+from sklearn.base import clone
 
 from benchmarks.common import data_path, kdd99, print_table, result_path, unit_scaled
 from benchmarks.scoring import Score
-from benchmarks.streams import chameleon, evolving_shapes, shapes, subspace_clusters
-from densewatch import DenStream, HDDStream, HSDStream, HybridGMM
+from benchmarks.streams import chameleon, evolving_shapes, hard_shapes, shapes, subspace_clusters
+from densewatch import DenStream, HDDStream, HSDStream, HybridGMM, archive
 
 HEADER = ["Data", "Model", "ARI", "Purity", "Clusters", "Noise share"]
 SEEDS = range(4000, 4020)  # none was used to choose the defaults
@@ -51,11 +56,13 @@ class River:
         return ((X[:, None] - np.array(centers or X[:1])) ** 2).sum(axis=2).argmin(axis=1)
 
 
-def river_grids(radii):
+def river_grids(X, radii):
+    # CluStream draws its first k-means centres from a normal distribution, which has to lie on the data.
+    start = {"mu": X.mean(), "sigma": X.std(), "seed": 0}
     return {
+        "CluStream": [cluster.CluStream(k, 20, time_gap=1000, **start) for k in (4, 8)],
         "DenStream": [cluster.DenStream(0.25, 0.2, 10, radius, 1000, 1000) for radius in radii],
         "DBSTREAM": [cluster.DBSTREAM(2 * radius, 0.00025, 1000, 0.1) for radius in radii],
-        "CluStream": [cluster.CluStream(k, 30, time_gap=1000, seed=0) for k in (4, 8)],
     }
 
 
@@ -63,7 +70,8 @@ def follow(model, X, truth, windows, most_labels=sys.maxsize):
     """The score of each (start, end) window when the model has learnt up to its end."""
     seen = 0
     for start, end in windows:
-        model.partial_fit(X[seen:end])
+        if end > seen:
+            model.partial_fit(X[seen:end])
         seen, rows = end, slice(start, end, max((end - start) // most_labels, 1))
         yield Score.of(truth[rows], model.predict(X[rows]))
 
@@ -72,14 +80,26 @@ def whole(model, X, truth):
     return next(follow(model, X, truth, [(0, len(X))]))
 
 
-def beside_peers(name, X, truth, windows, radii):
-    yield name, "DenStream", *Score.mean(follow(DenStream(), X, truth, windows))
-    yield name, "one cluster", *Score.mean(follow(OneCluster(), X, truth, windows))
+def mean_scores(model, X, truth, trials, most_labels=sys.maxsize):
+    """For each named list of windows in `trials`, the mean score. One pass serves them all."""
+    windows = sorted({window for trial in trials.values() for window in trial}, key=lambda pair: pair[::-1])
+    scores = dict(zip(windows, follow(model, X, truth, windows, most_labels), strict=True))
+    return {name: Score.mean(scores[window] for window in trial) for name, trial in trials.items()}
+
+
+def beside_peers(X, truth, trials, radii, ours=(DenStream,)):
+    results = {kind.__name__: [mean_scores(kind(), X, truth, trials)] for kind in ours}
+    results["one cluster"] = [mean_scores(OneCluster(), X, truth, trials)]
     if "--without-river" not in sys.argv:
         scaled = unit_scaled(X)
-        for peer, grid in river_grids(radii).items():
-            scores = (follow(River(model), scaled, truth, windows, RIVER_LABELS) for model in grid)
-            yield name, f"River {peer}", *max(map(Score.mean, scores))
+        run = partial(mean_scores, X=scaled, truth=truth, trials=trials, most_labels=RIVER_LABELS)
+        with ProcessPoolExecutor(min(os.cpu_count(), 6)) as pool:
+            grids = river_grids(scaled, radii).items()
+            results |= {f"River {peer}": pool.map(run, map(River, grid)) for peer, grid in grids}
+    results = {model: list(grid) for model, grid in results.items()}
+    for name in trials:
+        for model, grid in results.items():
+            yield name, model, *max(scores[name] for scores in grid)
 
 
 def repeated(name, model, scores):
@@ -89,7 +109,12 @@ def repeated(name, model, scores):
 
 def static_shapes():
     figure, panels = plt.subplots(2, 2, figsize=(13, 8), layout="constrained")
-    sets = [chameleon("t4-8k", SEEDS[0]), chameleon("t7-10k", SEEDS[0]), shapes(SEEDS[0]), shapes(SEEDS[1])]
+    sets = [
+        chameleon("t4-8k", SEEDS[0]),
+        chameleon("t7-10k", SEEDS[0]),
+        shapes(SEEDS[0]),
+        hard_shapes(SEEDS[1]),
+    ]
     for panel, (X, truth) in zip(panels.flat, sets, strict=True):
         labels = DenStream().fit_predict(X)
         panel.scatter(*X.T, s=3, c=np.where(labels[:, None] < 0, [0, 0, 0, 1], plt.cm.tab10(labels % 10)))
@@ -97,10 +122,12 @@ def static_shapes():
     figure.savefig(result_path("shapes.png"), dpi=90)
     for name, (X, truth) in zip(("t4-8k", "t7-10k"), sets, strict=False):
         yield repeated(name, "DenStream", (whole(DenStream(), *chameleon(name, seed)) for seed in SEEDS))
-        yield from beside_peers(f"{name}, one shuffle", X, truth, [(0, len(X))], (0.02, 0.04))
+        yield from beside_peers(X, truth, {f"{name}, one shuffle": [(0, len(X))]}, (0.02, 0.04))
     unseen = [shapes(seed) for seed in SEEDS[:10]]
     for model in (DenStream(), DenStream(reassign=True)):
-        yield repeated("generated shapes", model, (whole(copy.copy(model), *data) for data in unseen))
+        yield repeated("generated shapes", model, (whole(clone(model), *data) for data in unseen))
+    harder = (whole(DenStream(), *hard_shapes(seed)) for seed in SEEDS)
+    yield repeated("generated, uneven and streaked", "DenStream", harder)
 
 
 def evolving():
@@ -113,16 +140,14 @@ def evolving():
         ]
         name = f"{noise:.0%} noise"
         for model in (DenStream(), DenStream(reassign=True)):
-            yield repeated(
-                name, model, (s for data in streams for s in follow(copy.copy(model), *data, settled))
-            )
+            yield repeated(name, model, (s for data in streams for s in follow(clone(model), *data, settled)))
         panel.plot(
             range(1, 101), [score.ari for score in follow(DenStream(), *streams[0], every)], label=name
         )
     panel.set(xlabel="thousands of records; the shapes change every 10", ylabel="ARI", ylim=(0, 1))
     panel.legend()
     figure.savefig(result_path("evolving.png"), dpi=90)
-    yield from beside_peers("5% noise, two segments", *streams[0], settled[:2], (0.02, 0.04))
+    yield from beside_peers(*streams[0], {"5% noise, one stream": settled}, (0.02, 0.04))
 
 
 def mixed_windows(truth, horizon):
@@ -131,12 +156,22 @@ def mixed_windows(truth, horizon):
 
 
 def intrusions(X, truth):
-    for horizon in (1, 5):
-        name, windows = f"horizon {horizon}", mixed_windows(truth, horizon)
-        for model in (DenStream(), HDDStream(), HSDStream(), OneCluster()):
-            yield name, type(model).__name__, *Score.mean(follow(model, X, truth, windows))
-        early = [window for window in windows if window[1] <= 60_000]
-        yield from beside_peers(f"{name}, first 60,000", X, truth, early, (0.1, 0.3))
+    trials = {f"horizon {horizon}": mixed_windows(truth, horizon) for horizon in (1, 5)}
+    return beside_peers(X, truth, trials, (0.1, 0.3), ours=(DenStream, HDDStream, HSDStream))
+
+
+def projected_costs(X, truth):
+    scaled, trials = unit_scaled(X), {"": mixed_windows(truth, 1)}
+    for epsilon, records in ((None, X), (0.1, scaled)):
+        for model in (HDDStream(epsilon), HSDStream(epsilon)):
+            score = mean_scores(model, records, truth, trials)[""]
+            started = time.process_time()
+            model.fit(records)
+            seconds = time.process_time() - started
+            model, sizes = clone(model), []
+            for part in np.array_split(records, 50):
+                sizes.append(len(archive.pack(model.partial_fit(part).state())) // 1000)
+            yield model, *score, max(sizes), seconds
 
 
 def sensitivity(X, truth):
@@ -186,6 +221,11 @@ def main():
     print_table("Shapes in noise, one pass (target: ARI 0.90)", HEADER, static_shapes())
     print_table("Evolving shapes, last 2,000 of each segment (targets: 0.85, 0.96)", HEADER, evolving())
     print_table("KDD'99, windows with several classes (target: purity 0.95)", HEADER, intrusions(X, truth))
+    print_table(
+        "Projected models on KDD'99, horizon 1",
+        [*HEADER[1:], "Largest state, kB", "CPU seconds to learn"],
+        projected_costs(X, truth),
+    )
     print_table("Clusters in subspaces (target: ARI 0.90)", HEADER, subspaces())
     print_table("Sensitivity to the paper's values, horizon 1", HEADER, sensitivity(X, truth))
     print_table("Covertype, horizon 5", HEADER, covertype())

@@ -1,5 +1,7 @@
 """Labelled data for clustering: the Chameleon files, and generated sets. Noise has the label -1."""
 
+from functools import cache
+
 import numpy as np
 from scipy.io import arff
 from scipy.ndimage import distance_transform_edt
@@ -10,8 +12,13 @@ WIDTH, HEIGHT = 700, 450
 GAP = 18  # between shapes, about as in the Chameleon sets
 
 
+@cache
+def _arff(name):
+    return arff.loadarff(data_path(f"vectors/cluto-{name}.arff"))[0]
+
+
 def chameleon(name, seed=0):
-    table, _ = arff.loadarff(data_path(f"vectors/cluto-{name}.arff"))
+    table = _arff(name)
     x, y, classes = (table[column] for column in table.dtype.names)
     labels = np.array([-1 if label == b"noise" else int(label) for label in classes])
     order = np.random.default_rng(seed).permutation(len(labels))
@@ -39,7 +46,28 @@ def shapes(seed, size=10_000, noise=0.08, streaks=True):
     return X + random.random(X.shape), canvas[X[:, 0], X[:, 1]]
 
 
-def _pack_shapes(random):
+def hard_shapes(seed, size=8000, noise=0.1):
+    """Shapes closer together, some three times as dense as others, with straight streaks across them."""
+    random = np.random.default_rng(seed)
+    canvas = _pack_shapes(random, gap=14)
+    inside, outside = np.argwhere(canvas >= 0), np.argwhere(canvas < 0)
+    density = (3 ** random.random(canvas.max() + 1))[canvas[canvas >= 0]]
+    count = int(size * noise)
+    starts, ends = random.uniform(0, HEIGHT - 1, (2, 2))
+    along, streak = random.random(count // 2), random.integers(2, size=count // 2)
+    heights = starts[streak] + along * (ends - starts)[streak] + random.normal(0, 2, count // 2)
+    X = np.concatenate(
+        [
+            random.choice(inside, size - count, p=density / density.sum()),
+            random.choice(outside, count - count // 2),
+            np.column_stack([along * WIDTH, heights.clip(0, HEIGHT - 1)]).astype(int),
+        ]
+    )
+    X = random.permutation(X)
+    return X + random.random(X.shape), canvas[X[:, 0], X[:, 1]]
+
+
+def _pack_shapes(random, gap=GAP):
     canvas, wanted, count = np.full((WIDTH, HEIGHT), -1), random.integers(6, 10), 0
     free = np.zeros(canvas.shape, bool)
     free[20:-20, 20:-20] = True
@@ -52,7 +80,7 @@ def _pack_shapes(random):
             placed = pixels + place[:, None]
             if _fits(free, placed[:, ::97]) and _fits(free, placed):
                 canvas[tuple(placed)] = count
-                free &= distance_transform_edt(canvas < 0) > GAP
+                free &= distance_transform_edt(canvas < 0) > gap
                 count += 1
                 break
         if count == wanted:

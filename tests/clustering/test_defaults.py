@@ -7,7 +7,7 @@ import pytest
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.streams import chameleon, shapes, subspace_clusters
+from benchmarks.streams import chameleon, hard_shapes, shapes, subspace_clusters
 from densewatch import DenStream, HDDStream, HSDStream
 from densewatch.clustering.summary import MicroClusters
 
@@ -44,8 +44,8 @@ def test_shapes_in_noise_are_found():
 @pytest.mark.usefixtures("public_data")
 @pytest.mark.parametrize("name", ["t4-8k", "t7-10k"])
 def test_the_chameleon_sets_are_found(name):
-    shuffles = (chameleon(name, seed) for seed in range(20))
-    assert np.mean([score(DenStream().fit(X), X, truth) for X, truth in shuffles]) > 0.9
+    shuffles = (chameleon(name, seed) for seed in range(10))
+    assert min(score(DenStream().fit(X), X, truth) for X, truth in shuffles) > 0.9
 
 
 @pytest.mark.parametrize("standardize", [True, False])
@@ -108,3 +108,37 @@ def test_hsdstream_finds_subspace_clusters_even_one_that_comes_late(width, tight
     model = HSDStream().fit(X[truth != 4]).partial_fit(X)
     assert score(model, X, truth) > 0.95
     assert sorted(model.cluster().preferred.tolist()) == sorted(preferred.tolist())
+
+
+def test_uneven_shapes_crossed_by_streaks_are_found():
+    X, truth = hard_shapes(100)
+    assert score(DenStream().fit(X), X, truth) > 0.9
+
+
+def test_a_wide_picture_is_hardly_stretched():
+    X = np.random.default_rng(0).random((2000, 2)) * [6, 1]
+    scales = DenStream().fit(X).micro_clusters().scales
+    assert scales[0] / scales[1] < 3
+
+
+def test_a_few_dozen_records_are_clustered():
+    X, truth = blobs(24)
+    assert score(DenStream().fit(X), X, truth) > 0.9
+
+
+def test_the_coarsest_answer_is_one_cluster_and_no_noise():
+    clustering = DenStream().fit(blobs(3000)[0]).cluster(granularity=0.01)
+    assert len(set(clustering.labels)) == len(clustering) == 1
+
+
+@pytest.mark.parametrize("model", [DenStream(), HDDStream(), HSDStream()], ids=repr)
+def test_the_papers_offline_step_suits_a_chosen_epsilon(model):
+    X, truth = blobs(3000)
+    clustering = model.fit(X).cluster(method="paper")
+    assert adjusted_rand_score(truth, model.locate(clustering, X)) > 0.9
+
+
+def test_differences_below_the_resolution_divide_nothing():
+    X = np.tile([[0, 0], [0.3, 0], [3, 0]], (500, 1))
+    assert DenStream(standardize=False).fit(X).n_clusters_ == 3
+    assert DenStream(standardize=False, resolution=0.25).fit(X).n_clusters_ == 2

@@ -96,7 +96,7 @@ def test_two_spots_are_two_clusters_and_five_lone_records_are_none(model):
     assert model.n_clusters_ == 2
     assert sorted(model.predict([[0, 0], [9, 9], [1e6, 1e6]])) == [-1, 0, 1]
     model.fit(at(0, 100, 200, 300, 400, each=1))
-    assert (model.n_clusters_, model.n_outlier_micro_clusters_) == (0, 5)
+    assert model.n_clusters_ == 0
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """What every model shares: scikit-learn's conventions, stable cluster ids, saving and loading."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -52,6 +53,13 @@ class StreamModel(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
         It changes nothing, and `micro` may be pooled from several models or come from the past.
         """
+
+    def regroup(self, micro: MicroClusters, ancestors: Sequence[Ints]) -> Ints:
+        """The default grouping, which may leave a close call as it was last tracked.
+
+        `ancestors` holds each micro-cluster's tracked cluster, in one array for each model in the pool.
+        """
+        return self.group(micro, self.methods[0])
 
     @abstractmethod
     def locate(self, clustering: Clustering, X: Floats) -> Ints:
@@ -134,7 +142,9 @@ class StreamModel(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
             micro = self._micro_clusters()
             groups = self.group(micro, *request) if len(micro) else np.empty(0, np.int64)
             if request == (self.methods[0], 1.0):
-                labels = self._lineage.track(micro, groups, self._clock.calendar, self.n_seen_)
+                labels = self._lineage.track(
+                    micro, groups, self._clock.calendar, self.n_seen_, draft=self.warming_up
+                )
             else:
                 labels = self._lineage.name(micro, groups)
             self._answers[request] = Clustering(micro, labels)

@@ -1,4 +1,4 @@
-"""What DenStream, HDDStream and HSDStream share: warm-up, self-tuning, the budget and queries."""
+"""What DenStream, HDDStream and HSDStream share while they learn: warm-up, self-tuning and the budget."""
 
 import copy
 import math
@@ -11,21 +11,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densewatch.arrays import Floats, Ints, State
-from densewatch.clustering import hierarchy, tuning
+from densewatch.clustering import tuning
 from densewatch.clustering.ageing import DEFAULT_DECAY, HALF_LIFE_SECONDS, Ageing
-from densewatch.clustering.base import StreamModel
-from densewatch.clustering.index import NOWHERE, Finder
-from densewatch.clustering.landscape import Landscape
+from densewatch.clustering.offline import PAPER_MU, OfflineModel
 from densewatch.clustering.online import Rules
 from densewatch.clustering.store import Store
-from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
+from densewatch.clustering.summary import NOISE, MicroClusters
 from densewatch.clustering.table import Rows
 from densewatch.errors import SettingsError
 
-PAPER_MU, PAPER_BETA = 10.0, 0.2
+PAPER_BETA = 0.2
 BUDGET, BUDGET_WITH_EPSILON = 1000, 20_000
 MOST_INITIAL_RECORDS = 5000  # the papers' initialisations compare every pair
-FEWEST_RECORDS_TO_TUNE = 100
+FEWEST_RECORDS_TO_TUNE, FEW_RECORDS = 100, 200
 SHORTEST_EPOCH, LONGEST_EPOCH = 500, 16_000  # records between retunings
 
 
@@ -36,9 +34,7 @@ class Assignments(NamedTuple):
     distance: Floats  # to the nearest potential micro-cluster just before, in the model's scaled units
 
 
-class DensityModel(StreamModel):
-    epsilon: float | None
-    mu: float | None
+class DensityModel(OfflineModel):
     beta: float | None
     n_init: int
     max_micro_clusters: int | None
@@ -57,9 +53,6 @@ class DensityModel(StreamModel):
     @abstractmethod
     def _initial_groups(self, X: Floats, epsilon: float) -> Ints:
         """The paper's initialisation: each record's first potential micro-cluster, from 0, or NOISE."""
-
-    @abstractmethod
-    def _group_as_paper(self, micro: MicroClusters, epsilon: float, mu: float) -> Ints: ...
 
     def _measures_spreads(self) -> bool:
         """Whether a setting was left for the data to decide."""
@@ -80,7 +73,7 @@ class DensityModel(StreamModel):
         return np.where(micro.preferred, rules.preferred_weight, rules.loose_weight)
 
     def check_params(self) -> None:
-        for name in ("epsilon", "mu"):
+        for name in ("epsilon", "mu", "resolution"):
             self._require(name, "a number above 0", above=0)
         self._require("beta", "a number above 0 and at most 1", above=0, at_most=1)
         rule = f"a whole number from 0 to {MOST_INITIAL_RECORDS}"
@@ -136,7 +129,6 @@ class DensityModel(StreamModel):
         self._waiting, self._waiting_times = np.empty((0, n_features)), np.empty(0)
         self._spreads = np.zeros(n_features)
         self._epoch = _Epoch(0, 0.0, 0)
-        self._locator: _Locator | None = None
 
     def _learn(self, X: Floats, times: Floats | None) -> Ints:
         self._preview = None
@@ -308,41 +300,15 @@ class DensityModel(StreamModel):
             return MicroClusters.empty(self.n_features_in_, projected=self._sample_rules().projected)
         store = self._current()
         rows = store.rows._replace(weights=store.rows.weights * store.fading(self._ageing.now))
-        live = np.flatnonzero(rows.potential & (rows.weights >= store.rules.least_weight))
+        # Among very few records, one that stands alone is not yet known to be an outlier.
+        too_few = self.warming_up and self.epsilon is None and len(self._waiting) < FEW_RECORDS
+        live = np.flatnonzero(too_few | rows.potential & (rows.weights >= store.rules.least_weight))
         rows = rows.take(live[np.argsort(rows.ids[live])])
         micro = MicroClusters(rows.ids, rows.centers, rows.weights, rows.variances, store.scales.copy())
         if not store.rules.projected:
             return micro
         tight_variances = np.full(len(micro), store.tight_variance)
         return replace(micro, preferred=store.preferred(rows), tight_variances=tight_variances)
-
-    def group(self, micro: MicroClusters, method: str, granularity: float = 1.0) -> Ints:
-        if not len(micro):
-            return np.empty(0, np.int64)
-        axis_weights = self._axis_weights(micro)
-        if method == "paper":
-            # A chosen epsilon is read off the micro-clusters, which may be pooled or from the past.
-            radii = np.sqrt((axis_weights * micro.variances / micro.scales**2).sum(axis=1))
-            epsilon = self.epsilon or float(np.quantile(radii, 0.95))
-            mu = self.mu or (
-                PAPER_MU if self.epsilon else float(np.quantile(micro.weights, 0.1)) * (1 - 1e-9)
-            )
-            return self._group_as_paper(micro, epsilon / granularity, mu)
-        return hierarchy.group(Landscape.of(micro, axis_weights, granularity), granularity, self.mu)
-
-    def locate(self, clustering: Clustering, X: Floats) -> Ints:
-        micro, locator = clustering.micro_clusters, getattr(self, "_locator", None)
-        if not len(micro):
-            return np.full(len(X), NOISE)
-        if locator is None or locator.micro is not micro:
-            axis_weights = self._axis_weights(micro)
-            reaches = np.maximum(Landscape.of(micro, axis_weights).reaches(), self.epsilon or 0.0)
-            locator = self._locator = _Locator(
-                micro, Finder(micro.centers, axis_weights, micro.scales), reaches
-            )
-        slots, squares = locator.find(X, float(locator.reaches.max()))
-        within = (slots != NOWHERE) & (squares <= locator.reaches[slots] ** 2)
-        return np.where(within, clustering.labels[slots], NOISE)
 
     def _state(self) -> State:
         state: State = {"ageing": self._ageing.state()}
@@ -375,9 +341,3 @@ class _Epoch(NamedTuple):
     @property
     def end(self) -> int:
         return self.start + min(max(self.start // 32, SHORTEST_EPOCH), LONGEST_EPOCH)
-
-
-class _Locator(NamedTuple):
-    micro: MicroClusters
-    find: Finder
-    reaches: Floats

@@ -26,6 +26,7 @@ class DenStream(DensityModel):
         n_init: Records to start from. Queries before then answer from the records so far.
         max_micro_clusters: The hard budget: by default 1,000, or 20,000 given `epsilon`.
         standardize: Without `epsilon`, measure each column in units of its own spread.
+        resolution: Differences well below this, in units of `micro_clusters().scales`, divide no cluster.
         reassign: Pass a pruned micro-cluster's overlap to its neighbour, as in the paper's section 5.
 
     >>> X = np.random.default_rng(0).normal(size=(3000, 2)) + np.tile([[0, 0], [9, 9]], (1500, 1))
@@ -44,9 +45,10 @@ class DenStream(DensityModel):
         n_init: int = 1000,
         max_micro_clusters: int | None = None,
         standardize: bool = True,
+        resolution: float | None = None,
         reassign: bool = False,
     ) -> None:
-        self.epsilon, self.mu, self.beta = epsilon, mu, beta
+        self.epsilon, self.mu, self.beta, self.resolution = epsilon, mu, beta, resolution
         self.decay, self.stream_speed, self.n_init = decay, stream_speed, n_init
         self.max_micro_clusters, self.standardize, self.reassign = max_micro_clusters, standardize, reassign
 

@@ -2,47 +2,62 @@
 
 Lower a density level, and sites join into components along a spanning tree, as in HDBSCAN. Two components
 stay separate clusters if most of each one's weight stands well above the level where they meet, and if
-they are more lasting apart than together. Sites far sparser than their cluster are noise.
+they are more lasting apart than together. Peaks in broad contact are then joined, and sites far sparser than
+their cluster are noise.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from densewatch.arrays import Array, Floats, Floats32, Ints
+from densewatch.clustering.contact import join_touching
 from densewatch.clustering.landscape import Landscape
 from densewatch.clustering.summary import NOISE
 from densewatch.jit import inlined, kernel
 
 LEAST_WEIGHT, LEAST_SHARE = 5.0, 0.006  # of a cluster
-PROMINENCE, PROMINENCE_DEVIATIONS = 0.365, 2.0  # the share of a peak above its saddle, plus sampling error
+PROMINENCE, PROMINENCE_DEVIATIONS = 0.35, 1.15  # the share of a peak above its saddle, plus sampling error
 CLEAR_GAP = 4.0  # core distances: a gap this wide needs no statistics
 LIGHTNESS_POWER = 0.26
 BRIDGED_RADII, GAP_WEIGHT, ENDS_WEIGHT = 0.7, 0.81, 0.4  # of an edge's level
-FENCE, LEAST_FENCE = 0.95, 0.55  # the log of how much sparser than its cluster a site may be
+FENCE, LEAST_FENCE = 0.8, 0.58  # the log of how much sparser than its cluster a site may be
 NEVER_NOISE = 0.09  # of the data's extent
 
 
-def group(land: Landscape, granularity: float, mu: float | None) -> Ints:
-    """Each micro-cluster's cluster, numbered from 0, or NOISE."""
+def group(land: Landscape, granularities: Sequence[float], mu: float | None) -> list[Ints]:
+    """For each granularity, each micro-cluster's cluster, numbered from 0, or NOISE."""
     weights, cores = land.weights, land.cores / land.unit
     # A light site between two clusters borrows their density, so its own weight counts against it.
     sparseness = cores * np.maximum(np.median(weights) / weights, 1) ** LIGHTNESS_POWER
     radii = (BRIDGED_RADII * land.radii / land.unit).astype(np.float32)
     ends, levels = _spanning_tree(land.squares, (sparseness**2).astype(np.float32), radii)
     order = np.argsort(levels, kind="stable")
-    least = max(mu or LEAST_WEIGHT, LEAST_SHARE * weights.sum() / granularity**2)
+    return [_cut(land, ends[order], levels[order], granularity, mu) for granularity in granularities]
+
+
+def _cut(land: Landscape, ends: Ints, levels: Floats, granularity: float, mu: float | None) -> Ints:
+    weights, cores = land.weights, land.cores / land.unit
+    least = max(mu or LEAST_WEIGHT, min(LEAST_SHARE / granularity**2, 0.5) * weights.sum())
     demands = (
         float(least),
         PROMINENCE / granularity,
         PROMINENCE_DEVIATIONS / granularity,
-        1 / granularity**2,
+        1 / granularity**4,
     )
-    groups, joined = _peaks(ends[order], levels[order], weights, cores, land.dimension, *demands)
-    for cluster in np.unique(groups[groups != NOISE]):
+    groups, joined = _peaks(ends, levels, weights, cores, land.dimension, *demands)
+    if groups[0] == NOISE:  # too little weight for any cluster
+        return groups[land.site_of]
+    groups = np.unique(groups, return_inverse=True)[1]
+    if groups.any():
+        join_touching(land, groups, joined, granularity)
+    typical_core = float(np.median(cores))
+    for cluster in np.unique(groups):
         sites = np.flatnonzero(groups == cluster)
         typical, contrast = land.contrast(sites)
-        fence = max(FENCE * min(contrast, 2) ** 2, LEAST_FENCE)
+        fence = max(FENCE * min(contrast, 2) ** 2, LEAST_FENCE) / max(min(granularity, 1), 0.1)
         # Next to a spike of duplicates everything looks sparse, so the whole landscape sets a minimum.
-        usual = max(typical / land.unit, float(np.median(cores)))
+        usual = max(typical / land.unit, typical_core)
         groups[sites[joined[sites] > max(usual * np.exp(fence), NEVER_NOISE)]] = NOISE
     members = groups != NOISE
     groups[members] = np.unique(groups[members], return_inverse=True)[1]

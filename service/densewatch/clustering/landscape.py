@@ -31,7 +31,9 @@ class Landscape(NamedTuple):
     dimension: float  # intrinsic: density goes as cores ** -dimension
 
     @classmethod
-    def of(cls, micro: MicroClusters, axis_weights: Floats, granularity: float = 1.0) -> "Landscape":
+    def of(
+        cls, micro: MicroClusters, axis_weights: Floats, resolution: float, granularity: float
+    ) -> "Landscape":
         points, variances = micro.centers / micro.scales, micro.variances / micro.scales**2
         points -= np.median(points, axis=0)
         weights, site_of = micro.weights, np.arange(len(micro))
@@ -59,7 +61,8 @@ class Landscape(NamedTuple):
         dimension = float(np.clip(np.log(3) / growth, 1, min(points.shape[1], 8)))
         # Along a line any chance gap cuts a cluster in two, so lines are smoothed more.
         thinness = np.clip((1.4 - dimension) / 0.4, 0, 1) if len(weights) >= FEWEST_SITES_IN_A_LINE else 0
-        return cls(site_of, weights, radii, squares, unit, unit * near * (wide / near) ** thinness, dimension)
+        cores = np.hypot(unit * near * (wide / near) ** thinness, resolution / granularity)
+        return cls(site_of, weights, radii, squares, unit, cores, dimension)
 
     def contrast(self, sites: Ints | slice) -> tuple[float, float]:
         """Some sites' typical core distance, and how much it varies: 1 in a uniform shape, 2 in a bell."""

@@ -68,8 +68,13 @@ class Lineage:
             ids[group] = PROVISIONAL + micro.ids[groups == group].min()
         return label_members(groups, ids)
 
-    def track(self, micro: MicroClusters, groups: Ints, time: float, records: int) -> Ints:
-        """Each micro-cluster's lasting cluster id. It records what changed, and remembers this clustering."""
+    def track(
+        self, micro: MicroClusters, groups: Ints, time: float, records: int, *, draft: bool = False
+    ) -> Ints:
+        """Each micro-cluster's lasting cluster id. It records what changed, and remembers this clustering.
+
+        A `draft`'s micro-clusters will be made afresh, so their ids say nothing about later ones.
+        """
         present = np.unique(groups[groups != NOISE])
         groups = np.where(groups == NOISE, NOISE, np.searchsorted(present, groups))
         descent = Descent(self.ancestors(micro), groups, micro.weights)
@@ -81,13 +86,27 @@ class Lineage:
         labels = label_members(groups, ids)
 
         weights = dict(zip(ids.tolist(), descent.group_weights.tolist(), strict=True))
-        origins = {int(ids[group]): descent.main_parent(group) for group in newcomers}
+        origins = dict(
+            zip(ids[newcomers].tolist(), descent.main_parents(len(ids))[newcomers].tolist(), strict=True)
+        )
         moment = None if math.isnan(time) else float(time)
         for kind, cluster, others in _changes(origins, self._fates(micro, labels)):
             weight = weights.get(cluster, float(self._tracked.weights[self._labels == cluster].sum()))
             self.events.append(Event(kind, cluster, others, weight, moment, records))
         self._tracked, self._labels = Places.of(micro), labels.copy()
+        if draft:
+            self._tracked = self._tracked._replace(ids=-1 - np.arange(len(micro)))
         return labels
+
+    def retell_as_births(self) -> None:
+        """Replace the events so far by one birth for each living cluster, at the moment it appeared."""
+        living, births = set(self._labels.tolist()), []
+        for event in self.events:
+            appeared = {"birth": (event.cluster,), "split": event.others}.get(event.kind, ())
+            for cluster in sorted(living.intersection(appeared)):
+                weight = float(self._tracked.weights[self._labels == cluster].sum())
+                births.append(event._replace(kind="birth", cluster=cluster, others=(), weight=weight))
+        self.events = deque(births, maxlen=KEPT_EVENTS)
 
     def _fates(self, micro: MicroClusters, labels: Ints) -> dict[int, int]:
         """For each cluster whose id ends, the cluster that most of its weight went to, or NOISE."""
@@ -101,7 +120,7 @@ class Lineage:
             np.where(np.isin(self._labels, ended), np.searchsorted(ended, self._labels), NOISE),
             self._tracked.weights,
         )
-        return {cluster: ascent.main_parent(group) for group, cluster in enumerate(ended.tolist())}
+        return dict(zip(ended.tolist(), ascent.main_parents(len(ended)).tolist(), strict=True))
 
     def state(self) -> State:
         tracked = self._tracked._asdict() | {"labels": self._labels}
@@ -184,10 +203,12 @@ class Descent:
                 passed_on.add(parents[pair])
         return ids
 
-    def main_parent(self, group: int) -> int:
-        """The earlier cluster that gave the group most of its weight, or NOISE."""
-        shared = self._shared[:, group]
-        return int(self._parents[shared.argmax()]) if 2 * shared.sum() > self.group_weights[group] else NOISE
+    def main_parents(self, count: int) -> Ints:
+        """For the first `count` groups, the earlier cluster that gave each most of its weight, or NOISE."""
+        parents = np.full(count, NOISE)
+        if len(descended := np.flatnonzero(2 * self._shared.sum(axis=0) > self.group_weights)):
+            parents[descended] = self._parents[self._shared[:, descended].argmax(axis=0)]
+        return parents
 
     def main_heir(self, parent: int) -> int:
         """The group that took most of what remains of an earlier cluster, or NOISE."""

@@ -7,8 +7,9 @@ from numbers import Integral
 import numpy as np
 
 from densewatch.arrays import Floats, Ints
-from densewatch.clustering.density import PAPER_MU, DensityModel
+from densewatch.clustering.density import DensityModel
 from densewatch.clustering.index import gather
+from densewatch.clustering.offline import PAPER_MU
 from densewatch.clustering.online import Rules
 from densewatch.clustering.reachability import Preference, predecon
 from densewatch.clustering.subspaces import subspace_groups
@@ -98,6 +99,7 @@ class HDDStream(ProjectedModel):
         n_init: int = 1000,
         max_micro_clusters: int | None = None,
         standardize: bool = True,
+        resolution: float | None = None,
     ) -> None:
         self.epsilon, self.mu, self.beta, self.decay, self.stream_speed = (
             epsilon,
@@ -106,7 +108,7 @@ class HDDStream(ProjectedModel):
             decay,
             stream_speed,
         )
-        self.delta, self.kappa, self.pi = delta, kappa, pi
+        self.delta, self.kappa, self.pi, self.resolution = delta, kappa, pi, resolution
         self.n_init, self.max_micro_clusters, self.standardize = n_init, max_micro_clusters, standardize
 
     def check_params(self) -> None:
@@ -158,8 +160,10 @@ class HSDStream(ProjectedModel):
         n_init: int = 1000,
         max_micro_clusters: int | None = None,
         standardize: bool = True,
+        resolution: float | None = None,
     ) -> None:
         self.epsilon, self.mu, self.beta, self.window = epsilon, mu, beta, window
+        self.resolution = resolution
         self.xi, self.rho, self.pi, self.burst_share = xi, rho, pi, burst_share
         self.n_init, self.max_micro_clusters, self.standardize = n_init, max_micro_clusters, standardize
 

@@ -59,6 +59,9 @@ class Clustering:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def __repr__(self) -> str:
+        return f"Clustering(ids={self.ids.tolist()}, weights={self.weights.round(1).tolist()})"
+
     @property
     def ids(self) -> Ints:
         return np.unique(self.labels[self.labels != NOISE])

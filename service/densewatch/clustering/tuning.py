@@ -16,7 +16,7 @@ LEAST_WEIGHT = 1.2  # two records, not too long apart
 FEW_RECORDS = 3.5  # a typical micro-cluster lighter than this is not worth dividing
 CROWDED, ROOMY = 0.85, 0.7  # shares of the budget held by potential micro-clusters
 IDLE_HALF_LIVES = 1.5  # an outlier micro-cluster that takes nothing for this long is dropped
-LIKE_SPREADS = 3.0
+LIKE_SPREADS, LIKE_SPREADS_ON_A_MAP = 3.0, 10.0  # a map has up to three columns, and may be long and narrow
 FINEST = 1e-2  # of the data's spread
 
 
@@ -34,7 +34,8 @@ def spreads(rows: Rows) -> Floats:
 def scales(spreads: Floats) -> Floats:
     """Columns of like spread may well share a unit, as coordinates do, so they are evened out by half."""
     varying = spreads > 1e-100
-    if varying.any() and spreads.max() <= LIKE_SPREADS * spreads[varying].min():
+    like = LIKE_SPREADS_ON_A_MAP if len(spreads) <= 3 else LIKE_SPREADS
+    if varying.any() and spreads.max() <= like * spreads[varying].min():
         shared = float(spreads[varying].mean())
         return np.where(varying, np.sqrt(spreads * shared), shared)
     return np.where(varying, spreads, 1.0)

@@ -12,7 +12,7 @@ _CLASS_NAMES = {
     "hybrid-gmm": "HybridGMM",
 }
 _MIXTURE_WINDOW = 2000
-_FLOW_RESOLUTION = 0.25  # in feature units; a narrower component would be one exact packet size
+_FLOW_RESOLUTION = 0.25  # in feature units; a narrower cluster would be one exact packet size
 
 
 def model_class(name: ModelName) -> type[StreamModel]:
@@ -30,8 +30,10 @@ def build_model(options: StreamOptions, *, flows: bool) -> StreamModel:
         )
     # Flow features are in fixed units, which is what lets partitions merge.
     model.set_params(standardize=not flows)
+    if flows:
+        model.set_params(resolution=_FLOW_RESOLUTION)
     if options.model == "hybrid-gmm":
-        model.set_params(window=_MIXTURE_WINDOW, **{"resolution": _FLOW_RESOLUTION} if flows else {})
+        model.set_params(window=_MIXTURE_WINDOW)
     model.set_params(**options.model_params)
     if options.model == "hybrid-gmm" and model.get_params()["window"] is None:
         raise SettingsError("model_params: a stream has no calls to serve as windows, so give window a size")

@@ -17,6 +17,8 @@ FEWEST_RECORDS, DOUBLING_RECORDS, MOST_RECORDS = 500, 50_000, 100_000
 # Any stream is also tracked once one of these (records, seconds) pairs has passed. The record counts keep
 # the cost per record low when history is replayed.
 INTERVALS = ((50_000, 10.0), (10_000, 60.0), (2000, 300.0), (1, 1800.0))
+# Until then, a split or a merge is the model seeing better, and no change in the stream.
+LEARNING_RECORDS = 2500
 TIMELINE_POINTS, TIMELINE_CLUSTERS = 120, 24
 
 
@@ -49,8 +51,13 @@ class Tracker:
     def track(self, model: StreamModel, calendar: float, elapsed: float) -> Clustering:
         self._last_records, self._last_elapsed = model.n_seen_, elapsed
         micro = model.micro_clusters()
-        groups = model.group(micro, model.methods[0]) if len(micro) else np.empty(0, np.int64)
-        clustering = Clustering(micro, self.lineage.track(micro, groups, calendar, model.n_seen_))
+        groups = (
+            model.regroup(micro, [self.lineage.ancestors(micro)]) if len(micro) else np.empty(0, np.int64)
+        )
+        labels = self.lineage.track(micro, groups, calendar, model.n_seen_, draft=model.warming_up)
+        if model.n_seen_ <= LEARNING_RECORDS:
+            self.lineage.retell_as_births()
+        clustering = Clustering(micro, labels)
         moment = model.n_seen_ if math.isnan(calendar) else calendar
         self.births = {cluster: self.births.get(cluster, moment) for cluster in clustering.ids.tolist()}
         if len(micro):

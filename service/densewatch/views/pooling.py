@@ -41,7 +41,11 @@ class Pool:
         self.partitions: Ints = micro.ids % MOST_PARTITIONS
         # For each partition's own tracked cluster, the pooled cluster that most of it lies in.
         self.aliases: dict[int, int] = {}
-        self.clustering = Clustering(micro, self._name(micro, model.group(micro, method, granularity)))
+        if (method, granularity) == (model.methods[0], 1):
+            groups = model.regroup(micro, [frame.ancestors for frame in frames.values()])
+        else:
+            groups = model.group(micro, method, granularity)
+        self.clustering = Clustering(micro, self._name(micro, groups))
 
     @cached_property
     def exemplars(self) -> tuple[Ints, Floats, Array]:
