@@ -64,10 +64,20 @@ def test_a_directory_or_journal_of_a_newer_release_is_refused(state):
         state.journal.commands()
 
 
-def test_a_damaged_journal_is_named(state):
-    (state.root / "journal.sqlite").write_bytes(b"not a database" * 100)
-    with pytest.raises(StateError, match=r"journal.sqlite is damaged"):
-        state.journal.commands()
+@pytest.mark.parametrize("spoil", [lambda data: b"", lambda data: data[:9000], lambda data: data[::-1], None])
+def test_a_lost_journal_begins_again_and_its_readers_miss_nothing(state, spoil):
+    path = state.root / "journal.sqlite"
+    state.journal.add_findings(map(finding, range(100)))
+    place = state.journal.findings_after(0)[-1][0]
+    state.journal.close()
+    reader = StateDirectory(state.root).journal
+    if spoil:
+        path.write_bytes(spoil(path.read_bytes()))
+    else:
+        path.unlink()
+    StateDirectory(state.root).journal.add_findings([finding(100)])
+    assert [found.offset for *_, found in reader.findings_after(place)] == [100]
+    assert (state.root / "journal.sqlite.damaged").exists() == bool(spoil)
 
 
 def test_the_journal_keeps_a_finding_once_and_only_the_latest(state):

@@ -55,10 +55,13 @@ class Broker:
 
     def __init__(self, folder, *, full_jit=False, port=None):
         self.folder = Path(folder)
-        self.ports = (port or _free_port(), _free_port(), _free_port())
+        self.ports = (port or _free_port(), _free_port(), _free_port(), _free_port())
         self.address = f"127.0.0.1:{self.ports[0]}"
         self.secure_address = f"127.0.0.1:{self.ports[1]}"
-        self.ca_file = self.folder / "ca.pem"
+        self.mutual_tls_address = f"127.0.0.1:{self.ports[2]}"
+        self.ca_file, self.client_cert_file, self.client_key_file = (
+            self.folder / f"{name}.pem" for name in ("ca", "client", "client-key")
+        )
         jvm = _FULL_JVM if full_jit else _QUICK_JVM
         self._node = (_Container if _docker_answers() else _Process)(self.folder, self.ports, jvm)
         self._write_settings()
@@ -84,8 +87,11 @@ class Broker:
         authority.cert_pem.write_to_path(self.ca_file)
         certificate = authority.issue_cert("127.0.0.1", "localhost", key_type=trustme.KeyType.RSA)
         (self.folder / "broker.pem").write_bytes(_pkcs8(certificate) + certificate.cert_chain_pems[0].bytes())
+        client = authority.issue_cert("client.example")
+        client.cert_chain_pems[0].write_to_path(self.client_cert_file)
+        client.private_key_pem.write_to_path(self.client_key_file)
         host, home = self._node.bind_address, self._node.home
-        plain, secure, controller = self.ports
+        plain, secure, mutual, controller = self.ports
         accounts = " ".join(f'user_{name}="{password}"' for name, password in PASSWORDS.items())
         settings = {
             "process.roles": "broker,controller",
@@ -93,12 +99,18 @@ class Broker:
             "controller.quorum.voters": f"1@127.0.0.1:{controller}",
             "controller.listener.names": "CONTROLLER",
             "listeners": f"PLAINTEXT://{host}:{plain},SASL_SSL://{host}:{secure},"
-            f"CONTROLLER://127.0.0.1:{controller}",
-            "advertised.listeners": f"PLAINTEXT://{self.address},SASL_SSL://{self.secure_address}",
-            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT",
+            f"SSL://{host}:{mutual},CONTROLLER://127.0.0.1:{controller}",
+            "advertised.listeners": f"PLAINTEXT://{self.address},SASL_SSL://{self.secure_address},"
+            f"SSL://{self.mutual_tls_address}",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL,"
+            "CONTROLLER:PLAINTEXT",
             "log.dirs": f"{self._node.data}",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": f"{home}/broker.pem",
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.location": f"{home}/ca.pem",
+            "listener.name.ssl.ssl.client.auth": "required",
+            "ssl.principal.mapping.rules": "RULE:^.*$/admin/",
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                 f"org.apache.kafka.common.security.plain.PlainLoginModule required {accounts};"
@@ -173,7 +185,7 @@ class _Container:
         self._container.with_env("KAFKA_HEAP_OPTS", jvm[0]).with_env(
             "KAFKA_JVM_PERFORMANCE_OPTS", " ".join(jvm)
         )
-        for port in ports[:2]:
+        for port in ports[:3]:
             self._container.with_bind_ports(port, ("127.0.0.1", port))
         self._running = None
 

@@ -121,8 +121,8 @@ class Rig:
         ) as job:
             yield job
 
-    def mirroring(self, name):
-        kafka = self.options.model_copy(update={"topic": ()})
+    def mirroring(self, name, topic=()):
+        kafka = self.options.model_copy(update={"topic": topic})
         return _running(lambda stop: run_mirror(kafka, self.state(name), stop))
 
     def work_off(self, name="a", stream=None, **options):

@@ -1,18 +1,27 @@
 """What the worker does when its state no longer fits, and what it says."""
 
+import shutil
+from functools import partial
+
 import pytest
 
 from densewatch import archive
 from densewatch.errors import NewerStateError, StateError
 from densewatch.pipeline.commands import Relearn
 from densewatch.pipeline.options import StreamOptions
-from tests.worker.rig import FIRST_ALERTS, findings_in, until
+from densewatch.worker.topics import StateTopics
+from tests.worker.rig import FIRST_ALERTS, Rig, findings_in, until
 
 pytestmark = pytest.mark.kafka
 
 
 def checkpoints_in(state):
     return {path: path.read_bytes() for path in state.root.rglob("*.checkpoint")}
+
+
+def is_repaired(state):
+    inspections = [store.inspect_checkpoints() for store in state.partitions(*state.topics())]
+    return all(checkpoint and not damaged for checkpoint, damaged in inspections)
 
 
 def test_a_recreated_topic_is_refused_until_the_operator_relearns(rig):
@@ -22,9 +31,8 @@ def test_a_recreated_topic_is_refused_until_the_operator_relearns(rig):
     rig.delete_topic()
     rig.create_topic(1)
     rig.send_these([*first_log, *first_log[-10:]])  # longer than before, so only its id gives it away
-    for name in ("a", "empty"):
-        with pytest.raises(StateError, match=r"was recreated.*state relearn"):
-            rig.work_off(name)
+    with pytest.raises(StateError, match=r"was recreated.*state relearn"):
+        rig.work_off()
     assert checkpoints_in(state) == stored
     assert "was recreated" in state.statuses()[0].problem
 
@@ -35,6 +43,78 @@ def test_a_recreated_topic_is_refused_until_the_operator_relearns(rig):
     # The same offsets gave the same findings again, and none was taken for a duplicate.
     repeated = [finding for finding in findings if finding.partition == 0]
     assert len(findings_in(state)) >= len(findings) + len(repeated) > len(findings)
+
+
+@pytest.mark.parametrize("sidecar_came_first", [False, True])
+def test_a_new_directory_learns_a_recreated_topic_afresh_and_kafka_keeps_the_old_model(
+    rig, caplog, sidecar_came_first
+):
+    rig.send(2000)
+    rig.work_off()
+    checkpoints = StateTopics.of(rig.options.group).checkpoints
+    before = rig.read(checkpoints)
+    sidecar = "new" if sidecar_came_first else "elsewhere"
+    with rig.mirroring(sidecar) as mirror:
+        rig.await_checkpoints(sidecar, mirror)
+        rig.await_end(sidecar, mirror)
+        rig.delete_topic()
+        rig.create_topic(1)
+        rig.send(500)
+        rig.work_off("new")
+        rig.await_checkpoints(sidecar, mirror)  # which also says that the second partition is unlisted
+        rig.await_end(sidecar, mirror)
+    rig.assert_unbroken("new")
+    assert "is a new log" in caplog.text
+    assert not {m.key() for m in before} & {m.key() for m in rig.read(checkpoints)[len(before) :]}
+
+
+def test_a_log_cut_short_is_refused_until_the_operator_relearns(rig):
+    rig.send(200)
+    store = rig.work_off().partition(rig.topic, 0)
+    checkpoint = store.read_checkpoint()
+    checkpoint["pipeline"]["offset"] = 150  # as if an unclean election had cost the last 50 records read
+    store.write_checkpoint(checkpoint)
+    refusal = r"lost records that were read, up to offset 150.*state relearn"
+    with pytest.raises(StateError, match=refusal), rig.working() as job:
+        until(job.future.done, "the worker to stop")
+    rig.state("a").journal.add_command(Relearn(topic=rig.topic))
+    assert rig.work_off().statuses()[0].tally.accepted == 100
+
+
+def test_what_the_group_holds_on_another_topic_stays_out_of_a_directory(rig, kafka_broker):
+    rig.send(FIRST_ALERTS)
+    assert findings_in(rig.work_off())
+    other = Rig(kafka_broker, rig.folder, seed=1, group=rig.options.group)
+    other.send(FIRST_ALERTS)
+    other.work_off("b")
+    with other.mirroring("c", topic=(other.topic,)) as job:
+        other.await_checkpoints("c", job)
+        assert other.assert_unbroken("c", job)
+    other.assert_unbroken("b")
+    assert other.state("c").topics() == [other.topic]
+
+
+def test_a_worker_and_a_sidecar_refill_directories_in_which_every_file_is_cut_short(rig):
+    rig.send(FIRST_ALERTS)
+    rig.work_off()
+    for name, start in (("a", rig.working), ("b", rig.mirroring)):
+        source = rig.folder / f"{name}-damaged"
+        shutil.copytree(rig.folder / "a", source)
+        for path in filter(lambda path: path.is_file(), source.rglob("*")):
+            path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+        with start(source.name) as job:
+            rig.await_end(source.name, job)
+            job.until(partial(is_repaired, rig.state(source.name)), "whole checkpoints")
+            assert rig.assert_unbroken(source.name, job)
+
+
+def test_a_directory_deleted_under_a_worker_fills_again(rig):
+    rig.send(FIRST_ALERTS)
+    with rig.working() as job:
+        rig.await_checkpoints("a", job)
+        (rig.folder / "a").rename(rig.folder / "gone")
+        rig.await_checkpoints("a", job)
+        assert rig.assert_unbroken("a", job)
 
 
 def test_a_topic_recreated_under_a_running_worker_stops_it(rig):

@@ -1,4 +1,4 @@
-"""Against the broker's SASL_SSL listener."""
+"""Against the broker's secured listeners."""
 
 import logging
 import time
@@ -56,6 +56,17 @@ def test_a_worker_logs_in_over_tls_and_its_password_goes_nowhere_else(secured, c
     assert not any(
         PASSWORDS["admin"].encode() in f.read_bytes() for f in state.root.rglob("*") if f.is_file()
     )
+
+
+@pytest.mark.kafka
+def test_mutual_tls_lets_in_only_a_worker_with_a_certificate(managed_broker, tmp_path):
+    broker = managed_broker
+    rig = Rig(broker.address, tmp_path, brokers=broker.mutual_tls_address, tls_ca_file=broker.ca_file)
+    rig.send(500)
+    with pytest.raises(BrokerError, match=r"cannot reach Kafka.*TLS"):
+        rig.work_off(broker_timeout=1.0)
+    rig.work_off(tls_cert_file=broker.client_cert_file, tls_key_file=broker.client_key_file)
+    rig.assert_unbroken("a")
 
 
 @pytest.mark.kafka

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from multiprocessing.process import BaseProcess
 
 from densewatch.cli.console import start_logging
-from densewatch.errors import DensewatchError
+from densewatch.errors import BrokerError, DensewatchError
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def stop_on_signal() -> threading.Event:
 
 def supervise(jobs: Mapping[str, Job], stop: threading.Event) -> int:
     """Keep a process running for each job until `stop`. Returns the exit code for the whole."""
-    children = {name: _start(name, job) for name, job in jobs.items()}
+    children = {name: _start(name, job, first=True) for name, job in jobs.items()}
     try:
         while not stop.wait(RESTART_PAUSE_SECONDS):
             for name, child in children.items():
@@ -44,7 +44,7 @@ def supervise(jobs: Mapping[str, Job], stop: threading.Event) -> int:
                     return REFUSED
                 if child.exitcode is not None:
                     log.warning("%s ended with code %d; starting it again", name, child.exitcode)
-                    children[name] = _start(name, jobs[name])
+                    children[name] = _start(name, jobs[name], first=False)
         return 0
     finally:
         for child in children.values():
@@ -55,13 +55,13 @@ def supervise(jobs: Mapping[str, Job], stop: threading.Event) -> int:
             child.kill()
 
 
-def _start(name: str, job: Job) -> BaseProcess:
-    child = multiprocessing.get_context("spawn").Process(target=_run_child, args=(job,), name=name)
+def _start(name: str, job: Job, *, first: bool) -> BaseProcess:
+    child = multiprocessing.get_context("spawn").Process(target=_run_child, args=(job, first), name=name)
     child.start()
     return child
 
 
-def _run_child(job: Job) -> None:
+def _run_child(job: Job, first: bool) -> None:
     start_logging()
     stop = stop_on_signal()
     threading.Thread(target=_stop_when_orphaned, args=(stop,), daemon=True).start()
@@ -69,7 +69,15 @@ def _run_child(job: Job) -> None:
         job(stop)
     except DensewatchError as error:
         print(f"densewatch: {error}", file=sys.stderr)
-        sys.exit(REFUSED)
+        sys.exit(1 if _may_pass(error, first) else REFUSED)
+
+
+def _may_pass(error: DensewatchError, first: bool) -> bool:
+    """Trouble with Kafka does, unless it is a refusal or the brokers have never answered."""
+    from densewatch.worker.clients import AccessError, UnreachableError
+
+    final = (AccessError, UnreachableError) if first else AccessError
+    return isinstance(error, BrokerError) and not isinstance(error, final)
 
 
 def _stop_when_orphaned(stop: threading.Event) -> None:

@@ -8,7 +8,7 @@ from densewatch.jit import kernel
 from densewatch.records import FLOW
 
 UNTRACKED_KEPT = 512
-LONGEST_BACKLOG = 1024
+LONGEST_BACKLOG = 512
 
 
 class Exemplars:

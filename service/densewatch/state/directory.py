@@ -1,18 +1,18 @@
 """The state directory, which workers write and the API reads.
 
-Nothing in it is locked, so a paused or killed process can hold nobody up. Checkpoints are ordered by how far
-they have come, not by when they were written, so a late writer cannot replace newer state.
+Nothing in it stays locked, so a paused or killed process can hold nobody up. Checkpoints are ordered by how
+far they have come, not by when they were written, so a late writer cannot replace newer state.
 """
 
 import contextlib
-import os
-import uuid
+import logging
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import quote, unquote
 
 import msgspec
+from filelock import FileLock
 
 from densewatch import archive
 from densewatch.arrays import State
@@ -21,6 +21,7 @@ from densewatch.state.history import History
 from densewatch.state.journal import Journal
 from densewatch.state.status import Status
 
+_log = logging.getLogger(__name__)
 LAYOUT_VERSION = 1
 KEPT_CHECKPOINTS = 2
 
@@ -77,6 +78,13 @@ class PartitionStore:
         for path in self.checkpoints()[KEPT_CHECKPOINTS:]:
             path.unlink(missing_ok=True)
 
+    def holds(self, progress: Progress, packed: bytes) -> bool:
+        """Whether this very checkpoint is here undamaged, or a newer one."""
+        newest = self.progress()
+        if newest == progress:
+            return (self.folder / f"{progress}.checkpoint").read_bytes() == packed
+        return newest is not None and newest > progress
+
     def read_checkpoint(self) -> State | None:
         """The newest checkpoint that is whole."""
         return self.inspect_checkpoints()[0]
@@ -107,7 +115,7 @@ class PartitionStore:
     def read_status(self) -> Status | None:
         try:
             return msgspec.json.decode((self.folder / "status.json").read_bytes(), type=Status)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except (FileNotFoundError, msgspec.DecodeError, UnicodeError):
             return None
 
 
@@ -125,18 +133,14 @@ class StateDirectory:
 
     def claim(self, group: str) -> None:
         """Reserve the directory for one consumer group, whose workers and sidecars may all share it."""
-        path, draft = self.root / "owner.json", self.root / f".owner.{uuid.uuid4().hex}"
         try:
-            if not path.exists():
-                archive.write_atomically(draft, msgspec.json.encode(_Owner(LAYOUT_VERSION, group)))
-                with contextlib.suppress(FileExistsError):
-                    os.link(draft, path)  # unlike a rename, this lets only the first of two claims win
-                draft.unlink()
-            owner = msgspec.json.decode(path.read_bytes(), type=_Owner)
+            with FileLock(self.root / "owner.lock", timeout=10):
+                owner = self._read_owner()
+                if owner is None:
+                    owner = _Owner(LAYOUT_VERSION, group)
+                    archive.write_atomically(self.root / "owner.json", msgspec.json.encode(owner))
         except OSError as error:
-            raise StateError(f"cannot write to the state directory {self.root}: {error.strerror}") from None
-        except msgspec.DecodeError:
-            raise CorruptStateError(f"{path} is damaged: remove it, and it is written again") from None
+            raise StateError(f"cannot write to the state directory {self.root}: {error}") from None
         if owner.version > LAYOUT_VERSION:
             raise NewerStateError(f"{self.root} was written by a newer release: upgrade densewatch")
         if owner.group != group:
@@ -150,14 +154,8 @@ class StateDirectory:
         with contextlib.suppress(OSError):
             (self.root / "heartbeat").touch()
 
-    def retire_partitions(self, topic: str, count: int) -> None:
-        """Set aside the partitions that a recreated topic no longer has."""
-        for store in self.partitions(topic):
-            if store.partition >= count:
-                store.folder.rename(store.folder.with_suffix(f".retired-{uuid.uuid4().hex[:8]}"))
-
     def topics(self) -> list[str]:
-        return sorted(unquote(folder.name) for folder in (self.root / "topics").iterdir() if folder.is_dir())
+        return sorted(unquote(folder.name) for folder in (self.root / "topics").glob("*/"))
 
     def partitions(self, topic: str) -> list[PartitionStore]:
         if topic not in self.topics():
@@ -165,7 +163,10 @@ class StateDirectory:
         numbers = [
             int(folder.name) for folder in self._topic_folder(topic).iterdir() if folder.name.isdecimal()
         ]
-        return [self.partition(topic, number) for number in sorted(numbers)]
+        # A recreated topic may have fewer partitions. What is stored of the others stays, unlisted.
+        first = self.partition(topic, 0).read_status()
+        count = first.partition_count if first else None
+        return [self.partition(topic, n) for n in sorted(numbers) if count is None or n < count]
 
     def partition(self, topic: str, partition: int) -> PartitionStore:
         return PartitionStore(self._topic_folder(topic) / str(partition), topic, partition)
@@ -173,6 +174,16 @@ class StateDirectory:
     def statuses(self) -> list[Status]:
         stores = (store for topic in self.topics() for store in self.partitions(topic))
         return [status for store in stores if (status := store.read_status())]
+
+    def _read_owner(self) -> _Owner | None:
+        path = self.root / "owner.json"
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=_Owner)
+        except FileNotFoundError:
+            return None
+        except (msgspec.DecodeError, UnicodeError):
+            _log.error("%s is damaged, and is written again", path)
+            return None
 
     def _topic_folder(self, topic: str) -> Path:
         # A leading dot is escaped too, so that no name can climb out of the directory.

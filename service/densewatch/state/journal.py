@@ -1,24 +1,30 @@
 """The findings and operator commands that workers and sidecars share, in SQLite."""
 
+import logging
+import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+from filelock import FileLock
 
 from densewatch.detection.findings import Finding
 from densewatch.errors import NewerStateError, StateError
 from densewatch.pipeline.commands import Command
 
+_log = logging.getLogger(__name__)
 SCHEMA_VERSION = 1
 KEPT_FINDINGS, KEPT_SECONDS = 200_000, 30 * 86_400
-_BUSY_SECONDS = 5.0
-# AUTOINCREMENT never reuses a sequence number, so a reader's place stays valid after pruning.
+_BUSY_SECONDS, _OPENING_SECONDS = 5.0, 60.0
+# AUTOINCREMENT never reuses a sequence number, so a reader's place stays valid after pruning. The numbers
+# start at the time in microseconds, so it also stays valid when a lost journal is begun again.
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
+BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS findings (
     sequence INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE, emitted REAL NOT NULL, body BLOB NOT NULL
@@ -26,27 +32,24 @@ CREATE TABLE IF NOT EXISTS findings (
 CREATE INDEX IF NOT EXISTS findings_by_age ON findings (emitted);
 CREATE TABLE IF NOT EXISTS commands (id TEXT PRIMARY KEY, created REAL NOT NULL, body BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS positions (source TEXT PRIMARY KEY, next INTEGER NOT NULL);
+INSERT INTO sqlite_sequence VALUES ('findings', {{microseconds}});
 PRAGMA user_version = {SCHEMA_VERSION};
+COMMIT;
 """
 
 
 class Journal:
-    """Adding an entry twice adds it once. Safe across threads and processes. Failures are StateErrors."""
+    """Adding an entry twice adds it once. Safe across threads and processes. Failures are StateErrors.
+
+    A file that is damaged or deleted is begun again, for a mirror to fill from Kafka.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.Lock()
+        self._file: os.stat_result | None = None  # the one that is open, unless it has proved damaged
+        self.reopenings = 0
         with self._explaining():
-            self._database = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
-            deadline = time.monotonic() + _BUSY_SECONDS
-            while True:
-                try:
-                    self._prepare()
-                    break
-                except sqlite3.OperationalError as error:
-                    # Two processes that switch a new file to WAL at once get no busy wait from SQLite.
-                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.02)
+            self._open()
 
     def add_findings(self, findings: Iterable[Finding]) -> None:
         now = time.time()
@@ -103,27 +106,57 @@ class Journal:
     def close(self) -> None:
         self._database.close()
 
-    def _prepare(self) -> None:
-        (version,) = self._database.execute("PRAGMA user_version").fetchone()
-        if version > SCHEMA_VERSION:
-            raise NewerStateError(f"{self._path} was written by a newer release: upgrade densewatch")
-        if version == 0:
-            self._database.executescript(_SCHEMA)
-        # A power cut may then cost the last entries, which Kafka gives back.
-        self._database.execute("PRAGMA synchronous = NORMAL")
+    def _open(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._path.with_suffix(".lock"), _OPENING_SECONDS):
+            if not self._is_whole():
+                self._begin_again()
+            self._database = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, check_same_thread=False)
+            # A power cut may then cost the last entries, which Kafka gives back.
+            self._database.execute("PRAGMA synchronous = NORMAL")
+            self._file = self._path.stat()
+
+    def _is_whole(self) -> bool:
+        if not self._path.exists() or not self._path.stat().st_size:
+            return False
+        try:
+            with closing(sqlite3.connect(self._path, timeout=_BUSY_SECONDS)) as database:
+                (version,) = database.execute("PRAGMA user_version").fetchone()
+                if version > SCHEMA_VERSION:
+                    raise NewerStateError(f"{self._path} was written by a newer release: upgrade densewatch")
+                return version > 0 and database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+        except sqlite3.OperationalError:
+            raise
+        except sqlite3.DatabaseError:
+            return False
+
+    def _begin_again(self) -> None:
+        kept = f"{self._path}.damaged"
+        if self._path.exists():
+            _log.error("%s is damaged; it is kept as %s, and Kafka fills a new one", self._path, kept)
+        for part in ("", "-wal", "-shm"):
+            with suppress(FileNotFoundError):
+                Path(f"{self._path}{part}").replace(kept + part)
+        with closing(sqlite3.connect(self._path)) as database:
+            database.executescript(_SCHEMA.format(microseconds=time.time_ns() // 1000))
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._explaining(), self._database:
-            yield self._database
+        with self._lock, self._explaining():
+            if not (self._file and self._path.exists() and os.path.samestat(self._file, self._path.stat())):
+                self._file = None
+                self._database.close()
+                self._open()
+                self.reopenings += 1
+            with self._database:
+                yield self._database
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.OperationalError as error:
+        except (sqlite3.OperationalError, OSError) as error:
             raise StateError(f"cannot use {self._path} ({error}): check its disk and permissions") from error
         except sqlite3.DatabaseError as error:
-            raise StateError(
-                f"{self._path} is damaged ({error}): start with an empty --state-dir, which Kafka fills again"
-            ) from error
+            self._file = None
+            raise StateError(f"{self._path} is damaged ({error}), and will be begun again") from error

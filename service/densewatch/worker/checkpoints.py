@@ -45,7 +45,7 @@ class Assembler:
         """The checkpoint that this chunk completes, if any."""
         fields = envelope.read_headers(message)
         try:
-            topic, partition, index = (message.key() or b"").decode().split("/")
+            topic, partition, *_, index = (message.key() or b"").decode().split("/")
             place, progress = (topic, int(partition)), Progress.parse(fields["progress"])
             position, count, token = int(index), int(fields["chunks"]), fields["token"]
         except (ValueError, KeyError):
@@ -120,7 +120,8 @@ class Publisher:
         cuts = range(0, len(packed), CHUNK_BYTES)
         headers = envelope.headers(progress=progress, chunks=len(cuts), token=uuid.uuid4().hex)
         for index, cut in enumerate(cuts):
-            chunk, key = packed[cut : cut + CHUNK_BYTES], f"{topic}/{partition}/{index}"
+            # With the era in the key, compaction keeps the last checkpoint of a model that was given up.
+            chunk, key = packed[cut : cut + CHUNK_BYTES], f"{topic}/{partition}/{progress.era}/{index}"
             producer.produce(self._topic, chunk, key, 0, on_delivery=delivered, headers=headers)
         return offsets
 

@@ -40,6 +40,10 @@ class AccessError(BrokerError):
     """Kafka answers, and refuses. Unlike an outage, this does not pass by itself."""
 
 
+class UnreachableError(BrokerError):
+    """No broker answers."""
+
+
 def explained(error: KafkaError, action: str) -> BrokerError:
     if "AUTHORIZATION_FAILED" in error.name():
         return AccessError(f"Kafka does not let this user {action} ({error.str()}): grant it in the ACLs")
@@ -103,10 +107,11 @@ class Clients:
         error = self._last_error
         advice = {
             KafkaError._AUTHENTICATION: "check the SASL user name, password and mechanism",
-            KafkaError._SSL: "check --tls-ca-file, and that the port is a TLS listener",
+            KafkaError._SSL: "check --tls-ca-file, that the port is a TLS listener, and if it needs "
+            "--tls-cert-file",
         }.get(error.code() if error else 0, "check --brokers, that Kafka is up, and if it needs TLS or SASL")
         cause = f" ({self._redact(error.str())})" if error else ""
-        kind = AccessError if self.refused and not self.connected else BrokerError
+        kind = AccessError if self.refused and not self.connected else UnreachableError
         return kind(f"cannot reach Kafka at {self._chosen['bootstrap.servers']}{cause}: {advice}")
 
     @property

@@ -14,9 +14,11 @@ from densewatch.errors import BrokerError, SettingsError, StateError
 from densewatch.pipeline.commands import Accept, Command, Relearn
 from densewatch.pipeline.options import StreamOptions
 from densewatch.state.directory import StateDirectory
+from densewatch.worker.allocator import MANY_PARTITIONS, spare_memory
 from densewatch.worker.batches import by_partition, separate_errors
 from densewatch.worker.checkpoints import Finder, Place, Publisher
 from densewatch.worker.clients import AccessError, Clients, OccasionalLog, Settings, explained
+from densewatch.worker.compiling import CompilationAbandoned, between_compiler_passes
 from densewatch.worker.mirror import Mirror
 from densewatch.worker.options import KafkaOptions
 from densewatch.worker.outbox import Outbox
@@ -163,7 +165,12 @@ class _Worker:
             return
         if offsets[0] < task.pipeline.offset:
             raise self._recovery.log_was_cut(task)
-        outcome = task.consume(values, offsets)
+        try:
+            with between_compiler_passes(self._while_compiling):
+                outcome = task.consume(values, offsets)
+        except CompilationAbandoned:
+            self._drop([place])  # halfway through a batch, so its last checkpoint stands
+            return
         self._outbox.send_rejections(place, outcome.batch.rejections)
         if outcome.findings:
             self._outbox.send_findings(outcome.findings)
@@ -172,6 +179,11 @@ class _Worker:
         for frame in outcome.frames:
             with self._saver.writing(task, "history"):
                 task.store.history.add(frame)
+
+    def _while_compiling(self) -> None:
+        self._state.note_heartbeat()
+        if self._stopping():
+            raise CompilationAbandoned
 
     def _tick(self, quiet_seconds: float, *, caught_up: bool) -> None:
         self._state.note_heartbeat()
@@ -204,10 +216,13 @@ class _Worker:
             if (end := self._consumer.get_watermark_offsets(position, cached=True)[1]) >= 0:
                 # Transaction markers at the end of a log are passed over without being delivered.
                 task.end_offset = task.pipeline.offset if position.offset >= end else end
-            news = task.progress, task.saved, task.end_offset
+            if now - task.reported_at > _IDLE_REPORT_SECONDS and not task.store.progress():
+                task.saved = None  # its files were deleted
+            partitions = self._watch.facts[task.store.topic].partitions
+            news = task.progress, task.saved, task.end_offset, partitions
             if news != task.reported or now - task.reported_at > _IDLE_REPORT_SECONDS:
                 task.reported, task.reported_at = news, now
-                statuses.append(task.status(self._watch.facts[task.store.topic].partitions, self._rebalances))
+                statuses.append(task.status(partitions, self._rebalances))
                 with self._saver.writing(task, "status"):
                     task.store.write_status(statuses[-1])
             if task.rejected_share > 0.5:
@@ -225,7 +240,9 @@ class _Worker:
             failure = explained(
                 error, f"read {', '.join(self._options.topic)} in group {self._options.group}"
             )
-            if error.fatal() or isinstance(failure, AccessError) or error.code() in _INCURABLE:
+            if error.code() in _INCURABLE:
+                raise SettingsError(f"{failure}: change that with --kafka-setting, or use another --group")
+            if error.fatal() or isinstance(failure, AccessError):
                 raise failure
             self._troubles.warning(error.code(), "%s; retrying", failure)
 
@@ -266,6 +283,8 @@ class _Worker:
         self._watch.refresh()
         if unknown := {topic for topic, _ in places} - self._watch.facts.keys():
             raise BrokerError(f"Kafka does not describe topic {unknown.pop()} yet")
+        if len(self._tasks) + len(places) >= MANY_PARTITIONS:
+            spare_memory()
         tasks = self._recovery.restore(places, self._watch.facts)
         self._tasks |= {task.place: task for task in tasks}
         _log.info("reading %s", _listed(tasks))

@@ -46,12 +46,18 @@ def run_mirror(kafka: KafkaOptions, state: StateDirectory, stop: threading.Event
 
 
 class Mirror:
-    """Copies in findings and commands, and with `models` checkpoints and status. Sends out local commands."""
+    """Copies in findings and commands, and with `models` checkpoints and status. Sends out local commands.
+
+    Where the options name topics, what the group holds on others is left out.
+    """
 
     def __init__(self, clients: Clients, cluster: Cluster, state: StateDirectory, *, models: bool) -> None:
         self._state, self._journal = state, state.journal
         self._topics = topics = StateTopics.of(clients.options.group)
-        self._findings_source = f"{topics.findings} {cluster.ensure_state_topics(topics)[topics.findings].id}"
+        self._inputs = clients.options.topic
+        log_id = cluster.ensure_state_topics(topics)[topics.findings].id
+        self._findings_source = " ".join([topics.findings, str(log_id), *sorted(self._inputs)])
+        self._reopenings = self._journal.reopenings
         self._stores = {
             topics.control: self._store_commands,
             topics.findings: self._store_findings,
@@ -66,10 +72,7 @@ class Mirror:
 
     def run(self, stop: threading.Event) -> None:
         try:
-            starts = {self._topics.findings: self._journal.position(self._findings_source)}
-            self._consumer.assign(
-                [TopicPartition(topic, 0, starts.get(topic, 0)) for topic in self._followed]
-            )
+            self._read_from(self._journal.position(self._findings_source))
             # Most groups have had no command, and need not wait for an empty fetch to hear so.
             with contextlib.suppress(KafkaException):
                 if self._consumer.get_watermark_offsets(TopicPartition(self._topics.control, 0), 2.0)[1] == 0:
@@ -81,7 +84,17 @@ class Mirror:
             self._outbox.close()
             self._consumer.close()
 
+    def _read_from(self, finding: int) -> None:
+        starts = {self._topics.findings: finding}
+        self._consumer.assign([TopicPartition(topic, 0, starts.get(topic, 0)) for topic in self._followed])
+
+    def _wants(self, topic: str) -> bool:
+        return not self._inputs or topic in self._inputs
+
     def _step(self, stop: threading.Event) -> None:
+        if self._reopenings != self._journal.reopenings:  # so it may have been begun again
+            self._reopenings = self._journal.reopenings
+            self._read_from(0)
         first = self._consumer.poll(0.25)
         messages = [] if first is None else [first, *self._consumer.consume(500, 0)]
         snapshots = self._assemble(messages)
@@ -133,14 +146,16 @@ class Mirror:
             self._journal.add_command(command)
 
     def _store_findings(self, messages: Sequence[Message]) -> None:
-        self._journal.add_dated_findings(self._decoded(messages, Finding))
+        findings = self._decoded(messages, Finding)
+        self._journal.add_dated_findings(dated for dated in findings if self._wants(dated[1].topic))
         self._journal.set_position(self._findings_source, (messages[-1].offset() or 0) + 1)
 
     def _store_statuses(self, messages: Sequence[Message]) -> None:
         latest = {message.key(): message for message in messages}
         for _, status in self._decoded(list(latest.values()), Status):
             store = self._state.partition(status.topic, status.partition)
-            if not (known := store.read_status()) or known.updated_at < status.updated_at:
+            known = store.read_status()
+            if self._wants(status.topic) and (not known or known.updated_at < status.updated_at):
                 store.write_status(msgspec.structs.replace(status, mirrored=True))
 
     def _assemble(self, messages: Sequence[Message]) -> list[Snapshot]:
@@ -152,7 +167,7 @@ class Mirror:
     def _store_checkpoint(self, snapshot: Snapshot) -> None:
         place, progress, packed = snapshot
         store = self._state.partition(*place)
-        if (known := store.progress()) and known >= progress:
+        if not self._wants(store.topic) or store.holds(progress, packed):
             return
         try:
             frame = Pipeline.from_state(archive.unpack(packed)["pipeline"]).frame()

@@ -34,17 +34,17 @@ class Recovery:
 
     def restore(self, places: Sequence[Place], facts: dict[str, TopicFacts]) -> list[Task]:
         stores = {place: self._state.partition(*place) for place in places}
-        checkpoints = {place: _read_local(store) for place, store in stores.items()}
-        known = {place: Progress.of(found) if found else None for place, found in checkpoints.items()}
-        newer, committed = self._finder.newer_than(known)
-        for snapshot in newer:
-            place = snapshot.place
-            checkpoints[place] = _adopt(snapshot, stores[place]) or checkpoints[place]
+        # Only one checkpoint is unpacked at a time, since each is as large as its pipeline.
+        known = {place: _local_progress(store) for place, store in stores.items()}
+        found, committed = self._finder.newer_than(known)
+        newer = {snapshot.place: snapshot for snapshot in found}
+        found.clear()
         if not self._has_commands.wait(_COMMAND_SECONDS):
             raise BrokerError("Kafka has not delivered the group's commands yet")
         commands, tasks = self._state.journal.commands(), []
         for place, store in stores.items():
-            task = self._continue(store, checkpoints.pop(place), facts[store.topic], commands)
+            adopted = _adopt(newer.pop(place), store) if place in newer else None
+            task = self._continue(store, adopted or store.read_checkpoint(), facts[store.topic], commands)
             task.saved, task.published = store.progress(), committed.get(place)
             task.checkpointed_at = time.time() if task.saved else None
             task.pipeline.apply(commands)
@@ -105,23 +105,26 @@ class Recovery:
         )
         ids = {checkpoint.get("topic_id"), facts.id} - {None}
         if len(ids) > 1 or (relearning and stored["offset"] > self._finder.bounds(place)[1]):
-            if not relearning and stored["offset"]:
+            # A directory that never read the old log has no model of its own to give up.
+            status = store.read_status()
+            if not relearning and stored["offset"] and status and not status.mirrored:
                 raise self.recreated(place)
-            _log.warning("%s/%d is a new log, and is learnt afresh from its start", topic, partition)
-            with contextlib.suppress(OSError):
-                self._state.retire_partitions(topic, facts.partitions)
+            _log.warning(
+                "%s/%d is a new log, and is learnt afresh from its start. The old log's model stays in Kafka",
+                *place,
+            )
             return Task(Pipeline(options, topic, partition), store, facts.id, era + 1)
         try:
             return Task(Pipeline.from_state(stored, options), store, facts.id, era, lost)
         except SettingsError as error:
             if not relearning:
-                raise self._refusal(place, str(error), "Set that again to continue. ") from None
+                raise self._refusal(place, str(error), "Set that again, or use a new --group. ") from None
         _log.warning("%s/%d is learnt afresh under its new settings", topic, partition)
         emptied: State = {name: part for name, part in stored.items() if name != "stages"} | {"commands": []}
         return Task(Pipeline.from_state(emptied, options), store, facts.id, era + 1, lost)
 
 
-def _read_local(store: PartitionStore) -> State | None:
+def _local_progress(store: PartitionStore) -> Progress | None:
     try:
         checkpoint, damaged = store.inspect_checkpoints()
         for path in damaged:
@@ -130,7 +133,7 @@ def _read_local(store: PartitionStore) -> State | None:
         store.remove_drafts()
     except OSError as error:
         raise StateError(f"cannot read the checkpoints in {store.folder}: {error.strerror}") from None
-    return checkpoint
+    return Progress.of(checkpoint) if checkpoint else None
 
 
 def _adopt(snapshot: Snapshot, store: PartitionStore) -> State | None:

@@ -70,7 +70,8 @@ class Saver:
             _log.warning("Kafka has not confirmed the last findings, so their records will be read again")
             return
         pending = [task for task in tasks if not task.saved == task.published == task.progress]
-        snapshots = {task: self._write(task, durable=True) for task in pending}
+        for task in pending:
+            self._write(task, durable=True)  # packed again below, since all at once could fill the memory
         deadline = time.monotonic() + self._options.broker_timeout
         self._finish_publishing()
         failures = 0
@@ -81,8 +82,8 @@ class Saver:
             outgoing, room = {}, _TRANSACTION_BYTES
             for task in unpublished:
                 if room > 0:
-                    outgoing[task] = snapshots[task]
-                    room -= len(snapshots[task].packed)
+                    outgoing[task] = task.snapshot()
+                    room -= len(outgoing[task].packed)
             self._start_publishing(outgoing)
             if self._finish_publishing():
                 deadline = time.monotonic() + self._options.broker_timeout

@@ -1,0 +1,17 @@
+"""Keeps a worker with many partitions from holding memory that it does not use."""
+
+import ctypes
+import platform
+
+MANY_PARTITIONS = 32
+_M_MMAP_THRESHOLD, _OWN_PAGES_BYTES = -3, 32 * 1024  # see mallopt(3)
+
+
+def spare_memory() -> None:
+    """Have glibc give each larger block pages of its own, which cost nothing until written or once freed.
+
+    Otherwise it carves them from the heap, where the unused parts of each partition's tables are resident and
+    checkpoints leave holes. The large batches of a worker with few partitions would be slower this way.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _OWN_PAGES_BYTES)

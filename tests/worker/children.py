@@ -1,0 +1,15 @@
+"""Jobs for the supervisor's children, which import them by name."""
+
+import os
+
+from densewatch.worker.clients import Clients
+from densewatch.worker.options import KafkaOptions
+from densewatch.worker.topics import Cluster
+
+
+def die_and_then_find_no_broker(starts, address, _stop):
+    with starts.open("a") as marks:
+        marks.write("x")
+    if starts.read_text() == "x":
+        os._exit(1)
+    Cluster(Clients(KafkaOptions(brokers=address, broker_timeout=0.1)))
