@@ -97,7 +97,7 @@ def test_a_refused_scan_without_flags_or_telling_ports_is_blamed_on_the_scanner(
 
 @pytest.mark.parametrize(("hours", "alerts"), [(2, 0), (26, 1)])
 def test_a_few_larger_flows_of_a_known_service_are_news_only_after_a_whole_day(hours, alerts):
-    larger = more_of(53, hours * HOUR, 1_800, rate=0.5)[:60]
+    larger = more_of(53, hours * HOUR, HOUR, rate=0.1)[:60]
     larger["src_lo"], larger["dst_lo"] = ipv4("10.0.1.10"), ipv4("10.0.9.0") + np.arange(60) % 3
     larger["bytes"], larger["packets"], larger["duration"] = 90_000, 200, 20
     assert len(Topic().alerts(merged(office(0, (hours + 1) * HOUR, rate=0.5), larger))) == alerts

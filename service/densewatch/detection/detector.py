@@ -198,8 +198,9 @@ class Detector:
         lessons[excused] = EXCUSED
         lessons[accepted | surging & ~unusual] = NOTHING
         cells = np.where(measures.gaps < baseline.radius, measures.nearest, -1)
-        kept = _Window(placed.points, measures.scores, p_values, cells, groups, lessons)
-        for column, values in zip(self._window, kept, strict=True):
+        columns: Iterable[Array] = self._window
+        kept: Iterable[Array] = _Window(placed.points, measures.scores, p_values, cells, groups, lessons)
+        for column, values in zip(columns, kept, strict=True):
             column[pace.window_records : pace.window_records + len(values)] = values
         ends_window = pace.until_window_ends(stretch.now) == len(stretch.now)
         pace.advance(stretch.now)
