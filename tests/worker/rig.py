@@ -50,6 +50,13 @@ def findings_in(state):
     return sorted((entry[-1] for entry in state.journal.findings_after(0, 10**6)), key=lambda f: f.id)
 
 
+def differences(one, other, path=""):
+    """The paths at which two states are not the same, bit for bit."""
+    if isinstance(one, dict) and isinstance(other, dict) and list(one) == list(other):
+        return [found for key in one for found in differences(one[key], other[key], f"{path}/{key}")]
+    return [] if archive.pack({"": one}) == archive.pack({"": other}) else [path or "/"]
+
+
 def alerts_of(findings):
     alerts = filter(None, map(grouping.summarise, grouping.group(findings)))
     return sorted((grouping.alert_json(alert, "open") for alert in alerts), key=lambda alert: alert["id"])
@@ -163,8 +170,7 @@ class Rig:
             assert stored["tally"]["accepted"] + stored["tally"]["rejected"] == len(
                 self.logs[store.partition]
             )
-            same = archive.pack(stored) == archive.pack(pipeline.state())
-            assert same, f"the model of partition {store.partition} differs"
+            assert not differences(stored, pipeline.state()), f"partition {store.partition}"
         if job:
             job.until(lambda: len(findings_in(state)) >= len(findings), "the findings")
         assert findings_in(state) == findings

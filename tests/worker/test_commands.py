@@ -13,14 +13,13 @@ from functools import partial
 import numpy as np
 import pytest
 
-from densewatch import archive
 from densewatch.cli.supervisor import REFUSED, supervise
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
 from densewatch.views.catalog import Catalog
 from tests.support.programs import free_port
 from tests.worker.children import die_and_then_find_no_broker
-from tests.worker.rig import PATIENCE, Rig, alerts_of, findings_in, until
+from tests.worker.rig import PATIENCE, Rig, alerts_of, differences, findings_in, until
 
 COMMAND = [sys.executable, "-m", "densewatch"]
 QUICK_GROUP = ("--kafka-setting", "session.timeout.ms=1500")
@@ -72,8 +71,7 @@ def test_public_data_gives_the_same_models_and_alerts_through_two_kills(kafka_br
             findings = unbroken.consume(log, np.arange(len(log))).findings
             stored = state.partition(topic, 0).read_checkpoint()["pipeline"]
             assert stored["tally"]["accepted"] == records
-            same = archive.pack(stored) == archive.pack(unbroken.state())
-            assert same, f"the model of {topic} differs"
+            assert not differences(stored, unbroken.state()), topic
             assert len(Catalog(state).view(topic).clusters().clusters) > 1
             ids = sorted(finding.id for finding in findings)
             wait(lambda: [f.id for f in findings_in(state) if f.topic == topic] == ids, "the findings")  # noqa: B023

@@ -10,8 +10,13 @@ from tests.worker.drill import Drill
 pytestmark = [pytest.mark.kafka, pytest.mark.skipif(sys.platform != "linux", reason="drills use prlimit")]
 
 
-@pytest.mark.parametrize("fault", faults.FAULTS, ids=lambda fault: fault.__name__)
-def test_a_fault_under_load_changes_nothing(managed_broker, tmp_path, fault):
-    with Drill(managed_broker, tmp_path, seed=faults.FAULTS.index(fault)) as drill:
-        drill.await_progress()
-        fault(drill)
+# Setting up and checking a drill costs more than most faults do, so several share one.
+DRILLS = [faults.FAULTS[first::3] for first in range(3)]
+
+
+@pytest.mark.parametrize("plan", DRILLS, ids=lambda plan: "-".join(fault.__name__ for fault in plan))
+def test_faults_under_load_change_nothing(managed_broker, tmp_path, plan):
+    with Drill(managed_broker, tmp_path, seed=DRILLS.index(plan)) as drill:
+        for fault in plan:
+            drill.await_progress()
+            fault(drill)

@@ -118,6 +118,17 @@ def test_a_feed_that_turns_bad_is_reported(rig, caplog):
     assert f"most records of {rig.topic} are rejected" in caplog.text
 
 
+def test_a_disk_problem_is_reported_only_while_it_lasts(rig):
+    store = rig.state("a").partition(rig.topic, 0)
+    store.folder.mkdir(parents=True)
+    (store.folder / "history").touch()  # in the way of a folder
+    rig.send(4000)
+    with rig.working() as job:
+        job.until(lambda: (s := store.read_status()) and "history" in (s.problem or ""), "the problem")
+        (store.folder / "history").unlink()
+        job.until(lambda: store.read_status().problem is None, "its end")
+
+
 def test_transaction_markers_are_neither_lag_nor_loss_and_aborted_records_do_not_count(rig):
     producer = Producer(rig.connection | {"transactional.id": rig.topic})
     producer.init_transactions(30)

@@ -219,7 +219,7 @@ class _Worker:
             if now - task.reported_at > _IDLE_REPORT_SECONDS and not task.store.progress():
                 task.saved = None  # its files were deleted
             partitions = self._watch.facts[task.store.topic].partitions
-            news = task.progress, task.saved, task.end_offset, partitions
+            news = task.progress, task.saved, task.end_offset, partitions, len(task.problems)
             if news != task.reported or now - task.reported_at > _IDLE_REPORT_SECONDS:
                 task.reported, task.reported_at = news, now
                 statuses.append(task.status(partitions, self._rebalances))

@@ -93,11 +93,14 @@ class Saver:
     @contextmanager
     def writing(self, task: Task, what: str) -> Iterator[None]:
         """A disk that fails does not stop the stream, for Kafka holds all that matters."""
+        # Checkpoints are tried again. Of the rest, any write that works ends the problem, or that of a rare
+        # one would stand for ever.
+        kind = what if what == "checkpoints" else "disk"
         try:
             yield
-            task.problems.pop(what, None)
+            task.problems.pop(kind, None)
         except (OSError, StateError) as error:
-            task.problems[what] = f"cannot write its {what} to disk: {error}"
+            task.problems[kind] = f"cannot write its {what} to disk: {error}"
             self._troubles.warning(
                 what, "cannot write %s to disk (%s); going on with Kafka's copy. Free some space", what, error
             )
@@ -109,6 +112,7 @@ class Saver:
         # Only what also goes to Kafka is flushed to the device. The rest is soon replaced.
         snapshot = task.snapshot()
         if task.saved != snapshot.progress or durable:
+            task.saved = None
             with self.writing(task, "checkpoints"):
                 task.store.write_packed(snapshot.progress, snapshot.packed, durable=durable)
                 task.saved, task.checkpointed_at = snapshot.progress, time.time()

@@ -29,7 +29,7 @@ class Task:
     packed_at: float = 0.0  # this and the next two are on the monotonic clock
     published_at: float = field(default_factory=time.monotonic)
     reported_at: float = 0.0
-    reported: tuple[Progress, Progress | None, int | None, int] | None = None
+    reported: tuple[object, ...] | None = None
 
     end_offset: int | None = None
     last_record_at: float | None = None
