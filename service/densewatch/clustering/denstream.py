@@ -64,35 +64,41 @@ class DenStream(DensityModel):
         return rules._replace(reassigns=bool(self.reassign))
 
     def _initial_groups(self, X: Floats, epsilon: float) -> Ints:
-        return _dense_balls(X.T.copy(), float(epsilon), float(self._fixed_least_weight() or 0))
+        return _dense_balls(X, float(epsilon), float(self._fixed_least_weight() or 0))
 
     def _group_as_paper(self, micro: MicroClusters, epsilon: float, mu: float) -> Ints:
         return dbscan(micro.centers / micro.scales, micro.weights, 2 * epsilon, mu)
 
 
 @kernel
-def _dense_balls(columns: Floats, epsilon: float, least: float) -> Ints:
+def _dense_balls(X: Floats, epsilon: float, least: float) -> Ints:
     """One pass in which a record with more than `least` free records within epsilon takes them all."""
-    width, size = columns.shape
-    groups, squares, count = np.empty(size, np.int64), np.empty(size), 0
-    for row in range(size):
-        groups[row] = NOISE
-    for row in range(size):
+    free, width = X.shape
+    # The first `free` places of these hold the free records, laid out so that distances vectorise.
+    members, columns, squares = np.empty(free, np.int64), np.empty((width, free)), np.empty(free)
+    groups, count = np.empty(free, np.int64), 0
+    for row in range(len(X)):
+        groups[row], members[row] = NOISE, row
+        for axis in range(width):
+            columns[axis, row] = X[row, axis]
+    for row in range(len(X)):
         if groups[row] != NOISE:
             continue
-        # Each of these loops runs along the records, and so compiles to vector instructions.
-        for other in range(size):
-            squares[other] = 0.0 if groups[other] == NOISE else np.inf
+        for place in range(free):
+            squares[place] = 0.0
         for axis in range(width):
-            value = columns[axis, row]
-            for other in range(size):
-                squares[other] += (columns[axis, other] - value) ** 2
-        members = 0
-        for other in range(size):
-            members += squares[other] <= epsilon**2
-        if members > least:
-            for other in range(size):
-                if squares[other] <= epsilon**2:
-                    groups[other] = count
+            value = X[row, axis]
+            for place in range(free):
+                squares[place] += (columns[axis, place] - value) ** 2
+        size = 0
+        for place in range(free):
+            size += squares[place] <= epsilon**2
+        if size > least:
+            for place in range(free - 1, -1, -1):
+                if squares[place] <= epsilon**2:
+                    free -= 1
+                    groups[members[place]], members[place] = count, members[free]
+                    for axis in range(width):
+                        columns[axis, place] = columns[axis, free]
             count += 1
     return groups
