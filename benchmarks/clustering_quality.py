@@ -25,7 +25,7 @@ from benchmarks.streams import chameleon, evolving_shapes, hard_shapes, shapes, 
 from densewatch import DenStream, HDDStream, HSDStream, HybridGMM, archive
 
 HEADER = ["Data", "Model", "ARI", "Purity", "Clusters", "Noise share"]
-SEEDS = range(4000, 4020)  # none was used to choose the defaults
+SEEDS = range(5000, 5020)  # none was used to choose the defaults
 RIVER_LABELS = 300  # records labelled at each checkpoint: River is slow to predict
 
 

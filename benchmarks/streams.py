@@ -71,14 +71,15 @@ def _pack_shapes(random, gap=GAP):
     canvas, wanted, count = np.full((WIDTH, HEIGHT), -1), random.integers(6, 10), 0
     free = np.zeros(canvas.shape, bool)
     free[20:-20, 20:-20] = True
-    offsets = np.mgrid[-220:221, -220:221].reshape(2, -1)
+    offsets = np.mgrid[-190:191, -190:191].reshape(2, -1)
     for _ in range(200):
         angle = random.uniform(0, np.pi)
-        turned = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]) @ offsets
+        rotation = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]], np.float32)
+        turned = rotation @ offsets.astype(np.float32)
         pixels = offsets[:, _random_shape(random, *turned)]
-        for place in random.integers(0, (WIDTH, HEIGHT), (300, 2)):
-            placed = pixels + place[:, None]
-            if _fits(free, placed[:, ::97]) and _fits(free, placed):
+        places = random.integers(0, (WIDTH, HEIGHT), (300, 2))
+        for place in places[_fits(free, pixels[:, None, ::97] + places.T[:, :, None])]:
+            if _fits(free, placed := pixels + place[:, None]):
                 canvas[tuple(placed)] = count
                 free &= distance_transform_edt(canvas < 0) > gap
                 count += 1
@@ -89,12 +90,12 @@ def _pack_shapes(random, gap=GAP):
 
 
 def _fits(free, pixels):
-    return free.take(np.ravel_multi_index(pixels, free.shape, "clip")).all()
+    return free.take(np.ravel_multi_index(pixels, free.shape, "clip")).all(axis=-1)
 
 
 def _random_shape(random, u, v):
     length, half_width = random.uniform(70, 170), random.uniform(16, 30)
-    ring = abs(np.hypot(u, v) - 0.7 * length) < half_width
+    ring = abs(np.sqrt(u * u + v * v) - 0.7 * length) < half_width
     return [
         (u / length) ** 2 + (v / (2 * half_width)) ** 2 < 1,
         (abs(u) < length) & (abs(v) < half_width),

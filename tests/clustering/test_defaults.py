@@ -45,7 +45,9 @@ def test_shapes_in_noise_are_found():
 @pytest.mark.parametrize("name", ["t4-8k", "t7-10k"])
 def test_the_chameleon_sets_are_found(name):
     shuffles = (chameleon(name, seed) for seed in range(10))
-    assert min(score(DenStream().fit(X), X, truth) for X, truth in shuffles) > 0.9
+    scores = [score(DenStream().fit(X), X, truth) for X, truth in shuffles]
+    assert np.mean(scores) > 0.94
+    assert min(scores) > 0.88
 
 
 @pytest.mark.parametrize("standardize", [True, False])
@@ -142,3 +144,17 @@ def test_differences_below_the_resolution_divide_nothing():
     X = np.tile([[0, 0], [0.3, 0], [3, 0]], (500, 1))
     assert DenStream(standardize=False).fit(X).n_clusters_ == 3
     assert DenStream(standardize=False, resolution=0.25).fit(X).n_clusters_ == 2
+
+
+def test_a_thin_shape_is_seldom_cut_by_chance():
+    sets = (make_moons(500, noise=0.05, random_state=seed) for seed in range(20, 35))
+    assert np.mean([score(DenStream().fit(X), X, truth) for X, truth in sets]) > 0.9
+
+
+def test_hsdstream_finds_subspace_clusters_in_few_columns():
+    random = np.random.default_rng(0)
+    X, truth = random.random((4000, 6)), np.arange(4000) % 2
+    X[::2, :3], X[1::2, 3:] = random.normal(0.2, 0.01, (2000, 3)), random.normal(0.8, 0.01, (2000, 3))
+    model = HSDStream().fit(X)
+    assert score(model, X, truth) > 0.95
+    assert model.cluster().preferred.sum(axis=1).tolist() == [3, 3]

@@ -13,7 +13,7 @@ from densewatch.jit import kernel
 
 LINKED_VOLUME = 6.9  # how far a site's links reach, in volumes of its core
 SPARSE = 1.55  # times the typical core distance: the links of sparser sites soon count for nothing
-BROAD = 0.33  # the contact that joins two pieces, as a share of their girth
+BROAD = 0.28  # the contact that joins two pieces, as a share of their girth
 
 
 def join_touching(land: Landscape, groups: Ints, levels: Floats, granularity: float) -> None:
@@ -39,8 +39,8 @@ def join_touching(land: Landscape, groups: Ints, levels: Floats, granularity: fl
 
 
 def _shared(girths: Floats) -> Floats:
-    """The girth of each pair of pieces, which is nearly the thinner one's."""
-    shared: Floats = np.minimum.outer(girths, girths) ** 0.9 * np.maximum.outer(girths, girths) ** 0.1
+    """The girth of each pair of pieces, which is mostly the thinner one's."""
+    shared: Floats = np.minimum.outer(girths, girths) ** 0.8 * np.maximum.outer(girths, girths) ** 0.2
     return shared
 
 

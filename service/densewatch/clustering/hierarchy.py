@@ -17,7 +17,9 @@ from densewatch.clustering.summary import NOISE
 from densewatch.jit import inlined, kernel
 
 LEAST_WEIGHT, LEAST_SHARE = 5.0, 0.006  # of a cluster
-PROMINENCE, PROMINENCE_DEVIATIONS = 0.35, 1.15  # the share of a peak above its saddle, plus sampling error
+PROMINENCE, PROMINENCE_DEVIATIONS = 0.29, 1.8  # the share of a peak above its saddle, plus sampling error
+# The scarcer the records, the more a whole's stability counts against its parts', which may be chance.
+EVEN_WEIGHT, WHOLE_BIASES = 1100.0, (0.6, 1.8)
 CLEAR_GAP = 4.0  # core distances: a gap this wide needs no statistics
 LIGHTNESS_POWER = 0.26
 BRIDGED_RADII, GAP_WEIGHT, ENDS_WEIGHT = 0.7, 0.81, 0.4  # of an edge's level
@@ -43,7 +45,7 @@ def _cut(land: Landscape, ends: Ints, levels: Floats, granularity: float, mu: fl
         float(least),
         PROMINENCE / granularity,
         PROMINENCE_DEVIATIONS / granularity,
-        1 / granularity**4,
+        float(np.clip(np.sqrt(EVEN_WEIGHT / weights.sum()), *WHOLE_BIASES)) / granularity**4,
     )
     groups, joined = _peaks(ends, levels, weights, cores, land.dimension, *demands)
     if groups[0] == NOISE:  # too little weight for any cluster

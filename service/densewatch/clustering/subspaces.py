@@ -35,8 +35,11 @@ def _group_around(points: Floats, seed: int, tight_variance: float) -> Bools | N
     for _ in range(REFINEMENTS):
         neighbours = points[np.argpartition(squares, NEIGHBOURS)[:NEIGHBOURS]]
         center = np.median(neighbours, axis=0)
-        tight = np.median((neighbours - center) ** 2, axis=0) <= MEDIAN_SQUARE * tight_variance
-        if min(tight.sum(), (~tight).sum()) < FEWEST_AXES:
+        spreads = np.median((neighbours - center) ** 2, axis=0)
+        tight = spreads <= MEDIAN_SQUARE * tight_variance
+        # With few scattered axes, near neighbours are close on those too, so the widest are taken for them.
+        tight[np.argsort(spreads, kind="stable")[-FEWEST_AXES:]] = False
+        if tight.sum() < FEWEST_AXES:
             return None
         # Strays among the neighbours must not count for more than one mismatch on each axis.
         squares = np.minimum((points[:, tight] - center[tight]) ** 2, 9 * tight_variance).sum(axis=1)
