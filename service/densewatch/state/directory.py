@@ -119,6 +119,13 @@ class PartitionStore:
             return None
 
 
+def _has_vanished(store: PartitionStore, first: Status) -> bool:
+    if first.partition_count is None or store.partition < first.partition_count:
+        return False
+    status = store.read_status()
+    return status is None or status.topic_id != first.topic_id  # or else it was only just added
+
+
 class StateDirectory:
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -165,8 +172,8 @@ class StateDirectory:
         ]
         # A recreated topic may have fewer partitions. What is stored of the others stays, unlisted.
         first = self.partition(topic, 0).read_status()
-        count = first.partition_count if first else None
-        return [self.partition(topic, n) for n in sorted(numbers) if count is None or n < count]
+        stores = (self.partition(topic, number) for number in sorted(numbers))
+        return [store for store in stores if not (first and _has_vanished(store, first))]
 
     def partition(self, topic: str, partition: int) -> PartitionStore:
         return PartitionStore(self._topic_folder(topic) / str(partition), topic, partition)

@@ -124,7 +124,7 @@ class Journal:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version > SCHEMA_VERSION:
                     raise NewerStateError(f"{self._path} was written by a newer release: upgrade densewatch")
-                return version > 0 and database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+                return bool(version) and list(database.execute("PRAGMA quick_check(1)")) == [("ok",)]
         except sqlite3.OperationalError:
             raise
         except sqlite3.DatabaseError:

@@ -30,6 +30,7 @@ class Status(msgspec.Struct, kw_only=True):
 
     # Known to the worker, not to the pipeline.
     end_offset: int | None = None
+    topic_id: str | None = None
     partition_count: int | None = None  # of the topic
     last_record_at: float | None = None
     checkpointed_at: float | None = None

@@ -11,7 +11,7 @@ class CompilationAbandoned(BaseException):  # Numba would wrap an ordinary excep
     pass
 
 
-class _Listener(event.Listener):
+class _Listener(event.Listener):  # type: ignore[misc]
     def __init__(self, call: Callable[[], None]) -> None:
         self._call, self._thread = call, threading.get_ident()
 
@@ -25,4 +25,4 @@ class _Listener(event.Listener):
 
 def between_compiler_passes(call: Callable[[], None]) -> AbstractContextManager[object]:
     """`call` runs often while this thread compiles, and may raise CompilationAbandoned."""
-    return event.install_listener("numba:run_pass", _Listener(call))
+    return event.install_listener("numba:run_pass", _Listener(call))  # type: ignore[no-any-return]

@@ -77,6 +77,7 @@ class Task:
         return msgspec.structs.replace(
             Status.of(self.pipeline),
             end_offset=self.end_offset,
+            topic_id=self.topic_id,
             partition_count=partition_count,
             last_record_at=self.last_record_at,
             checkpointed_at=self.checkpointed_at,
