@@ -12,6 +12,9 @@ def spare_memory() -> None:
 
     Otherwise it carves them from the heap, where the unused parts of each partition's tables are resident and
     checkpoints leave holes. The large batches of a worker with few partitions would be slower this way.
+    Each call also returns the heap's free pages to the system.
     """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _OWN_PAGES_BYTES)
+        glibc = ctypes.CDLL(None)
+        glibc.mallopt(_M_MMAP_THRESHOLD, _OWN_PAGES_BYTES)
+        glibc.malloc_trim(0)

@@ -192,6 +192,8 @@ class _Worker:
         # Status comes last, so that whoever sees a stream's final offset finds its checkpoint too.
         self._saver.save_due(self._tasks.values(), quiet_seconds, caught_up=caught_up)
         self._report(self._tasks.values())
+        if len(self._tasks) >= MANY_PARTITIONS:
+            spare_memory()
 
     def _check_topic_ids(self) -> None:
         for (topic, _), task in self._tasks.items():
