@@ -1,6 +1,9 @@
 """The one place that decides how kernels are compiled."""
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -10,7 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and release the GIL while running."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _cached(function)
 
 
 def inlined(function: Function) -> Function:
@@ -20,8 +23,7 @@ def inlined(function: Function) -> Function:
 
 def lean(function: Function) -> Function:
     """A kernel that allocates nothing, and so can pass arrays around without counting references."""
-    compile_lean = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-    return cast(Function, compile_lean(function))
+    return _cached(function, _nrt=False, no_cfunc_wrapper=True)
 
 
 def lean_step(function: Function) -> Function:
@@ -29,3 +31,18 @@ def lean_step(function: Function) -> Function:
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     compile_step = numba.njit(error_model="numpy", _nrt=False, forceinline=True, **wrappers)
     return cast(Function, compile_step(function))
+
+
+def _cached(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    # Numba checks only the kernel's own file, so after an upgrade it would run the old callees and constants.
+    if index := getattr(getattr(compiled, "_cache", None), "_cache_file", None):
+        index._source_stamp = _digest(Path(function.__code__.co_filename).parent)
+    return cast(Function, compiled)
+
+
+@cache
+def _digest(package: Path) -> str:
+    """Of all that a package's kernels may build on: its own modules and the top-level ones."""
+    sources = sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
