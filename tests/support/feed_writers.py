@@ -52,11 +52,17 @@ def goflow2_v2(flow):
         "proto": flow.name,
         "src_port": flow.src_port,
         "dst_port": flow.dst_port,
-        **{"in_if": 11, "out_if": 12, "src_mac": MAC, "dst_mac": MAC},
+        "in_if": 11,
+        "out_if": 12,
+        "src_mac": MAC,
+        "dst_mac": MAC,
         **zeros("src_vlan dst_vlan vlan_id ip_tos forwarding_status ip_ttl ip_flags"),
         "tcp_flags": flow.tcp_flags,
         **zeros("icmp_type icmp_code ipv6_flow_label fragment_id fragment_offset src_as dst_as"),
-        **{"next_hop": "0.0.0.0", "next_hop_as": 0, "src_net": "0.0.0.0/0", "dst_net": "0.0.0.0/0"},
+        "next_hop": "0.0.0.0",
+        "next_hop_as": 0,
+        "src_net": "0.0.0.0/0",
+        "dst_net": "0.0.0.0/0",
         "bgp_next_hop": "",
         **zeros("bgp_communities as_path mpls_ttl mpls_label mpls_ip", ()),
         **zeros("observation_domain_id observation_point_id"),
@@ -71,13 +77,28 @@ def zeros(names, zero=0):
 
 def goflow2_v1(flow):
     return {
-        **{"Type": "NETFLOW_V9", "TimeReceived": flow.end // 10**6 + 3, "SequenceNum": 7, "SamplingRate": 0},
+        "Type": "NETFLOW_V9",
+        "TimeReceived": flow.end // 10**6 + 3,
+        "SequenceNum": 7,
+        "SamplingRate": 0,
         "SamplerAddress": "192.0.2.1",
-        **{"TimeFlowStart": flow.start // 10**6, "TimeFlowEnd": flow.end // 10**6},
-        **{"TimeFlowStartMs": flow.start // 1000, "TimeFlowEndMs": flow.end // 1000},
-        **{"Bytes": flow.bytes, "Packets": flow.packets, "SrcAddr": flow.src_addr, "DstAddr": flow.dst_addr},
-        **{"Etype": 2048, "Proto": flow.proto, "SrcPort": flow.src_port, "DstPort": flow.dst_port},
-        **{"InIf": 11, "OutIf": 12, "SrcMac": MAC, "DstMac": MAC, "TcpFlags": flow.tcp_flags},
+        "TimeFlowStart": flow.start // 10**6,
+        "TimeFlowEnd": flow.end // 10**6,
+        "TimeFlowStartMs": flow.start // 1000,
+        "TimeFlowEndMs": flow.end // 1000,
+        "Bytes": flow.bytes,
+        "Packets": flow.packets,
+        "SrcAddr": flow.src_addr,
+        "DstAddr": flow.dst_addr,
+        "Etype": 2048,
+        "Proto": flow.proto,
+        "SrcPort": flow.src_port,
+        "DstPort": flow.dst_port,
+        "InIf": 11,
+        "OutIf": 12,
+        "SrcMac": MAC,
+        "DstMac": MAC,
+        "TcpFlags": flow.tcp_flags,
         **zeros("SrcVlan DstVlan VlanId IngressVrfId EgressVrfId IpTos ForwardingStatus IpTtl IcmpType"),
         **zeros("IcmpCode Ipv6FlowLabel FragmentId FragmentOffset BiFlowDirection SrcAs DstAs SrcNet DstNet"),
     }
@@ -114,13 +135,22 @@ def goflow2_protobuf(flow, version, prefixed):
 
 def pmacct(flow):
     return {
-        **{"event_type": "purge", "peer_ip_src": "192.0.2.1", "iface_in": 11, "iface_out": 12},
-        **{"ip_src": flow.src_addr, "ip_dst": flow.dst_addr, "port_src": flow.src_port},
-        **{"port_dst": flow.dst_port, "tcp_flags": str(flow.tcp_flags), "ip_proto": flow.name.lower()},
+        "event_type": "purge",
+        "peer_ip_src": "192.0.2.1",
+        "iface_in": 11,
+        "iface_out": 12,
+        "ip_src": flow.src_addr,
+        "ip_dst": flow.dst_addr,
+        "port_src": flow.src_port,
+        "port_dst": flow.dst_port,
+        "tcp_flags": str(flow.tcp_flags),
+        "ip_proto": flow.name.lower(),
         "tos": 0,
         "timestamp_start": wall(flow.start, timespec="microseconds"),
         "timestamp_end": wall(flow.end, timespec="microseconds"),
-        **{"packets": flow.packets, "bytes": flow.bytes, "writer_id": "default_kafka/1234"},
+        "packets": flow.packets,
+        "bytes": flow.bytes,
+        "writer_id": "default_kafka/1234",
     }
 
 
@@ -129,14 +159,27 @@ def zeek(flow, dot=".", ts=lambda micros: micros / 1e6):
         letter for letter, bit in zip("SADFR", (2, 16, 8, 1, 4), strict=True) if flow.tcp_flags & bit
     )
     return {
-        **{"ts": ts(flow.start), "uid": "CHhAvVGS1DHFjwGM9", f"id{dot}orig_h": flow.src_addr},
+        "ts": ts(flow.start),
+        "uid": "CHhAvVGS1DHFjwGM9",
+        f"id{dot}orig_h": flow.src_addr,
         f"id{dot}orig_p": flow.src_port if flow.has_ports else 8,
-        **{f"id{dot}resp_h": flow.dst_addr, f"id{dot}resp_p": flow.dst_port},
+        f"id{dot}resp_h": flow.dst_addr,
+        f"id{dot}resp_p": flow.dst_port,
         "proto": {1: "icmp", 58: "icmp", 6: "tcp", 17: "udp"}.get(flow.proto, "unknown_transport"),
-        **{"service": "ssl", "duration": flow.duration, "orig_bytes": 1, "resp_bytes": 1, "conn_state": "SF"},
-        **{"local_orig": True, "local_resp": False, "missed_bytes": 0, "history": history},
-        **{"orig_pkts": flow.packets, "orig_ip_bytes": flow.bytes, "resp_pkts": flow.rev_packets},
-        **{"resp_ip_bytes": flow.rev_bytes, "ip_proto": flow.proto},
+        "service": "ssl",
+        "duration": flow.duration,
+        "orig_bytes": 1,
+        "resp_bytes": 1,
+        "conn_state": "SF",
+        "local_orig": True,
+        "local_resp": False,
+        "missed_bytes": 0,
+        "history": history,
+        "orig_pkts": flow.packets,
+        "orig_ip_bytes": flow.bytes,
+        "resp_pkts": flow.rev_packets,
+        "resp_ip_bytes": flow.rev_bytes,
+        "ip_proto": flow.proto,
     }
 
 
@@ -148,8 +191,13 @@ def suricata(flow, kind="flow"):
         counters = {"pkts_toserver": flow.packets, "pkts_toclient": flow.rev_packets}
         counters |= {"bytes_toserver": flow.bytes, "bytes_toclient": flow.rev_bytes}
     return {
-        **{"timestamp": end, "flow_id": flow.start, "in_iface": "eth0", "event_type": kind},
-        **{"src_ip": flow.src_addr, "dest_ip": flow.dst_addr, "proto": flow.name},
+        "timestamp": end,
+        "flow_id": flow.start,
+        "in_iface": "eth0",
+        "event_type": kind,
+        "src_ip": flow.src_addr,
+        "dest_ip": flow.dst_addr,
+        "proto": flow.name,
         **({"src_port": flow.src_port, "dest_port": flow.dst_port} if flow.has_ports else {"icmp_type": 8}),
         kind: {**counters, "start": start, "end": end, "age": int(flow.duration), "state": "closed"},
         **({"tcp": {"tcp_flags": f"{flow.tcp_flags:02x}", "syn": True}} if flow.proto == 6 else {}),
@@ -189,28 +237,50 @@ def letters(flags):
 def nfdump_json(flow):
     ports = {"tcp_flags": letters(flow.tcp_flags), "src_port": flow.src_port, "dst_port": flow.dst_port}
     return {
-        **{"type": "FLOW", "first": wall(flow.start, "T"), "last": wall(flow.end, "T")},
-        **{"in_packets": flow.packets, "in_bytes": flow.bytes, "proto": flow.proto},
+        "type": "FLOW",
+        "first": wall(flow.start, "T"),
+        "last": wall(flow.end, "T"),
+        "in_packets": flow.packets,
+        "in_bytes": flow.bytes,
+        "proto": flow.proto,
         **(ports if flow.has_ports else {"icmp_type": 8, "icmp_code": 0}),
-        **{f"src{flow.version}_addr": flow.src_addr, f"dst{flow.version}_addr": flow.dst_addr},
+        f"src{flow.version}_addr": flow.src_addr,
+        f"dst{flow.version}_addr": flow.dst_addr,
     }
 
 
 def nfdump_csv(flow):
     return {
-        **{"firstSeen": wall(flow.start), "duration": f"{flow.duration:.3f}", "proto": flow.proto},
-        **{"srcAddr": flow.src_addr, "srcPort": flow.src_port, "dstAddr": flow.dst_addr},
-        **{"dstPort": flow.dst_port if flow.has_ports else "3.1", "packets": flow.packets},
-        **{"bytes": flow.bytes, "flows": 1},
+        "firstSeen": wall(flow.start),
+        "duration": f"{flow.duration:.3f}",
+        "proto": flow.proto,
+        "srcAddr": flow.src_addr,
+        "srcPort": flow.src_port,
+        "dstAddr": flow.dst_addr,
+        "dstPort": flow.dst_port if flow.has_ports else "3.1",
+        "packets": flow.packets,
+        "bytes": flow.bytes,
+        "flows": 1,
     }
 
 
 def nfdump_wide_csv(flow):
     return {
-        **{"ts": wall(flow.start, timespec="seconds"), "te": wall(flow.end, timespec="seconds")},
-        **{"td": f"{flow.duration:.3f}", "sa": flow.src_addr, "da": flow.dst_addr, "sp": flow.src_port},
-        **{"dp": flow.dst_port if flow.has_ports else 2048, "pr": flow.name, "flg": letters(flow.tcp_flags)},
-        **{"fwd": 0, "stos": 0, "ipkt": flow.packets, "ibyt": flow.bytes, "opkt": 0, "obyt": 0},
+        "ts": wall(flow.start, timespec="seconds"),
+        "te": wall(flow.end, timespec="seconds"),
+        "td": f"{flow.duration:.3f}",
+        "sa": flow.src_addr,
+        "da": flow.dst_addr,
+        "sp": flow.src_port,
+        "dp": flow.dst_port if flow.has_ports else 2048,
+        "pr": flow.name,
+        "flg": letters(flow.tcp_flags),
+        "fwd": 0,
+        "stos": 0,
+        "ipkt": flow.packets,
+        "ibyt": flow.bytes,
+        "opkt": 0,
+        "obyt": 0,
     }
 
 

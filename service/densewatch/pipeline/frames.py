@@ -33,7 +33,8 @@ class Frame:
 
     @classmethod
     def from_state(cls, state: State) -> "Frame":
-        return cls(**state | {"micro": MicroClusters(**state["micro"])})
+        values: State = state | {"micro": MicroClusters(**state["micro"])}
+        return cls(**values)
 
 
 def least_missed(moments: Sequence[float]) -> int:
