@@ -7,6 +7,7 @@ import pytest
 from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 
+from benchmarks.common import kdd99
 from benchmarks.streams import chameleon, hard_shapes, shapes, subspace_clusters
 from densewatch import DenStream, HDDStream, HSDStream
 from densewatch.clustering.summary import MicroClusters
@@ -158,3 +159,15 @@ def test_hsdstream_finds_subspace_clusters_in_few_columns():
     model = HSDStream().fit(X)
     assert score(model, X, truth) > 0.95
     assert model.cluster().preferred.sum(axis=1).tolist() == [3, 3]
+
+
+@pytest.mark.usefixtures("public_data")
+def test_wide_records_are_not_shattered():
+    X, truth = kdd99()
+    model, scores = DenStream().fit(X[:4000]), []
+    for end in range(5000, len(X), 1000):
+        model.partial_fit(X[end - 1000 : end])
+        window = slice(end - 5000, end)
+        if (truth[window] != truth[end - 1]).any():
+            scores.append(score(model, X[window], truth[window]))
+    assert np.mean(scores) > 0.53  # River's best, on the same windows

@@ -18,8 +18,8 @@ from densewatch.jit import inlined, kernel
 
 LEAST_WEIGHT, LEAST_SHARE = 5.0, 0.006  # of a cluster
 PROMINENCE, PROMINENCE_DEVIATIONS = 0.29, 1.8  # the share of a peak above its saddle, plus sampling error
-# The scarcer the records, the more a whole's stability counts against its parts', which may be chance.
-EVEN_WEIGHT, WHOLE_BIASES = 1100.0, (0.6, 1.8)
+# With few records or many columns, a whole's stability counts for more against its parts'.
+EVEN_WEIGHT, FEW_COLUMNS, WHOLE_BIASES = 1100.0, 10, (0.6, 1.8)
 CLEAR_GAP = 4.0  # core distances: a gap this wide needs no statistics
 LIGHTNESS_POWER = 0.26
 BRIDGED_RADII, GAP_WEIGHT, ENDS_WEIGHT = 0.7, 0.81, 0.4  # of an edge's level
@@ -41,11 +41,12 @@ def group(land: Landscape, granularities: Sequence[float], mu: float | None) -> 
 def _cut(land: Landscape, ends: Ints, levels: Floats, granularity: float, mu: float | None) -> Ints:
     weights, cores = land.weights, land.cores / land.unit
     least = max(mu or LEAST_WEIGHT, min(LEAST_SHARE / granularity**2, 0.5) * weights.sum())
+    scarcity = np.sqrt(EVEN_WEIGHT / weights.sum()) * max(land.columns / FEW_COLUMNS, 1)
     demands = (
         float(least),
         PROMINENCE / granularity,
         PROMINENCE_DEVIATIONS / granularity,
-        float(np.clip(np.sqrt(EVEN_WEIGHT / weights.sum()), *WHOLE_BIASES)) / granularity**4,
+        float(np.clip(scarcity, *WHOLE_BIASES)) / granularity**4,
     )
     groups, joined = _peaks(ends, levels, weights, cores, land.dimension, *demands)
     if groups[0] == NOISE:  # too little weight for any cluster

@@ -29,6 +29,7 @@ class Landscape(NamedTuple):
     unit: float
     cores: Floats  # root mean square distance to the nearest records: small where they are dense
     dimension: float  # intrinsic: density goes as cores ** -dimension
+    columns: int
 
     @classmethod
     def of(
@@ -62,7 +63,7 @@ class Landscape(NamedTuple):
         # Along a line any chance gap cuts a cluster in two, so lines are smoothed more.
         thinness = np.clip((1.4 - dimension) / 0.4, 0, 1) if len(weights) >= FEWEST_SITES_IN_A_LINE else 0
         cores = np.hypot(unit * near * (wide / near) ** thinness, resolution / granularity)
-        return cls(site_of, weights, radii, squares, unit, cores, dimension)
+        return cls(site_of, weights, radii, squares, unit, cores, dimension, points.shape[1])
 
     def contrast(self, sites: Ints | slice) -> tuple[float, float]:
         """Some sites' typical core distance, and how much it varies: 1 in a uniform shape, 2 in a bell."""
