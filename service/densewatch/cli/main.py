@@ -1,6 +1,5 @@
 """The commands and their flags. Each imports its work when it runs, which keeps --help quick."""
 
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +8,7 @@ import typer
 
 from densewatch.api.options import ApiOptions
 from densewatch.cli.flags import with_settings
+from densewatch.cli.runtime import tune_interpreter
 from densewatch.errors import DensewatchError
 from densewatch.feeds.options import FeedOptions
 from densewatch.pipeline.options import StreamOptions
@@ -157,8 +157,7 @@ def relearn(settings: "Settings", topic: Annotated[str, typer.Option(envvar="DEN
 
 
 def main() -> None:
-    # A worker is one core's work, and its matrices are too small to gain from threads.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    tune_interpreter()
     try:
         app()
     except DensewatchError as error:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from multiprocessing.process import BaseProcess
 
 from densewatch.cli.console import start_logging
+from densewatch.cli.runtime import tune_interpreter
 from densewatch.errors import BrokerError, DensewatchError
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,7 @@ def _start(name: str, job: Job, *, first: bool) -> BaseProcess:
 
 
 def _run_child(job: Job, first: bool) -> None:
+    tune_interpreter()
     start_logging()
     stop = stop_on_signal()
     threading.Thread(target=_stop_when_orphaned, args=(stop,), daemon=True).start()
