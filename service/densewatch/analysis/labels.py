@@ -1,7 +1,8 @@
 """Writes records.csv, giving each record the cluster it turned out to be in."""
 
-from typing import TextIO
+from typing import BinaryIO
 
+import msgspec
 import numpy as np
 
 from densewatch.arrays import Floats, Ints
@@ -16,10 +17,10 @@ from densewatch.views.pooling import topic_id
 class RecordWriter:
     """Holds records back in blocks, because a cluster is known only some time after its first records."""
 
-    def __init__(self, file: TextIO) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._held: list[Outcome] = []
-        file.write("cluster,score,outlier\n")
+        file.write(b"cluster,score,outlier\n")
 
     def hold(self, outcome: Outcome) -> None:
         if len(outcome.batch):
@@ -43,10 +44,12 @@ class RecordWriter:
             start = end
         columns = (
             np.where(clusters == NOISE, NOISE, topic_id(clusters, 0)),
-            np.concatenate([outcome.scores for outcome in self._held]),
-            np.concatenate([outcome.outliers for outcome in self._held]),
+            np.concatenate([outcome.scores for outcome in self._held]).round(9),
+            np.concatenate([outcome.outliers for outcome in self._held]).astype(int),
         )
-        self._file.writelines(map("%d,%.9g,%d\n".__mod__, zip(*(c.tolist() for c in columns), strict=True)))
+        # Without its brackets a JSON array of numbers is a CSV row, and msgspec writes numbers fastest.
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        self._file.write(msgspec.json.Encoder().encode_lines(rows).translate(None, b"[]"))
         self._held.clear()
 
 

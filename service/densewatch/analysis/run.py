@@ -74,7 +74,7 @@ def _learn(
         batches, block = _count_up_to(batches, build_model(options, flows=True).get_params()["window"])
         options = options.model_copy(update={"model_params": {**options.model_params, "window": block}})
     pipeline, history = Pipeline(options, TOPIC, 0), state.partition(TOPIC, 0).history
-    with records.open("w") as file:
+    with records.open("wb") as file:
         writer = RecordWriter(file)
 
         def end_block() -> None:
