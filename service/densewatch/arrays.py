@@ -1,9 +1,10 @@
-"""Array types used in annotations."""
+"""Array types used in annotations, and aligned storage for kernels."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Floats32: TypeAlias = NDArray[np.float32]
@@ -14,3 +15,10 @@ Array: TypeAlias = NDArray[Any]
 
 # Nested dicts and lists of arrays, numbers, text, bytes and None: what `densewatch.archive` stores.
 State: TypeAlias = dict[str, Any]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    """Zeros that start on a cache line, since a vector load that straddles two costs double."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from ipaddress import IPv6Address
+from socket import inet_ntoa
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,8 +70,9 @@ class Batch:
 def address_text(high: int, low: int) -> str | None:
     if high == low == NO_ADDRESS:
         return None
-    address = IPv6Address(int(high) << 64 | int(low))
-    return str(address.ipv4_mapped or address)
+    if high == 0 and int(low) >> 32 == 0xFFFF:
+        return inet_ntoa(int(low).to_bytes(8)[4:])
+    return str(IPv6Address(int(high) << 64 | int(low)))
 
 
 def native_flow(flow: np.void) -> dict[str, Any]:

@@ -5,9 +5,11 @@ tells them apart: the two sides of a dip touch across the shape's whole width. S
 two pieces join if the links between them come near to the links that cutting through one would sever.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from densewatch.arrays import Bools, Floats, Floats32, Ints
+from densewatch.arrays import Floats, Floats32, Ints
 from densewatch.clustering.landscape import Landscape
 from densewatch.jit import kernel
 
@@ -16,26 +18,39 @@ SPARSE = 1.55  # times the typical core distance: the links of sparser sites soo
 BROAD = 0.28  # the contact that joins two pieces, as a share of their girth
 
 
-def join_touching(land: Landscape, groups: Ints, levels: Floats, granularity: float) -> None:
+class Links(NamedTuple):
+    """The pairs of sites within each other's reach, listed under the later site of each."""
+
+    starts: Ints  # where each site's links begin, and where the last one's end
+    others: Ints
+    closeness: Floats32  # from 1 down to 0 at the edge of reach
+
+    @classmethod
+    def of(cls, land: Landscape) -> "Links":
+        reaches = (land.cores / land.unit) ** 2 * LINKED_VOLUME ** (2 / max(land.dimension, 2))
+        return cls(*_links(land.squares, reaches.astype(np.float32)))
+
+
+def join_touching(land: Landscape, links: Links, groups: Ints, levels: Floats, granularity: float) -> None:
     """Renumber `groups` in place. They run from 0, and each site joined its own at one of `levels`."""
-    cores = land.cores / land.unit
-    strengths = land.weights * np.minimum(SPARSE * np.median(cores) / levels, 1) ** 4
-    reaches = cores**2 * LINKED_VOLUME ** (2 / max(land.dimension, 2))
-    ends, links = _links(land.squares, reaches.astype(np.float32), strengths)
+    strengths = land.weights * np.minimum(SPARSE * np.median(land.cores / land.unit) / levels, 1) ** 4
     count = int(groups.max()) + 1
-    contact = np.bincount(groups[ends] @ [count, 1], links, count**2).reshape(count, count).astype(float)
-    contact += contact.T
-    np.fill_diagonal(contact, 0)
-    girths = np.full(count, np.inf)
+    contact, girths = _contact(*links, strengths, groups, count), np.full(count, np.inf)
+
+    def measure(piece: int) -> None:
+        sites = np.flatnonzero(groups == piece)
+        in_line = sites[np.argsort(_lengthwise(land.squares, sites), kind="stable")]
+        girths[piece] = _girth(*links, strengths, land.weights, in_line)
+
     for piece in np.flatnonzero(contact.any(axis=1)):
-        girths[piece] = _girth(land, groups == piece, ends, links)
+        measure(piece)
     while (breadth := contact / _shared(girths)).max() > BROAD * granularity:
         host, guest = divmod(breadth.argmax(), count)
         groups[groups == guest] = host
         contact[host] += contact[guest]
         contact[guest] = contact[host, [host, guest]] = 0
         contact[:, host], contact[:, guest] = contact[host], 0
-        girths[host] = _girth(land, groups == host, ends, links)
+        measure(host)
 
 
 def _shared(girths: Floats) -> Floats:
@@ -44,44 +59,70 @@ def _shared(girths: Floats) -> Floats:
     return shared
 
 
-def _girth(land: Landscape, inside: Bools, ends: Ints, links: Floats) -> float:
-    """The mean weight of links severed by three cuts across a piece's length."""
-    sites = np.flatnonzero(inside)
-    tips = [sites[0]]
+@kernel
+def _lengthwise(squares: Floats32, sites: Ints) -> Floats32:
+    """Each site's place between two that are far apart."""
+    tip = other_tip = sites[0]
     for _ in range(3):
-        tips.append(sites[land.squares[tips[-1], sites].argmax()])
-    sites = sites[np.argsort(land.squares[tips[-1], sites] - land.squares[tips[-2], sites], kind="stable")]
-    weights, quarters = land.weights[sites], np.full(len(inside), -1)
-    quarters[sites] = 4 * (np.cumsum(weights) - weights / 2) / weights.sum()
-    # A single site cannot be cut, and must not divide by zero.
-    return _severed(quarters, ends, links) / 3 + 1e-3 * float(weights @ weights)
+        row, other_tip, tip = squares[tip], tip, sites[0]
+        for site in sites:
+            tip = site if row[site] > row[tip] else tip
+    places = np.empty(len(sites), np.float32)
+    for at, site in enumerate(sites):
+        places[at] = squares[tip, site] - squares[other_tip, site]
+    return places
 
 
 @kernel
-def _severed(quarters: Ints, ends: Ints, links: Floats) -> float:
-    total = 0.0
-    for link in range(len(links)):
-        near, far = quarters[ends[link, 0]], quarters[ends[link, 1]]
-        if min(near, far) >= 0:
-            total += links[link] * abs(near - far)
-    return total
+def _girth(
+    starts: Ints, others: Ints, closeness: Floats32, strengths: Floats, weights: Floats, in_line: Ints
+) -> float:
+    """The mean weight of links severed by three cuts across a piece's length."""
+    total = squared = before = severed = 0.0
+    for site in in_line:
+        total, squared = total + weights[site], squared + weights[site] ** 2
+    quarters = np.full(len(weights), -1)
+    for site in in_line:
+        before += weights[site]
+        quarters[site] = 4 * (before - weights[site] / 2) / total
+    for site in in_line:
+        for link in range(starts[site], starts[site + 1]):
+            other = others[link]
+            cuts = abs(quarters[site] - quarters[other]) * (quarters[other] >= 0)
+            severed += strengths[site] * strengths[other] * closeness[link] * cuts
+    return severed / 3 + 1e-3 * squared  # a single site cannot be cut, and must not divide by zero
 
 
 @kernel
-def _links(squares: Floats32, reaches: Floats32, strengths: Floats) -> tuple[Ints, Floats]:
-    """The pairs of sites within each other's squared reach, weighing less the further apart they are."""
-    count, size = len(reaches), 0
-    for site in range(count):
-        row, own = squares[site], reaches[site]
+def _contact(
+    starts: Ints, others: Ints, closeness: Floats32, strengths: Floats, groups: Ints, count: int
+) -> Floats:
+    """The weight of links between each two pieces."""
+    contact = np.zeros((count, count))
+    for site, group in enumerate(groups):
+        for link in range(starts[site], starts[site + 1]):
+            other = others[link]
+            if groups[other] != group:
+                contact[group, groups[other]] += strengths[site] * strengths[other] * closeness[link]
+                contact[groups[other], group] = contact[group, groups[other]]
+    return contact
+
+
+@kernel
+def _links(squares: Floats32, reaches: Floats32) -> tuple[Ints, Ints, Floats32]:
+    starts, size = np.zeros(len(reaches) + 1, np.int64), 0
+    for site, own in enumerate(reaches):
+        row = squares[site]
         for other in range(site):
             size += row[other] < min(own, reaches[other])
-    ends, links = np.empty((size, 2), np.int64), np.empty(size)
-    for site in range(count):
-        row, own = squares[site], reaches[site]
+        starts[site + 1] = size
+    # Writing every pair and keeping the place only for a link avoids a branch that cannot be predicted.
+    others, closeness = np.empty(size + 1, np.int64), np.empty(size, np.float32)
+    for site, own in enumerate(reaches):
+        row, link = squares[site], starts[site]
         for other in range(site):
-            reach = min(own, reaches[other])
-            if row[other] < reach:
-                size -= 1
-                ends[size, 0], ends[size, 1] = site, other
-                links[size] = strengths[site] * strengths[other] * (1 - row[other] / reach)
-    return ends, links
+            others[link] = other
+            link += row[other] < min(own, reaches[other])
+        for link in range(starts[site], starts[site + 1]):
+            closeness[link] = 1 - row[others[link]] / min(own, reaches[others[link]])
+    return starts, others, closeness

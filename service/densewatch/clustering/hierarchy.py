@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from densewatch.arrays import Array, Floats, Floats32, Ints
-from densewatch.clustering.contact import join_touching
+from densewatch.clustering.contact import Links, join_touching
 from densewatch.clustering.landscape import Landscape
 from densewatch.clustering.summary import NOISE
 from densewatch.jit import inlined, kernel
@@ -34,11 +34,13 @@ def group(land: Landscape, granularities: Sequence[float], mu: float | None) -> 
     sparseness = cores * np.maximum(np.median(weights) / weights, 1) ** LIGHTNESS_POWER
     radii = (BRIDGED_RADII * land.radii / land.unit).astype(np.float32)
     ends, levels = _spanning_tree(land.squares, (sparseness**2).astype(np.float32), radii)
-    order = np.argsort(levels, kind="stable")
-    return [_cut(land, ends[order], levels[order], granularity, mu) for granularity in granularities]
+    order, links = np.argsort(levels, kind="stable"), Links.of(land)
+    return [_cut(land, links, ends[order], levels[order], granularity, mu) for granularity in granularities]
 
 
-def _cut(land: Landscape, ends: Ints, levels: Floats, granularity: float, mu: float | None) -> Ints:
+def _cut(
+    land: Landscape, links: Links, ends: Ints, levels: Floats, granularity: float, mu: float | None
+) -> Ints:
     weights, cores = land.weights, land.cores / land.unit
     least = max(mu or LEAST_WEIGHT, min(LEAST_SHARE / granularity**2, 0.5) * weights.sum())
     scarcity = np.sqrt(EVEN_WEIGHT / weights.sum()) * max(land.columns / FEW_COLUMNS, 1)
@@ -53,15 +55,12 @@ def _cut(land: Landscape, ends: Ints, levels: Floats, granularity: float, mu: fl
         return groups[land.site_of]
     groups = np.unique(groups, return_inverse=True)[1]
     if groups.any():
-        join_touching(land, groups, joined, granularity)
-    typical_core = float(np.median(cores))
-    for cluster in np.unique(groups):
-        sites = np.flatnonzero(groups == cluster)
-        typical, contrast = land.contrast(sites)
-        fence = max(FENCE * min(contrast, 2) ** 2, LEAST_FENCE) / max(min(granularity, 1), 0.1)
-        # Next to a spike of duplicates everything looks sparse, so the whole landscape sets a minimum.
-        usual = max(typical / land.unit, typical_core)
-        groups[sites[joined[sites] > max(usual * np.exp(fence), NEVER_NOISE)]] = NOISE
+        join_touching(land, links, groups, joined, granularity)
+    typical, contrast = land.contrasts(groups)
+    fences = np.maximum(FENCE * np.minimum(contrast, 2) ** 2, LEAST_FENCE) / max(min(granularity, 1), 0.1)
+    # Next to a spike of duplicates everything looks sparse, so the whole landscape sets a minimum.
+    usual = np.maximum(typical / land.unit, np.median(cores))
+    groups[joined > np.maximum(usual * np.exp(fences), NEVER_NOISE)[groups]] = NOISE
     members = groups != NOISE
     groups[members] = np.unique(groups[members], return_inverse=True)[1]
     return groups[land.site_of]

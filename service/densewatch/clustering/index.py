@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from densewatch.arrays import Array, Floats, Ints
+from densewatch.arrays import Array, Floats, Ints, aligned_zeros
 from densewatch.clustering.lanes import LANES, closest_lanes
 from densewatch.jit import lean, lean_step
 
@@ -47,9 +47,9 @@ def new_index(capacity: int, width: int, least_weight: float = 1.0) -> Index:
         return np.zeros(shape, np.int64)
 
     index = Index(
-        centers=_aligned_blocks(leaves, width),
-        axis_weights=_aligned_blocks(leaves if least_weight < 1 else 0, width),
-        starts=_aligned_blocks(leaves, 1).reshape(leaves, LANES),
+        centers=aligned_zeros((leaves, width, LANES)),
+        axis_weights=aligned_zeros((leaves if least_weight < 1 else 0, width, LANES)),
+        starts=aligned_zeros((leaves, LANES)),
         slots=integers(leaves, LANES),
         sizes=integers(leaves),
         leaf_parents=integers(leaves),
@@ -62,13 +62,6 @@ def new_index(capacity: int, width: int, least_weight: float = 1.0) -> Index:
     )
     clear(index)
     return index
-
-
-def _aligned_blocks(leaves: int, rows: int) -> Floats:
-    # A vector load that straddles two cache lines costs double.
-    spare = np.zeros(leaves * rows * LANES + 8)
-    skipped = -spare.ctypes.data % 64 // 8
-    return spare[skipped : skipped + leaves * rows * LANES].reshape(leaves, rows, LANES)
 
 
 @lean

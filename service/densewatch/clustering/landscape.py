@@ -65,17 +65,17 @@ class Landscape(NamedTuple):
         cores = np.hypot(unit * near * (wide / near) ** thinness, resolution / granularity)
         return cls(site_of, weights, radii, squares, unit, cores, dimension, points.shape[1])
 
-    def contrast(self, sites: Ints | slice) -> tuple[float, float]:
-        """Some sites' typical core distance, and how much it varies: 1 in a uniform shape, 2 in a bell."""
-        cores = self.cores[sites]
-        order = np.argsort(cores)
-        below = np.cumsum(self.weights[sites][order])
-        low, middle, high = cores[order[np.searchsorted(below, np.array([0.1, 0.5, 0.8]) * below[-1])]]
-        return float(middle), float(np.log(high / low) / UNIFORM_CONTRAST)
+    def contrasts(self, groups: Ints) -> tuple[Floats, Floats]:
+        """Each group's typical core distance, and how much it varies: 1 in a uniform shape, 2 in a bell."""
+        order = np.lexsort((self.cores, groups))
+        totals, below = np.bincount(groups, self.weights), np.cumsum(self.weights[order])
+        ranks = np.searchsorted(below, np.cumsum(totals) - np.outer([0.9, 0.5, 0.2], totals))
+        low, middle, high = self.cores[order.take(ranks, mode="clip")]
+        return middle, np.log(high / low) / UNIFORM_CONTRAST
 
     def reaches(self) -> Floats:
         """How far from each micro-cluster a record still belongs with it: further where edges are soft."""
-        _, contrast = self.contrast(slice(None))
+        _, contrast = self.contrasts(np.zeros(len(self.cores), np.int64))
         softness = np.exp(UNIFORM_CONTRAST * REACH_POWER * (np.clip(contrast, 1, 2) - 1))
         reaches: Floats = np.maximum(REACH * softness * self.cores, REACH_RADII * self.radii)[self.site_of]
         return reaches

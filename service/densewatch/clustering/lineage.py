@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from densewatch.arrays import Bools, Floats, Ints, State
+from densewatch.clustering.index import Finder
 from densewatch.clustering.summary import NOISE, MicroClusters
 
 KEPT_EVENTS = 1000
@@ -163,14 +163,12 @@ def _kin(these: Places, those: Places, micro: MicroClusters) -> Ints:
 
 
 def _nearest_ball(these: Places, those: Places, scales: Floats) -> tuple[Ints, Bools]:
-    distances, nearest = KDTree(those.centers / scales).query(these.centers / scales)
-    # A distance that overflows finds no neighbour, which KDTree reports as an index past the end.
-    nearest = np.minimum(nearest, len(those.ids) - 1)
+    nearest, squares = Finder(those.centers, np.ones_like(those.centers), scales)(these.centers, np.inf)
     own, other = (
         np.linalg.norm(np.sqrt(variances) / scales, axis=1)
         for variances in (these.variances, those.variances[nearest])
     )
-    return nearest, distances <= KINSHIP_RADII * (own + other) + 1e-9
+    return nearest, np.sqrt(squares) <= KINSHIP_RADII * (own + other) + 1e-9
 
 
 def _nearest_gaussian(these: Places, those: Places, scales: Floats) -> tuple[Ints, Bools]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densewatch.arrays import Array, Bools, Floats, Floats32, Ints, State
+from densewatch.arrays import Array, Bools, Floats, Floats32, Ints, State, aligned_zeros
 from densewatch.jit import inlined, kernel
 
 CAPACITY = 512
@@ -38,7 +38,7 @@ class Baseline:
         self._floors = np.where(np.arange(width) < one_sided_from, -np.inf, 0).astype(np.float32)
         self._least_radius = self.radius = least_radius
         self._count = 0
-        self._centres, self._cells = np.zeros((width, CAPACITY), np.float32), np.zeros(CAPACITY, _CELL)
+        self._centres, self._cells = aligned_zeros((width, CAPACITY), np.float32), np.zeros(CAPACITY, _CELL)
         self._sites = np.zeros((width, _CANDIDATES), np.float32)
         self._candidates = np.zeros(_CANDIDATES, _CANDIDATE)
         self._pull = np.zeros(CAPACITY, np.float32)

@@ -4,11 +4,12 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Ints, State
 from densewatch.clustering.summary import NOISE
-from densewatch.jit import kernel
+from densewatch.jit import kernel, lean_step
 from densewatch.records import FLOW
 
 UNTRACKED_KEPT = 512
 LONGEST_BACKLOG = 512
+_VACANT = -(2**63)
 
 
 class Exemplars:
@@ -38,7 +39,7 @@ class Exemplars:
             self._fold()
 
     def retain(self, tracked_ids: Ints) -> None:
-        self._fold()
+        self.current()
         self._tracked = np.sort(tracked_ids)
         self._fold()
 
@@ -61,27 +62,32 @@ class Exemplars:
         rows = np.concatenate(
             [flows.view(f"V{FLOW.itemsize}") for flows in (self._flows, *(f for _, f in self._backlog))]
         )
-        kept = _worth_keeping(keys, self._places, self._tracked)
-        self._keys, self._flows = keys[kept], rows[kept].view(FLOW)
+        kept = np.flatnonzero(_worth_keeping(keys, self._places, self._tracked))
+        self._keys, self._flows = keys[kept], rows.take(kept).view(FLOW)
         self._backlog, self._backlog_size = [], 0
 
 
 @kernel
 def _worth_keeping(keys: Ints, places: int, tracked: Ints) -> Bools:
-    """Marks each key's last occurrence, if its micro-cluster is among the sorted `tracked` or is recent."""
+    """Marks each key's last occurrence, if its micro-cluster is among the `tracked` or is recent."""
     kept, untracked = np.zeros(len(keys), np.bool_), 0
-    # An open-addressing set of the keys met, each stored as its row counted from 1.
-    size = 2 * len(keys) + 1
-    met = np.zeros(size, np.int32)
+    met, known = np.full(2 * len(keys) + 1, _VACANT), np.full(4 * len(tracked) + 1, _VACANT)
+    for micro_id in tracked:
+        known[_slot(known, micro_id)] = micro_id
     for row in range(len(keys) - 1, -1, -1):
-        key = keys[row]
-        slot = ((key * 2654435761) & 0xFFFFFFFF) * size >> 32
-        while met[slot] and keys[met[slot] - 1] != key:
-            slot = slot + 1 if slot + 1 < size else 0
-        if not met[slot]:
-            met[slot] = row + 1
-            place = np.searchsorted(tracked, key // places)
-            is_tracked = place < len(tracked) and tracked[place] == key // places
+        slot = _slot(met, keys[row])
+        if met[slot] == _VACANT:
+            met[slot] = keys[row]
+            is_tracked = known[_slot(known, keys[row] // places)] != _VACANT
             untracked += not is_tracked
             kept[row] = is_tracked or untracked <= UNTRACKED_KEPT
     return kept
+
+
+@lean_step
+def _slot(members: Ints, key: int) -> int:
+    """Where a key is, or belongs, in an open-addressing set."""
+    slot = ((key * 2654435761) & 0xFFFFFFFF) * len(members) >> 32
+    while members[slot] != key and members[slot] != _VACANT:
+        slot = slot + 1 if slot + 1 < len(members) else 0
+    return slot
