@@ -3,7 +3,11 @@ import json
 import pytest
 
 from densewatch.errors import InputError
-from tests.feeds.examples import decode, read
+from densewatch.feeds import containers
+from densewatch.feeds.files import read_messages
+from densewatch.feeds.options import FeedOptions
+from tests.feeds.examples import decode, flows_of, message, read, varied_flows
+from tests.support import feed_writers as writers
 
 AWS = "2 123 eni-1 10.0.0.1 10.0.0.2 1 2 6 3 400 1608285600 1608285660 ACCEPT OK\n"
 NFDUMP = "firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,packets,bytes,flows\n"
@@ -62,3 +66,51 @@ def test_an_icmp_type_and_code_says_nothing_of_the_decimal_mark(tmp_path):
 def test_an_nfdump_footer_may_be_longer_than_the_table(rest, count, tmp_path):
     batch = read_bytes(tmp_path, (NFDUMP + rest).encode())
     assert (batch.records["bytes"].tolist(), batch.rejections) == ([84] * count, [])
+
+
+ZEEK_LOGS = {
+    "stats": {"peer": "zeek", "mem": 81, "pkts_proc": 9, "bytes_recv": 700, "events_proc": 412},
+    "capture_loss": {"ts_delta": 60.0, "peer": "zeek", "gaps": 0, "acks": 7, "percent_lost": 0.0},
+    "files": {"fuid": "FBtZ7y1ppK8iIeY622", "depth": 0, "duration": 0.1, "seen_bytes": 90},
+    "known_services": {"host": "10.0.0.1", "port_num": 22, "port_proto": "tcp"},
+    "x509": {"certificate.version": 3, "certificate.serial": "0B", "certificate.key_length": 2048},
+}
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("log", ZEEK_LOGS)
+def test_zeek_logs_of_numbers_do_not_turn_a_topic_into_vectors(log, wrapped):
+    conn = writers.zeek(writers.Flow(varied_flows(1)[0]))
+    records = [(log, {"ts": 1.7e9} | ZEEK_LOGS[log])] * 70 + [("conn", conn)]
+    batch = decode([message({name: record} if wrapped else record) for name, record in records])
+    assert (batch.holds_flows, batch.offsets.tolist(), batch.skipped) == (True, [70], 70)
+
+
+def test_numbers_with_a_time_called_ts_are_vectors_and_so_is_a_zeek_log_on_request():
+    assert decode([message({"ts": 1.7e9, "peer": "a", "mem": 81})] * 16).columns == ("mem",)
+    assert len(decode([message({"ts": 1.7e9} | ZEEK_LOGS["stats"])] * 16, feed="vector")) == 16
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_goflow2_records_with_nothing_between_them_are_told_apart(version, tmp_path, monkeypatch):
+    monkeypatch.setattr(containers, "BLOCK_BYTES", 1001)
+    records = [writers.goflow2_protobuf(writers.Flow(row), version, False) for row in varied_flows(50)]
+    batch = read_bytes(tmp_path, b"".join(records))
+    assert (len(batch), flows_of(batch), batch.rejections) == (50, flows_of(decode(records)), [])
+
+
+def test_goflow2_records_that_cannot_be_told_apart_are_not_merged():
+    record = writers.goflow2_protobuf(writers.Flow(varied_flows(1)[0]), 2, False)
+    batch = decode([record, record + record[2:]])  # the second has no type
+    assert (len(batch), [bad.reason for bad in batch.rejections]) == (1, ["malformed"])
+
+
+def test_pmacct_aggregates_of_one_address_survive_a_replay_among_other_flows(tmp_path):
+    paths = [tmp_path / name for name in ("flows", "sources", "destinations")]
+    paths[0].write_bytes(message())
+    for path, name in zip(paths[1:], ("ip_src", "ip_dst"), strict=True):
+        path.write_bytes(message({"event_type": "purge", name: "10.0.0.7", "packets": 2, "bytes": 120}))
+    for files in paths, paths[::-1]:
+        batch = decode([value for some in read_messages(files, FeedOptions()) for value in some.values])
+        assert flows_of(batch) == [flow for path in files for flow in flows_of(read(path))]
+    assert [flow["dst_addr"] for flow in flows_of(batch)] == ["10.0.0.7", None, "2001:db8::2"]

@@ -85,7 +85,7 @@ def _safe_names(batch: Batch) -> tuple[str, ...]:
 
 
 def _rewritten(batch: Batch, start: int, size: int, options: FeedOptions) -> list[bytes]:
-    text = json_lines(batch)
+    text = json_lines(batch).replace(b'_addr":null', b'_addr":null,"one_address":true')
     if batch.holds_flows and options.sampling != "off":
         text = text.replace(b"}\n", b',"sampling_rate":1}\n')  # so that no worker scales them again
     lines = text.split(b"\n")[:-1]

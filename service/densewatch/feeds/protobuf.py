@@ -1,4 +1,4 @@
-"""Protobuf's wire format, read straight into cells, and the two ways in which goflow2 frames it."""
+"""Protobuf's wire format, read straight into cells, and the ways in which goflow2 frames it."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,7 @@ _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 # goflow2's file output ends each record with a newline. As a tag that byte would make field 1 a string,
 # which it is not; as a length it is too short for two addresses.
 _NEWLINE = 10
+_SOURCE_ADDRESS = 6 << 3 | _SIZED
 _BROKEN = 1 << 62
 
 
@@ -75,8 +76,11 @@ def _split(buffer: Bytes, message_ends: Ints, prefixed: bool, frames: Ints) -> i
             if prefixed:
                 size, at = _varint(buffer, at, end)
                 at = at + size if 0 < size <= end - at else end
+            # With nothing between records, the next begins where this one's first field comes again.
             while not prefixed and at < end and buffer[at] != _NEWLINE:
                 _, _, at = _field(buffer, at, end)
+                if at < end and buffer[at] == buffer[start] < 128:
+                    break
             at = min(at, end)
             if count < frames.shape[1]:
                 frames[0, count], frames[1, count], frames[2, count] = start, at, message
@@ -103,7 +107,9 @@ def _index(
         while at < end:
             tag, value, at = _field(buffer, at, end)
             slot = slots[tag >> 3] if at <= end and tag >> 3 < FIELD_NUMBERS else -1
-            if slot >= 0 and tag & 7 == _VARINT:
+            if slot >= 0 and tag == _SOURCE_ADDRESS and kinds[row, slot]:
+                at = _BROKEN  # two records run together
+            elif slot >= 0 and tag & 7 == _VARINT:
                 kinds[row, slot], data[row, slot] = INTEGER, value
             elif slot >= 0:
                 kinds[row, slot], data[row, slot] = RAW, at - value << LENGTH_BITS | value

@@ -96,6 +96,8 @@ class Reader:
                 times = columns.values[width]
                 impossible[width] = (times < 0) | (times > LAST_TIME)
         wrong = impossible | (columns.outcomes == UNREADABLE) | (columns.outcomes < self._least_outcome)
+        if "one_address" in self._roles:
+            wrong[:2] &= (columns.values[self._roles["one_address"]] != 1) | (columns.outcomes[:2] > EMPTY)
         if self._feed:  # one address is enough for some feeds, but none is no flow
             wrong[0] |= (columns.outcomes[0] < READ) & (columns.outcomes[1] < READ)
         rows = np.flatnonzero((wrong.any(axis=0) | misshapen) & ~skipped)

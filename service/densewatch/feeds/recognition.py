@@ -118,11 +118,18 @@ def may_be_vector(sample: Sample, nearest: Sequence[Match], options: FeedOptions
         return True
     if options.feed != "auto" or options.field_map or not any(map(is_number, sample.values)):
         return False
-    fields = dict(zip(sample.fields, sample.values, strict=False))
-    if any(fields.get(("event_type",)) in feed.reports for feed in FEEDS):
-        return False
     addresses = count_addresses(sample)
-    return addresses < 2 and nearest[0].found < (3 if addresses else 6)
+    return addresses < 2 and nearest[0].found < (3 if addresses else 6) and not _is_report(sample)
+
+
+def _is_report(sample: Sample) -> bool:
+    """Whether it is a producer's record of something other than a flow, at any depth of wrapping."""
+    fields = {plain(path[-1]): value for path, value in zip(sample.fields, sample.values, strict=False)}
+    return any(
+        fields.get("eventtype") in feed.reports
+        or all(any(_plain(name) in fields for name in names) for names in (feed.marks, feed.report_marks))
+        for feed in FEEDS
+    )
 
 
 def count_addresses(sample: Sample) -> int:

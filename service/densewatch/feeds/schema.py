@@ -91,6 +91,7 @@ class Feed:
     nullable: tuple[str, ...] = ()  # roles whose field must be there, though it may be empty
     not_flows: Callable[[Evidence], "Bools"] | None = None
     reports: tuple[str, ...] = ()  # events that hold only numbers, and would otherwise pass for vectors
+    report_marks: tuple[str, ...] = ()  # fields that tell such records, where no event type does
     nested: bool = False  # a dot in a name leads into an object
 
     def sources(self, role: str) -> list[Source]:

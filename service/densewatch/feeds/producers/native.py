@@ -2,13 +2,19 @@
 
 from collections.abc import Mapping
 
-from densewatch.feeds.schema import ROLES, Feed, Form, Source
+from densewatch.feeds.schema import ROLES, Feed, Form, Source, one_of
 
 _FIELDS = {role: role for role in ROLES if role not in ("end", "logged")}
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _NEEDS = ("src_addr", "dst_addr", "bytes")
 
-NATIVE = Feed("native", _FIELDS, marks=("time",), needs=_NEEDS, nullable=("time", "proto", "packets"))
+NATIVE = Feed(
+    "native",
+    {**_FIELDS, "one_address": one_of("one_address", "true")},  # excuses an aggregate's null address
+    marks=("time",),
+    needs=_NEEDS,
+    nullable=("time", "proto", "packets"),
+)
 MAPPED = "field-map"
 
 

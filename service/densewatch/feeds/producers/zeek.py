@@ -21,6 +21,12 @@ CONN = Feed(
     },
     marks=("ts", "id.orig_h"),
     needs=("time", "src_addr", "dst_addr", "bytes", "packets"),
+    # In stats, capture_loss, telemetry, notice; files, x509, ocsp, pe; known_services, software, dhcp.
+    report_marks=(
+        *("pkts_proc", "percent_lost", "metric_type", "suppress_for"),
+        *("fuid", "certificate.serial", "issuerNameHash", "compile_ts"),
+        *("port_proto", "software_type", "msg_types"),
+    ),
     # Other logs share the topic, either bare or wrapped under a name of their own.
     not_flows=lambda record: (
         (record.has("time") | record.wrapped)
