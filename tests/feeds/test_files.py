@@ -13,7 +13,7 @@ import pytest
 import zstandard
 
 from densewatch.errors import InputError
-from densewatch.feeds import containers
+from densewatch.feeds import blocks
 from densewatch.feeds.files import read_batches, read_messages
 from densewatch.feeds.options import FeedOptions
 from tests.feeds.examples import decode, flows_of, message, read, varied_flows
@@ -206,7 +206,7 @@ def test_a_missing_file_is_named_before_any_is_read(saved, tmp_path):
 
 @pytest.mark.parametrize("name", ["native CSV", "goflow2 v2 JSON", "nfdump JSON", "goflow2 v2 protobuf"])
 def test_memory_does_not_grow_with_the_file(name, saved, monkeypatch):
-    monkeypatch.setattr(containers, "BLOCK_BYTES", 1 << 15)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1 << 15)
     content, peaks = FILES[name](varied_flows(500)), []
     for copies in (2, 2, 20):
         path = saved(content * copies)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from densewatch.feeds import containers
+from densewatch.feeds import blocks
 from densewatch.feeds.files import read_messages
 from densewatch.feeds.options import FeedOptions
 from densewatch.records import ABSENT
@@ -31,7 +31,7 @@ def test_messages(name):
 
 @pytest.mark.parametrize("name", FILES)
 def test_files_read_in_small_blocks_and_replayed(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(containers, "BLOCK_BYTES", 3001)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 3001)
     path = tmp_path / "flows"
     path.write_bytes(FILES[name](FLOWS))
     batch = read(path)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from densewatch.errors import InputError
-from densewatch.feeds import containers
+from densewatch.feeds import blocks
 from densewatch.feeds.files import read_messages
 from densewatch.feeds.options import FeedOptions
 from tests.feeds.examples import decode, flows_of, message, read, varied_flows
@@ -93,7 +93,7 @@ def test_numbers_with_a_time_called_ts_are_vectors_and_so_is_a_zeek_log_on_reque
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_goflow2_records_with_nothing_between_them_are_told_apart(version, tmp_path, monkeypatch):
-    monkeypatch.setattr(containers, "BLOCK_BYTES", 1001)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1001)
     records = [writers.goflow2_protobuf(writers.Flow(row), version, False) for row in varied_flows(50)]
     batch = read_bytes(tmp_path, b"".join(records))
     assert (len(batch), flows_of(batch), batch.rejections) == (50, flows_of(decode(records)), [])

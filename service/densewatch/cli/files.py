@@ -16,10 +16,10 @@ SHOWN_ALERTS = 10
 def decode(settings: Settings, files: Sequence[Path]) -> None:
     start_logging()
     tally = Tally()
-    for batch in read_batches(files, settings.stream_options()):
+    for batch in read_batches(files, settings.stream_options(), live=True):
         tally.count(batch)
         sys.stdout.buffer.write(json_lines(batch))
-    sys.stdout.flush()
+        sys.stdout.flush()
     _report(tally)
 
 

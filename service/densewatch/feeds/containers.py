@@ -6,21 +6,22 @@ import json
 import re
 import tempfile
 from collections.abc import Callable, Iterator
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import charset_normalizer
 import numpy as np
 
 from densewatch.errors import InputError
 from densewatch.feeds import protobuf, recognition
+from densewatch.feeds.blocks import Blocks
 from densewatch.feeds.json_text import outermost_values
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.recognition import as_paths
 from densewatch.feeds.schema import MAX_MESSAGE_BYTES
 from densewatch.feeds.table_shape import open_duckdb
 
-BLOCK_BYTES = 2 << 20
 PARQUET_MAGIC = b"PAR1"
 _PARQUET_ROWS = 8192
 # After any title: an array of records, or a record with its opening brace on a line of its own.
@@ -39,9 +40,9 @@ class Contents(NamedTuple):
     blocks: Iterator[list[Any]]  # of messages as bytes, or of a table's lines as text
 
 
-def contents_of(file: IO[bytes], options: FeedOptions) -> Contents:
-    blocks = _blocks(file)
-    head = next(blocks, b"")
+def contents_of(source: Blocks, options: FeedOptions) -> Contents:
+    blocks = iter(source)
+    head = next(blocks)
     blocks = chain([head], blocks)
     for magic, what in _OTHER_FILES.items():
         if head.startswith(magic):
@@ -54,8 +55,8 @@ def contents_of(file: IO[bytes], options: FeedOptions) -> Contents:
         if nearest.fits or (nearest.marked and recognition.begins_like_goflow2(head)):
             return Contents("messages", _protobuf_records(blocks, sample.syntax == "prefixed-protobuf"))
 
-    decoder = codecs.getincrementaldecoder(json.detect_encoding(head))("replace")
-    later = map(io.IncrementalNewlineDecoder(decoder, translate=True).decode, blocks)
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(_encoding(head))("replace"), True)
+    later = (decoder.decode(block, source.ended) + "\n" * source.ended for block in blocks)
     start = next(later)
     if document := _JSON_DOCUMENT.match(start):
         inside = start[document.end() :].lstrip()
@@ -94,13 +95,6 @@ def parquet_records(path: Path, progress: Callable[[float], None]) -> Iterator[l
         raise InputError(f"it is not a whole Parquet file ({str(error).splitlines()[0]})") from error
 
 
-def _blocks(file: IO[bytes]) -> Iterator[bytes]:
-    try:
-        yield from iter(lambda: file.read(BLOCK_BYTES), b"")
-    except Exception as error:  # each decompressor has a class of its own
-        raise InputError(f"it is damaged or cut short ({error})") from error
-
-
 def _spooled_parquet(blocks: Iterator[bytes]) -> Iterator[list[bytes]]:
     # Parquet is read from its end, which a pipe or a compressed file does not allow.
     with tempfile.TemporaryDirectory() as folder:
@@ -110,13 +104,21 @@ def _spooled_parquet(blocks: Iterator[bytes]) -> Iterator[list[bytes]]:
         yield from parquet_records(path, lambda _: None)
 
 
+def _encoding(head: bytes) -> str:
+    encoding = json.detect_encoding(
+        head
+    )  # by the byte-order mark, or where the zeros of wide characters fall
+    if encoding != "utf-8":
+        return encoding
+    guess = charset_normalizer.from_bytes(head.rpartition(b"\n")[0], cp_isolation=[encoding, "cp1252"]).best()
+    return guess.encoding.replace("ascii", encoding) if guess else encoding
+
+
 def _whole_lines(texts: Iterator[str]) -> Iterator[str]:
     """A line far over the size limit is cut short, to be rejected without being held."""
     rest = ""
-    for text, following in pairwise(chain(texts, [None])):
-        lines = f"{rest[: MAX_MESSAGE_BYTES + 1]}{text}"
-        if following is not None:
-            lines, _, rest = lines.rpartition("\n")
+    for text in texts:
+        lines, _, rest = f"{rest[: MAX_MESSAGE_BYTES + 1]}{text}".rpartition("\n")
         if lines:
             yield lines
 
@@ -139,8 +141,9 @@ def _protobuf_records(blocks: Iterator[bytes], prefixed: bool) -> Iterator[list[
     for block in blocks:
         data = rest + block
         starts, ends, _ = protobuf.split(data, np.array([len(data)]), prefixed)
-        rest = data[starts[-1] :] if len(starts) else b""  # the last record may go on in the next block
-        yield [data[start:end] for start, end in zip(starts[:-1].tolist(), ends[:-1].tolist(), strict=True)]
+        records = [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        rest = records.pop() if records and ends[-1] == len(data) else b""  # it may go on in the next block
+        yield records
         _check_unfinished(rest, "a protobuf record is damaged")
     if rest:
         yield [rest]

@@ -4,9 +4,10 @@ import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -14,6 +15,7 @@ from xopen import xopen
 
 from densewatch.arrays import Floats
 from densewatch.errors import InputError
+from densewatch.feeds.blocks import Blocks
 from densewatch.feeds.catalogue import VECTOR
 from densewatch.feeds.containers import PARQUET_MAGIC, Contents, contents_of, parquet_records
 from densewatch.feeds.dates import ORDERS, has_unordered_date
@@ -47,10 +49,13 @@ class _Piece(NamedTuple):
 
 
 def read_batches(
-    paths: Sequence[Path], options: FeedOptions, progress: Progress | None = None
+    paths: Sequence[Path], options: FeedOptions, progress: Progress | None = None, live: bool = False
 ) -> Iterator[Batch]:
-    """`-` is standard input. Offsets are record positions, from 0 and rising across files."""
-    return (piece.batch for _, piece in _pieces(paths, options, progress))
+    """`-` is standard input. Offsets are record positions, from 0 and rising across files.
+
+    With `live`, a pipe's records come out as they arrive, and its format is judged on fewer of them.
+    """
+    return (piece.batch for _, piece in _pieces(paths, options, progress, live))
 
 
 def read_messages(
@@ -62,7 +67,7 @@ def read_messages(
     """
     verbatim = len(paths) == 1 and options == FeedOptions()
     names = None
-    for start, (batch, size, originals) in _pieces(paths, options, progress):
+    for start, (batch, size, originals) in _pieces(paths, options, progress, live=True):
         if len(batch) and not batch.holds_flows:
             batch.columns = names = names or _safe_names(batch)
         ends, times = batch.end_times(), None
@@ -101,7 +106,7 @@ def _rewritten(batch: Batch, start: int, size: int, options: FeedOptions) -> lis
 
 
 def _pieces(
-    paths: Sequence[Path], options: FeedOptions, progress: Progress | None
+    paths: Sequence[Path], options: FeedOptions, progress: Progress | None, live: bool
 ) -> Iterator[tuple[int, _Piece]]:
     sizes = [_size(path) for path in paths]
     start, columns = 0, None
@@ -113,7 +118,7 @@ def _pieces(
 
         base = start
         try:
-            for piece in _unless_hopeless(path, _file_pieces(path, options, report)):
+            for piece in _unless_hopeless(path, _file_pieces(path, options, report, live)):
                 batch = piece.batch
                 if len(batch):
                     columns = batch.columns if columns is None else columns
@@ -168,13 +173,15 @@ def _unless_hopeless(path: Path, pieces: Iterator[_Piece]) -> Iterator[_Piece]:
     log.warning("%s holds no flows or vectors", path)
 
 
-def _file_pieces(path: Path, options: FeedOptions, progress: Progress) -> Iterator[_Piece]:
+def _file_pieces(path: Path, options: FeedOptions, progress: Progress, live: bool) -> Iterator[_Piece]:
     with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as raw:
         size = _size(path)
         if size and raw.peek(4).startswith(PARQUET_MAGIC):  # type: ignore[union-attr]
             yield from _read(Contents("messages", parquet_records(path, progress)), options)
             return
-        for piece in _read(contents_of(xopen(raw, "rb", threads=0), options), options):
+        file = cast(BufferedIOBase, xopen(raw, "rb", threads=0))
+        blocks = Blocks(file, live and file is raw and not file.seekable())
+        for piece in _read(contents_of(blocks, options), options):
             if size:
                 progress(min(raw.tell() / size, 1.0))
             yield piece

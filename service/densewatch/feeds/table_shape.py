@@ -1,4 +1,4 @@
-"""Working out a table from its first lines: the header, the feed, and how its numbers are written."""
+"""Working out a table from its first lines: the separator, the header and the feed."""
 
 import csv
 import logging
@@ -6,17 +6,19 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import islice
 from pathlib import Path
-from statistics import median, mode
+from statistics import median
 from typing import Any, NamedTuple
 
 from densewatch.errors import InputError
 from densewatch.feeds import recognition
+from densewatch.feeds.decimal_marks import decimal_marks, is_one_column
+from densewatch.feeds.first_record import first_record, is_header_of_numbers
 from densewatch.feeds.layout import Layout, plain_path
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsers import RowParser
-from densewatch.feeds.producers import aws
+from densewatch.feeds.producers import aws, zeek
 from densewatch.feeds.reader import sources_of
 from densewatch.feeds.recognition import Sample, as_paths
 from densewatch.feeds.schema import MAX_FIELDS, plain
@@ -27,11 +29,11 @@ log = logging.getLogger(__name__)
 ZEEK_FIELDS = "#fields"
 _SAMPLE_LINES = 200
 _COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])|[%@]")  # not an id like #12, or a spreadsheet's #REF!
-_ARFF_ATTRIBUTE = re.compile(r"""(?im)^@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+_ARFF_ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute[ \t]+('.*?'|".*?"|[^\s{]+)[ \t]*(.*)""")
+_ARFF_NUMERIC = re.compile(r"numeric|real|integer", re.I)
 # Beside another separator. With no header to tell it otherwise, the sniffer would cut there.
 _DECIMAL_COMMA = re.compile(r"(?m)(^(?=.*[;\t])|[;\t])(-?\d+),(\d+)(?=[;\t]|$)")
-_WHOLE_ROLES = ("bytes", "packets", "rev_bytes", "rev_packets", "src_port", "dst_port")
+_DECORATED_NUMBER = re.compile(r"-?[($€£] ?-?\d[\d., ]*\)?|-?\d[\d., ]*[-%$€£]")
 _SPREADSHEET_DATE = re.compile(r"(3[6-9]|[45]\d)\d{3}[.,]\d{7,}")  # from 1998 to 2064, with a time of day
 
 Rows = Sequence[Sequence[str]]
@@ -58,32 +60,51 @@ def find_table(head: list[str], options: FeedOptions) -> tuple[Table, int]:
         if line.startswith(ZEEK_FIELDS):
             declared = dict(re.findall(r"(?m)^(#\w+).(.*)", "\n".join(head[:at])))
             return zeek_table(line, options)._replace(unset=declared.get("#unset_field", "-")), at + 1
-    attributes = _ARFF_ATTRIBUTE.findall("\n".join(head[: 2 * MAX_FIELDS]))
+    attributes = _ARFF_ATTRIBUTE.findall("\n".join(head))
+    declared_names = list(options.header) or [name.strip("'\"") for name, _ in attributes]
     skipped = next((at + 1 for at, line in enumerate(head) if line.strip().lower() == "@data"), 0)
-    lines = {at: head[at] for at in range(skipped, min(len(head), skipped + _SAMPLE_LINES))}
-    comments = {at: line.lstrip("# ") for at, line in lines.items() if _COMMENT.match(line)}
-    lines = {at: line for at, line in lines.items() if at not in comments and re.search(r"\w", line)}
+    content = ((at, head[at]) for at in range(skipped, len(head)) if re.search(r"\w", head[at]))
+    lines = dict(islice(((at, line) for at, line in content if not _COMMENT.match(line)), _SAMPLE_LINES))
     if not lines:
         raise InputError("it holds no records")
-    dialect: dict[str, Any] = {"delimiter": _separator(list(lines.values())), "skipinitialspace": True}
+    comments = {at: head[at].lstrip("# ") for at in range(skipped, min(lines)) if _COMMENT.match(head[at])}
+    # NumPy and others write the header as a comment.
+    names_in_comment = 2 * any("," in line for line in list(comments.values())[-1:])
+    lone = is_one_column(list(lines.values()), len(declared_names) or names_in_comment, options)
+    dialect: dict[str, Any] = {"delimiter": "\t" if lone else _separator(list(lines.values()))}
+    dialect["skipinitialspace"] = True
+    if attributes and not any('"' in line for line in lines.values()):
+        dialect["quotechar"] = "'"
     rows = {at: split(line, dialect) for at, line in lines.items()}
     width, alike = Counter(map(len, reversed(rows.values()))).most_common(1)[0]
     if len(rows) > 10 and 2 * alike < len(rows):
         raise InputError("it is neither JSON, goflow2 protobuf, Parquet nor a table with rows of one width")
+    if width > MAX_FIELDS + 1:  # one may be a separator at the end of the line
+        raise _too_wide(width)
 
-    first = _first_record({at: row for at, row in rows.items() if len(row) == width}, len(head))
+    records = {at: row for at, row in rows.items() if len(row) == width}
+    first = first_record(records, len(head))
+    sample = [row for at, row in records.items() if at >= first]
     above = {at: row for at, row in rows.items() if at < first and len(row) >= max(width - 1, min(width, 2))}
     above = {at: row for at, row in above.items() if 2 * sum(map(bool, row)) >= width}
-    # NumPy and others write the header as a comment.
-    commented = {at: split(line, dialect) for at, line in comments.items() if at < first}
-    above = above or {at: row for at, row in commented.items() if len(row) == width > 1}
-    names, header = ["".join(name) for name in attributes], None
-    if above and not names:
-        at = max(above, key=lambda line: _header_merit(above[line], options))
-        names, header, first = above[at], head[at], at + 1
-    sample = [row for at, row in rows.items() if at >= first and len(row) == width]
-    parser = _parser(list(options.header) or names, sample, dialect["delimiter"], options)
-    return Table(parser, dialect, header), first
+    above = above or {
+        at: row for at, line in comments.items() if len(row := split(line, dialect)) == width > 1
+    }
+    named = declared_names or any(len({*row} - {""}) >= width - 1 for row in above.values())
+    if sample and not named and is_header_of_numbers(sample[0], sample[1:]):
+        log.info("taking line %d for the header; if it is a record, set --header", first + 1)
+        above = {first: sample[0]}
+    names, header = declared_names, None
+    if above and not attributes:
+        # A lone name looks like a title, except that no empty line comes between it and the rows.
+        blank = max((at for at in range(min(above), max(above)) if not head[at].strip()), default=0)
+        at = max(above, key=lambda line: (_header_merit(above[line], options), line > blank))
+        names, header, first = names or above[at], head[at], at + 1
+    sample = [row for at, row in records.items() if at >= first]
+    # Whatever their values look like, ARFF's other types are not measurements.
+    nominal = {at for at, (_, kind) in enumerate(attributes) if not _ARFF_NUMERIC.match(kind)}
+    sample = [["nominal" if at in nominal else cell for at, cell in enumerate(row)] for row in sample]
+    return Table(_parser(names, sample, dialect["delimiter"], options), dialect, header), first
 
 
 def zeek_table(fields_line: str, options: FeedOptions) -> Table:
@@ -117,36 +138,19 @@ def _separator(lines: list[str]) -> str:
     return str(separator) if columns > 1 else " "
 
 
-def _first_record(rows: dict[int, list[str]], otherwise: int) -> int:
-    """A title may hold numbers too, but not where the records do, and the header comes after it."""
-    numeric = {at: tuple(map(is_number, row)) for at, row in rows.items()}
-    usual = mode(reversed(numeric.values()))
-    opening = list(takewhile(lambda at: numeric[at] != usual, rows))
-    names = (at for at in opening if not any(numeric[at]) and 2 * len({*rows[at]} - {""}) > len(usual))
-    header = next(names, -1)
-    return next((at for at, row in rows.items() if at > header and _holds_data(row)), otherwise)
-
-
-def _holds_data(row: list[str]) -> bool:
-    filled = [cell for cell in row if cell]
-    numbers = sum(map(is_number, filled))
-    counting = [cell for cell in filled if is_number(cell)] == [str(at) for at in range(numbers)]
-    numbered_header = numbers > 2 and counting  # as pandas names columns that have no names
-    title = len(row) > 3 and len(filled) <= 2 and not is_number(row[0])
-    return numbers > 0 and not numbered_header and not title
-
-
 def _header_merit(names: list[str], options: FeedOptions) -> tuple[bool, int]:
     nearest = recognition.matches(Sample("table", as_paths(names), ()), options)
     return any(match.fits for match in nearest), len({name for name in names if name and not is_number(name)})
 
 
 def _parser(names: list[str], sample: Rows, separator: str, options: FeedOptions) -> RowParser:
-    if sample and not names and aws.in_default_layout(sample[0]):
-        names = list(aws.DEFAULT_HEADER)
+    if sample and not names:
+        names = (
+            list(aws.DEFAULT_HEADER) if aws.in_default_layout(sample[0]) else zeek.default_header(sample[0])
+        )
     width = len(names) or len(sample[0] if sample else ())
     if width > MAX_FIELDS:
-        raise InputError(f"{width} columns is over the limit of {MAX_FIELDS}")
+        raise _too_wide(width)
     while width and not (names and names[width - 1]) and not any(any(row[width - 1 :]) for row in sample):
         width -= 1  # a separator at the end of every line
     if sample and (len(sample[0]) < width or all(any(row[width:]) for row in sample)):
@@ -155,9 +159,8 @@ def _parser(names: list[str], sample: Rows, separator: str, options: FeedOptions
     unique = [
         f"{name}_{at}" if name and name in names[:at] else name for at, name in enumerate(names[:width])
     ]
-    layout = _layout(
-        Sample("table", as_paths(unique) or positions(width), rows[0] if rows else ()), rows, options
-    )
+    typical = max(rows[:10], key=lambda row: sum(map(is_number, row)), default=())
+    layout = _layout(Sample("table", as_paths(unique) or positions(width), typical), rows, options)
     role_of = {
         plain(source.name): role
         for role, sources in sources_of(layout, options).items()
@@ -165,10 +168,16 @@ def _parser(names: list[str], sample: Rows, separator: str, options: FeedOptions
     }
     roles = [role_of.get(plain_path(path)) for path in layout.fields]
     columns = list(zip(*rows, strict=True)) or [()] * width
-    for role, column in zip(roles, columns, strict=True):
+    for path, role, column in zip(layout.fields, roles, columns, strict=True):
+        if layout.features and not role and (odd := next(filter(_DECORATED_NUMBER.fullmatch, column), "")):
+            log.warning("%s is not a feature, since %r is not a plain number", listed(path), odd)
         if role == "time" and not options.time_format:
             _refuse_spreadsheet_dates(column)
-    return RowParser(layout, options, _decimal_marks(columns, roles, separator, options))
+    return RowParser(layout, options, decimal_marks(columns, roles, separator, options))
+
+
+def _too_wide(width: int) -> InputError:
+    return InputError(f"{width} columns is over the limit of {MAX_FIELDS}")
 
 
 def _layout(sample: Sample, rows: Rows, options: FeedOptions) -> Layout:
@@ -192,38 +201,3 @@ def _refuse_spreadsheet_dates(times: Sequence[str]) -> None:
             f"the time {times[0]!r} may be seconds or a spreadsheet's count of days: "
             "set --time-format epoch or --time-format spreadsheet"
         )
-
-
-def _decimal_marks(
-    columns: Rows, roles: Sequence[str | None], separator: str, options: FeedOptions
-) -> list[str]:
-    """For each column, the mark shown by the setting, by its own numbers or by all the others; or none."""
-    if options.decimal != "auto":
-        return ["," if options.decimal == "comma" else "."] * len(columns)
-    marked = [
-        [cell for cell in column if role and is_number(cell) and {*cell} & {*".,"}]
-        for column, role in zip(columns, roles, strict=True)
-    ]
-    marks = [_own_mark(cells, role, separator) for cells, role in zip(marked, roles, strict=True)]
-    # nfdump writes an ICMP type and code as the port 3.1, whatever the decimal mark.
-    shown = {mark for mark, role in zip(marks, roles, strict=True) if mark and role != "dst_port"}
-    common = shown.pop() if len(shown) == 1 else ""
-    for cells, mark in zip(marked, marks, strict=True):
-        if cells and not (mark or common) and ("," in cells[0] or separator == ";"):
-            raise InputError(
-                f"{cells[0]!r} may be a fraction or thousands: set --decimal point or --decimal comma"
-            )
-    return [mark or common for mark in marks]
-
-
-def _own_mark(cells: Sequence[str], role: str | None, separator: str) -> str:
-    votes = Counter[str]()
-    for cell in cells:
-        last = max(".,", key=cell.rfind)
-        if not _GROUPED.fullmatch(cell) or {*".,"} < {*cell}:
-            votes[last] += 1
-        elif cell.count(last) > 1 or (
-            role in _WHOLE_ROLES and not cell.endswith("000") and separator + last != ",."
-        ):
-            votes["." if last == "," else ","] += 1  # it can only be grouping thousands
-    return max(votes, key=votes.__getitem__, default="")

@@ -15,9 +15,11 @@ from densewatch.feeds.table_shape import ZEEK_FIELDS, Table, find_table, split, 
 from densewatch.records import Batch
 
 _LONGEST_CELL_LINES = 20
+_NOT_OPEN = -_LONGEST_CELL_LINES  # too far back for any line to close it
 _LINES_AT_ONCE = 500  # so that their lists are freed before the garbage collector wakes to look at them
 _NFDUMP_FOOTER = re.compile(r"\W*(Summary\W*|flows\W+bytes\W+packets\W+avg_bps.*|No matching flows\W*)", re.I)
 _LAST_LINE = re.compile(r"\W*|\W*(grand )?totals?\"?[,;|\t].*", re.I)
+_WELL_QUOTED = re.compile(r'(?:[^"]*+(?<![^,;|\t ])(?:"[^"]*+")++(?![^,;|\t ]))*+[^"]*+')
 # The spaces and minus sign with which spreadsheets write numbers, and the byte-order marks of joined files.
 _TYPOGRAPHY = str.maketrans(
     {"\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " ", "\N{MINUS SIGN}": "-", "\ufeff": ""}
@@ -27,6 +29,7 @@ _TYPOGRAPHY = str.maketrans(
 def read_table(blocks: Iterator[list[str]], options: FeedOptions) -> Iterator[Batch]:
     """Offsets count records from 0. Titles, headers, comments, footers and empty rows are not records."""
     blocks = ([line if line.isascii() else line.translate(_TYPOGRAPHY) for line in block] for block in blocks)
+    blocks = _unbroken(blocks)
     head = next(blocks, [])
     table, first = find_table(head[:1] + _before_summary(head[1:]), options)
     recognition.announce(table.parser.layout)
@@ -36,7 +39,8 @@ def read_table(blocks: Iterator[list[str]], options: FeedOptions) -> Iterator[Ba
         for lines in _sections(block):
             if lines[0].startswith(ZEEK_FIELDS):
                 table = zeek_table(lines[0], options)._replace(unset=table.unset)
-            rows, texts = _rows(_records_only(lines, table), table)
+            texts = _records_only(lines, table)
+            rows = _rows(texts, table)
             batches.append(table.parser.decode_rows(rows, texts, np.arange(count, count + len(rows))))
             _refuse_reordered_header(batches[-1], table)
             count += len(rows)
@@ -44,22 +48,34 @@ def read_table(blocks: Iterator[list[str]], options: FeedOptions) -> Iterator[Ba
         yield joined(batches)
 
 
-def _clean_cut(lines: list[str], at: int) -> int:
-    """A place to cut, at or a little before `at`, that is not inside a quoted cell."""
-    earlier = range(max(at - _LONGEST_CELL_LINES, 0), min(at, len(lines)))
-    return next((line for line in earlier if lines[line].count('"') % 2), at)
+def _unbroken(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
+    """A quoted cell may span lines, which are joined here, but a stray quote must cost only its own."""
+    rest: list[str] = []
+    for block in blocks:
+        lines, opened = rest + block, _NOT_OPEN
+        for at in [at for at, line in enumerate(lines) if '"' in line and line.count('"') % 2]:
+            near = at - opened < _LONGEST_CELL_LINES
+            if near and _WELL_QUOTED.fullmatch(row := " ".join(lines[opened : at + 1])):
+                lines[opened : at + 1], opened = [""] * (at - opened) + [row], _NOT_OPEN
+            else:
+                opened = at
+        cut = opened if len(lines) - opened < _LONGEST_CELL_LINES else len(lines)
+        rest = lines[cut:]
+        yield lines[:cut]
+    yield rest
 
 
 def _without_footer(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
-    last: list[str] = []
+    """Only what would be a footer if the input ended here waits for the next block."""
+    rest: list[str] = []
     for block in blocks:
-        lines = last + block
-        cut = _clean_cut(lines, max(len(lines) - _LONGEST_CELL_LINES, 0))
-        yield lines[:cut]
-        last = lines[cut:]
-    while last and _LAST_LINE.fullmatch(last[-1]):
-        last.pop()
-    yield _before_summary(last)
+        lines = rest + block
+        kept = _before_summary(lines)
+        while kept and _LAST_LINE.fullmatch(kept[-1]):
+            kept.pop()
+        rest = list(filter(str.strip, lines[len(kept) :]))
+        yield kept + rest[:-_LONGEST_CELL_LINES]
+        rest = rest[-_LONGEST_CELL_LINES:]
 
 
 def _before_summary(lines: list[str]) -> list[str]:
@@ -80,7 +96,7 @@ def _refuse_reordered_header(batch: Batch, table: Table) -> None:
 
 def _sections(lines: list[str]) -> Iterator[list[str]]:
     """Concatenated Zeek logs may each declare other fields, so each declaration starts a section."""
-    cuts = {0, len(lines), *(_clean_cut(lines, at) for at in range(0, len(lines), _LINES_AT_ONCE))}
+    cuts = {0, len(lines), *range(0, len(lines), _LINES_AT_ONCE)}
     cuts |= {at for at, line in enumerate(lines) if line[:1] == "#" and line.startswith(ZEEK_FIELDS)}
     return (lines[start:end] for start, end in pairwise(sorted(cuts)))
 
@@ -98,30 +114,13 @@ def _records_only(lines: list[str], table: Table) -> list[str]:
     return [line.strip(" ") for line in lines] if separator == " " else lines
 
 
-def _rows(lines: list[str], table: Table) -> tuple[list[list[str]], list[str]]:
+def _rows(lines: list[str], table: Table) -> list[list[str]]:
     try:
         rows = list(csv.reader(lines, **table.dialect))
     except csv.Error:
         rows = []
-    if len(rows) != len(lines):
-        rows, lines = _rows_with_line_breaks(lines, table)
+    if len(rows) != len(lines):  # a stray quote has swallowed the lines after it
+        rows = [split(line, table.dialect) for line in lines]
     if table.unset != "-":
         rows = [["" if cell == table.unset else cell for cell in row] for row in rows]
-    return rows, lines
-
-
-def _rows_with_line_breaks(lines: list[str], table: Table) -> tuple[list[list[str]], list[str]]:
-    """A quoted cell may span lines, but a stray quote must cost only its own."""
-    rows, texts, at = [], [], 0
-    while at < len(lines):
-        reader = csv.reader(lines[at : at + _LONGEST_CELL_LINES], strict=True, **table.dialect)
-        try:
-            row, taken = next(reader), reader.line_num
-        except csv.Error:
-            row, taken = [], 0
-        if taken != 1 and len(row) != len(table.parser.layout.fields):
-            row, taken = split(lines[at], table.dialect), 1
-        rows.append(row)
-        texts.append("\n".join(lines[at : at + taken]))
-        at += taken
-    return rows, texts
+    return rows

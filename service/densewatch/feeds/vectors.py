@@ -62,15 +62,26 @@ def vector_layout(
     return Layout(VECTOR, syntax, tuple(fields), features=tuple(features), clock=clock)
 
 
+def names_a_record(name: str) -> bool:
+    """Whether the name alone shows a label, an id or a time."""
+    words = _words(name)
+    return bool(
+        _WHOLE_NAMES.fullmatch(plain(name)) or _TELLING_WORDS & {*words} or words[-1] in _TELLING_LAST_WORDS
+    )
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
+
+
 def _describes_record(name: str, values: Sequence[object], names: Sequence[str]) -> bool:
     """Whether a numeric field is a label, an id or a time, rather than a measurement."""
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
-    if _WHOLE_NAMES.fullmatch(plain(name)) or _TELLING_WORDS & {*words} or words[-1] in _TELLING_LAST_WORDS:
+    if names_a_record(name):
         return True
     texts = [str(value).strip() for value in values if is_number(value)]
     if plain(name) == "y":  # a coordinate beside x, and otherwise the customary name of the label
         return "x" not in map(plain, names) and all(re.fullmatch(r"-?\d+([.,]0)?", text) for text in texts)
-    return bool(_TIME_WORDS & {*words}) and all(re.match(r"[12]\d{9}", text) for text in texts)
+    return bool(_TIME_WORDS & {*_words(name)}) and all(re.match(r"[12]\d{9}", text) for text in texts)
 
 
 def listed(names: Sequence[str], most: int = 40) -> str:

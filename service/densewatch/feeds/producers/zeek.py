@@ -1,6 +1,15 @@
 """Zeek's conn log. Bytes are counted at the IP level, as other feeds count them."""
 
+import re
+from collections.abc import Sequence
+
 from densewatch.feeds.schema import Feed, Form, Source, one_of
+
+_DEFAULT_HEADER = (
+    *("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "service", "duration"),
+    *("orig_bytes", "resp_bytes", "conn_state", "local_orig", "local_resp", "missed_bytes", "history"),
+    *("orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes"),
+)
 
 CONN = Feed(
     "zeek",
@@ -33,3 +42,10 @@ CONN = Feed(
         & ~(record.has("state") | record.has("packets") | record.has("bytes"))
     ),
 )
+
+
+def default_header(row: Sequence[str]) -> list[str]:
+    """Names for a row of the standard conn log that comes without them, as from `tail`; else none."""
+    extra = len(row) - len(_DEFAULT_HEADER)
+    standard = extra > 0 and re.fullmatch(r"C\w+ [A-Z][A-Z\d]+ [TF-] [TF-]", " ".join([row[1], *row[11:14]]))
+    return [*_DEFAULT_HEADER, *[""] * extra] if standard else []

@@ -1,0 +1,104 @@
+"""Tables whose header, columns or numbers could be read in more than one way."""
+
+import pytest
+
+from densewatch.errors import InputError
+from densewatch.feeds import blocks
+from tests.feeds.examples import flows_of, read
+
+
+@pytest.fixture
+def table(tmp_path):
+    def read_text(text, encoding="utf-8", **options):
+        (tmp_path / "table").write_text(text, encoding=encoding)
+        batch = read(tmp_path / "table", **options)
+        assert batch.rejections == []
+        return batch
+
+    return read_text
+
+
+@pytest.mark.parametrize(
+    ("header", "keys", "columns"),
+    [
+        ("id,2019,2020,2021", ["7,", "8,"], ("2019", "2020", "2021")),
+        ("id,50,5,0.5", ["7,", "8,"], ("50", "5", "0.5")),
+        ("country,2021,2020,2015", ["Peru,", "Chad,"], ("2021", "2020", "2015")),
+        ("Sales\n\n,2019,2020,2021", ["0,", "1,"], ("2019", "2020", "2021")),
+        ("2019,2020,2021", ["", ""], ("2019", "2020", "2021")),
+        ("400,410,420", ["", ""], ("400", "410", "420")),
+        (",0,1,2", ["0,", "1,"], ("0", "1", "2")),
+    ],
+)
+def test_a_header_may_be_numbers(header, keys, columns, table):
+    batch = table(f"{header}\n{keys[0]}1.5,2.5,7\n{keys[1]}3.5,-4.5,2000\n")
+    assert (batch.columns, batch.records.tolist()) == (columns, [[1.5, 2.5, 7], [3.5, -4.5, 2000]])
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("1,2,3\n4,5,6\n7,8,9\n", {}),
+        ("1,2,3\n7,1,9\n2,2,0\n", {}),
+        ("2019,2020,2021\n1999,2004,2001\n1987,1990,1989\n", {}),
+        ("a,b,c\n2019,2020,2021\n7,1,9\n2,2,0\n", {}),
+        ("2019,2020,2021\n7,1,9\n2,2,0\n", {"header": ["a", "b", "c"]}),
+    ],
+)
+def test_an_orderly_first_record_is_still_a_record(text, options, table):
+    assert table(text, **options).records.shape == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "rows"),
+    [
+        ("latency\n1,5\n2,25\n", {}, [[1.5], [2.25]]),
+        ("Report, March\n\nresponse time\n3\n1.234,5\n", {}, [[3], [1234.5]]),
+        ("1,5\n2,05\n", {}, [[1.5], [2.05]]),
+        ("1,5\n2,25\n", {"decimal": "comma"}, [[1.5], [2.25]]),
+        ("1,5\n2,25\n", {"header": ["a"]}, [[1.5], [2.25]]),
+        ("1,5\n2,25\n", {"decimal": "point"}, [[1, 5], [2, 25]]),
+        ("a,b\n1,5\n2,05\n", {}, [[1, 5], [2, 5]]),
+        ("# a,b\n1,5\n2,25\n", {}, [[1, 5], [2, 25]]),
+        ("1,5\n2,20\n", {}, [[1, 5], [2, 20]]),
+        ("1,55\n2,25\n" * 30, {}, [[1, 55], [2, 25]] * 30),
+    ],
+)
+def test_a_lone_column_keeps_its_decimal_commas(text, options, rows, table):
+    assert table(text, **options).records.tolist() == rows
+
+
+def test_a_comma_that_may_be_a_separator_or_a_decimal_mark_is_not_guessed(table):
+    with pytest.raises(InputError, match="'1,5' may be one number or two: set --decimal"):
+        table("1,5\n2,25\n")
+
+
+@pytest.mark.parametrize("kind", ["kind {0,1,2}", "kind{0, 1, 2}", "'kind' string", 'kind DATE "y"'])
+def test_only_arff_attributes_declared_numeric_are_features(kind, table):
+    text = f"@attribute a real\n@attribute {kind}\n@attribute n string\n@data\n1.5,0,'p, q'\n3,2,r\n"
+    assert table(text).records.tolist() == [[1.5], [3]]
+    assert table(text, columns=["kind"]).records.tolist() == [[0], [2]]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be"])
+def test_names_and_grouped_thousands_in_any_encoding(encoding, table):
+    batch = table("größe;température\n1\N{NO-BREAK SPACE}234,5;2\n3;4\n", encoding)
+    assert (batch.columns, batch.records.tolist()) == (("größe", "température"), [[1234.5, 2], [3, 4]])
+
+
+def test_every_row_may_have_a_line_break_in_a_cell(table, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1001)
+    batch = table("".join(f'{at},"two ""short""\nlines, here",0.5\n' for at in range(1200)))
+    assert batch.records.tolist() == [[at, 0.5] for at in range(1200)]
+
+
+@pytest.mark.parametrize("cell", ["12%", "(1.5)", "1.5-", "$3"])
+def test_a_column_left_out_for_how_its_numbers_are_written_is_named(cell, table, caplog):
+    assert table(f"a,b\n1,{cell}\n2,{cell}\n").columns == ("a",)
+    assert f"b is not a feature, since {cell!r}" in caplog.text
+
+
+def test_the_tail_of_a_zeek_log_needs_no_header(table, public_data):
+    path = public_data / "formats/zeek/conn.tab.log"
+    rows = [line for line in path.read_text().splitlines() if line[0] != "#"]
+    assert flows_of(table("\n".join(rows[-10:]))) == flows_of(read(path))[-10:]
