@@ -35,6 +35,11 @@ def test_a_header_may_be_numbers(header, keys, columns, table):
     assert (batch.columns, batch.records.tolist()) == (columns, [[1.5, 2.5, 7], [3.5, -4.5, 2000]])
 
 
+@pytest.mark.parametrize("text", [",0\n0,1.5\n1,2.5\n", "country,2020\nPeru,1.5\nChad,2.5\n"])
+def test_a_number_may_name_the_only_feature(text, table):
+    assert table(text).records.tolist() == [[1.5], [2.5]]
+
+
 @pytest.mark.parametrize(
     ("text", "options"),
     [
@@ -54,6 +59,9 @@ def test_an_orderly_first_record_is_still_a_record(text, options, table):
     [
         ("latency\n1,5\n2,25\n", {}, [[1.5], [2.25]]),
         ("Report, March\n\nresponse time\n3\n1.234,5\n", {}, [[3], [1234.5]]),
+        ("size\n1,234.5\n7.25\n", {}, [[1234.5], [7.25]]),
+        ("1,234.5\n2,345.5\n", {}, [[1, 234.5], [2, 345.5]]),
+        ("My data\n1.234,1\n2.345,0\n0.125,1\n", {}, [[1.234, 1], [2.345, 0], [0.125, 1]]),
         ("1,5\n2,05\n", {}, [[1.5], [2.05]]),
         ("1,5\n2,25\n", {"decimal": "comma"}, [[1.5], [2.25]]),
         ("1,5\n2,25\n", {"header": ["a"]}, [[1.5], [2.25]]),

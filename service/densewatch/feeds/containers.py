@@ -26,11 +26,13 @@ PARQUET_MAGIC = b"PAR1"
 _PARQUET_ROWS = 8192
 # After any title: an array of records, or a record with its opening brace on a line of its own.
 _JSON_DOCUMENT = re.compile(r"(?:[^\[{\n,;|\t]*\n|//.*\n){0,8}+\s*+(?:\[(?=\s*[\[{\]])|(?=\{ *\n))")
+_SPARSE_ARFF = re.compile(r"@(?i:data)\s*\n\{")
 _CAPTURE = "a packet capture, not flows: run it through Zeek, Suricata, pmacct or nfpcapd first"
 _OTHER_FILES = {
     (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\n\r\r\n"): _CAPTURE,
     (b"\x0c\xa5",): "an nfcapd file: export it with `nfdump -r FILE -o json`",
     (b"PK\x03\x04",): "a zip archive or a workbook: unpack it, or save the table as CSV",
+    (b"\xd0\xcf\x11\xe0",): "an Excel workbook: save the table as CSV",
     (b"Obj\x01",): "an Avro file: have the producer write JSON",
 }
 
@@ -61,8 +63,12 @@ def contents_of(source: Blocks, options: FeedOptions) -> Contents:
     if document := _JSON_DOCUMENT.match(start):
         inside = start[document.end() :].lstrip()
         return Contents("messages", _json_values(chain([inside], later), arrays=inside[:1] == "["))
+    if _SPARSE_ARFF.search(start):
+        raise InputError("it is sparse ARFF: save it with every value written out")
     texts = _whole_lines(chain([start], later))
-    if _holds_messages([line.strip() for line in start.split("\n", 50)[:50] if line.strip()], options):
+    if _holds_messages(
+        [line.strip() for line in start.lstrip().split("\n", 50)[:50] if line.strip()], options
+    ):
         lines = (map(bytes.strip, io.BytesIO(text.encode())) for text in texts)
         return Contents("messages", (list(filter(None, some)) for some in lines))
     return Contents("table", (text.split("\n") for text in texts))

@@ -10,16 +10,18 @@ from densewatch.feeds.vectors import is_number
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 _WHOLE_ROLES = ("bytes", "packets", "rev_bytes", "rev_packets", "src_port", "dst_port")
-_LONE_NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d+)?|(\d+|\d{1,3}([. ]\d{3})+),\d+)([eE][-+]?\d+)?\s*")
+_LONE_NUMBER = re.compile(
+    r"\s*[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?|(\d+|[1-9]\d{0,2}([. ]\d{3})+),\d+)([eE][-+]?\d+)?\s*"
+)
 _ENOUGH_FRACTIONS = 60  # of which one in ten would begin with a zero
 
 
 def is_one_column(lines: Sequence[str], names: int, options: FeedOptions) -> bool:
     """Whether each line is one number, comma and all. `names` counts the columns, if they are declared."""
-    numbers = [line for line in lines if is_number(line) and _LONE_NUMBER.fullmatch(line)]
-    if 2 * len(numbers) < len(lines):
+    numbers = [line for line in lines if is_number(line)]
+    if 2 * len(numbers) < len(lines) or not all(map(_LONE_NUMBER.fullmatch, numbers)):
         return False
-    pairs = [number.strip().split(",") for number in numbers if "," in number]
+    pairs = [number.strip().split(",", 1) for number in numbers if "," in number]
     if not names and (first := lines.index(numbers[0])):
         names = 1 + re.sub(r'"[^"]*"', "", lines[first - 1]).count(",")
     if names or not pairs:
@@ -33,10 +35,11 @@ def _are_fractions(pairs: Sequence[Sequence[str]]) -> bool:
     """Whether the digits after each comma are a fraction, and not a second column of whole numbers."""
     tails = [tail for _, tail in pairs]
     lengths = {*map(len, tails)}
-    if any(head == "-0" or re.match(r"0\d", tail) for head, tail in pairs):
+    if any(head == "-0" or re.fullmatch(r"0\d+", tail) for head, tail in pairs):
         return True
     if (
         all("." in head for head, _ in pairs)
+        or not all(re.fullmatch(r"[^.,]+", tail) for tail in tails)
         or (len(lengths) > 1 and any(re.search(r"\d0$", tail) for tail in tails))  # padded in some rows only
         or (len(tails) >= _ENOUGH_FRACTIONS and (lengths != {1} or len({*tails}) < 10))
     ):

@@ -23,7 +23,7 @@ from densewatch.feeds.decoder import VECTORS_TO_AGREE, Decoder
 from densewatch.feeds.encode import json_lines
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsers import joined
-from densewatch.feeds.schema import UNRECOGNISED
+from densewatch.feeds.schema import TOO_LARGE, UNRECOGNISED
 from densewatch.feeds.tables import read_table
 from densewatch.feeds.vectors import listed, positions
 from densewatch.records import Batch, Rejection
@@ -34,6 +34,7 @@ Progress = Callable[[float], None]
 
 _LARGEST_SENT = 900_000  # a broker refuses a message of 1 MB, unless told otherwise
 _HOPELESS = 10_000  # records rejected with none accepted
+_HOPELESSLY_LARGE = 100  # likewise over a limit, which are slow to examine
 _DATED_LINES = 200
 
 
@@ -164,7 +165,10 @@ def _unless_hopeless(path: Path, pieces: Iterator[_Piece]) -> Iterator[_Piece]:
             yield from pieces
             return
         rejected += piece.batch.rejections
-        if len(rejected) >= _HOPELESS:
+        if (
+            len(rejected) >= _HOPELESS
+            or sum(bad.reason == TOO_LARGE for bad in rejected) >= _HOPELESSLY_LARGE
+        ):
             break
         yield piece
     if rejected:

@@ -31,12 +31,18 @@ def is_header_of_numbers(row: list[str], below: Sequence[list[str]]) -> bool:
     ):
         return True  # `id` above numbers
     values = _values(row)
+    under = [column for cell, column in zip(row, columns, strict=True) if _values([cell])]
+    if len(values) == 1 < len(row):  # `country,2020`, or the header of a pandas Series
+        return row == ["", "0"] or (_are_years(values) and all(row) and _stands_out(values[0], under[0]))
     pattern = _are_years if _are_years(values) else _evenly_spaced
-    if not pattern(values) or 2 * sum(pattern(_values(other)) for other in below) >= len(below):
+    if (
+        len(values) < 2
+        or not pattern(values)
+        or 2 * sum(pattern(_values(other)) for other in below) >= len(below)
+    ):
         return False
     if pattern is _are_years or len(values) >= _TOO_LONG_FOR_CHANCE or values[:3] == [0, 1, 2]:
         return True
-    under = [column for cell, column in zip(row, columns, strict=True) if _values([cell])]
     return 2 * sum(map(_stands_out, values, under)) > len(values)
 
 
@@ -55,7 +61,7 @@ def _values(cells: Sequence[str]) -> list[float]:
 
 
 def _are_years(values: list[float]) -> bool:
-    return 1 < len({*values}) == len(values) and all(1900 <= one <= 2100 and one % 1 == 0 for one in values)
+    return 0 < len({*values}) == len(values) and all(1900 <= one <= 2100 and one % 1 == 0 for one in values)
 
 
 def _evenly_spaced(values: list[float]) -> bool:

@@ -21,7 +21,7 @@ from densewatch.feeds.parsers import RowParser
 from densewatch.feeds.producers import aws, zeek
 from densewatch.feeds.reader import sources_of
 from densewatch.feeds.recognition import Sample, as_paths
-from densewatch.feeds.schema import MAX_FIELDS, plain
+from densewatch.feeds.schema import MAX_FIELDS, plain, shortened
 from densewatch.feeds.vectors import is_number, listed, positions, vector_layout
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,8 @@ _COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])|[%@]")  # not an id like #12, o
 _ARFF_ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute[ \t]+('.*?'|".*?"|[^\s{]+)[ \t]*(.*)""")
 _ARFF_NUMERIC = re.compile(r"numeric|real|integer", re.I)
 # Beside another separator. With no header to tell it otherwise, the sniffer would cut there.
-_DECIMAL_COMMA = re.compile(r"(?m)(^(?=.*[;\t])|[;\t])(-?\d+),(\d+)(?=[;\t]|$)")
+_DECIMAL_COMMA = re.compile(r"(?m)(^(?=.*[;|\t])|[;|\t])(-?\d+),(\d+)(?=[;|\t]|$)")
+_SPACED_DECIMAL_COMMAS = re.compile(r"( *+-?\d++,\d++(?![^ ])){2,}+ *")
 _DECORATED_NUMBER = re.compile(r"-?[($€£] ?-?\d[\d., ]*\)?|-?\d[\d., ]*[-%$€£]")
 _SPREADSHEET_DATE = re.compile(r"(3[6-9]|[45]\d)\d{3}[.,]\d{7,}")  # from 1998 to 2064, with a time of day
 
@@ -61,7 +62,7 @@ def find_table(head: list[str], options: FeedOptions) -> tuple[Table, int]:
             declared = dict(re.findall(r"(?m)^(#\w+).(.*)", "\n".join(head[:at])))
             return zeek_table(line, options)._replace(unset=declared.get("#unset_field", "-")), at + 1
     attributes = _ARFF_ATTRIBUTE.findall("\n".join(head))
-    declared_names = list(options.header) or [name.strip("'\"") for name, _ in attributes]
+    names = list(options.header) or [name.strip("'\"") for name, _ in attributes]
     skipped = next((at + 1 for at, line in enumerate(head) if line.strip().lower() == "@data"), 0)
     content = ((at, head[at]) for at in range(skipped, len(head)) if re.search(r"\w", head[at]))
     lines = dict(islice(((at, line) for at, line in content if not _COMMENT.match(line)), _SAMPLE_LINES))
@@ -70,31 +71,23 @@ def find_table(head: list[str], options: FeedOptions) -> tuple[Table, int]:
     comments = {at: head[at].lstrip("# ") for at in range(skipped, min(lines)) if _COMMENT.match(head[at])}
     # NumPy and others write the header as a comment.
     names_in_comment = 2 * any("," in line for line in list(comments.values())[-1:])
-    lone = is_one_column(list(lines.values()), len(declared_names) or names_in_comment, options)
-    dialect: dict[str, Any] = {"delimiter": "\t" if lone else _separator(list(lines.values()))}
-    dialect["skipinitialspace"] = True
-    if attributes and not any('"' in line for line in lines.values()):
-        dialect["quotechar"] = "'"
+    lone = is_one_column(list(lines.values()), len(names) or names_in_comment, options)
+    separator, quote = ("\t", "") if lone else _sniffed(list(lines.values()))
+    quote = quote or ("'" if attributes else '"')
+    dialect = {"delimiter": separator, "quotechar": quote, "skipinitialspace": True}
     rows = {at: split(line, dialect) for at, line in lines.items()}
-    width, alike = Counter(map(len, reversed(rows.values()))).most_common(1)[0]
-    if len(rows) > 10 and 2 * alike < len(rows):
-        raise InputError("it is neither JSON, goflow2 protobuf, Parquet nor a table with rows of one width")
-    if width > MAX_FIELDS + 1:  # one may be a separator at the end of the line
-        raise _too_wide(width)
-
+    width = _usual_width(list(rows.values()))
     records = {at: row for at, row in rows.items() if len(row) == width}
     first = first_record(records, len(head))
-    sample = [row for at, row in records.items() if at >= first]
-    above = {at: row for at, row in rows.items() if at < first and len(row) >= max(width - 1, min(width, 2))}
-    above = {at: row for at, row in above.items() if 2 * sum(map(bool, row)) >= width}
-    above = above or {
-        at: row for at, line in comments.items() if len(row := split(line, dialect)) == width > 1
-    }
-    named = declared_names or any(len({*row} - {""}) >= width - 1 for row in above.values())
-    if sample and not named and is_header_of_numbers(sample[0], sample[1:]):
-        log.info("taking line %d for the header; if it is a record, set --header", first + 1)
-        above = {first: sample[0]}
-    names, header = declared_names, None
+
+    commented = {at: row for at, line in comments.items() if len(row := split(line, dialect)) == width > 1}
+    above = _possible_headers({at: row for at, row in rows.items() if at < first}, width) or commented
+    if not (names or any(len({*row} - {""}) >= width - 1 for row in above.values())):
+        sample = [row for at, row in records.items() if at >= first]
+        if sample and is_header_of_numbers(sample[0], sample[1:]):
+            log.info("taking line %d for the header; if it is a record, set --header", first + 1)
+            above = {first: sample[0]}
+    header = None
     if above and not attributes:
         # A lone name looks like a title, except that no empty line comes between it and the rows.
         blank = max((at for at in range(min(above), max(above)) if not head[at].strip()), default=0)
@@ -104,7 +97,7 @@ def find_table(head: list[str], options: FeedOptions) -> tuple[Table, int]:
     # Whatever their values look like, ARFF's other types are not measurements.
     nominal = {at for at, (_, kind) in enumerate(attributes) if not _ARFF_NUMERIC.match(kind)}
     sample = [["nominal" if at in nominal else cell for at, cell in enumerate(row)] for row in sample]
-    return Table(_parser(names, sample, dialect["delimiter"], options), dialect, header), first
+    return Table(_parser(names, sample, separator, options), dialect, header), first
 
 
 def zeek_table(fields_line: str, options: FeedOptions) -> Table:
@@ -120,22 +113,41 @@ def split(line: str, dialect: dict[str, Any]) -> list[str]:
         return [line]
 
 
-def _separator(lines: list[str]) -> str:
+def _sniffed(lines: list[str]) -> tuple[str, str]:
+    """The separator, and the quote if one is used."""
     import duckdb
 
+    if 2 * sum(bool(_SPACED_DECIMAL_COMMAS.fullmatch(line)) for line in lines) > len(lines):
+        return " ", ""
     # A title or a footer would have the sniffer settle for one column.
     marks = [sum(map(line.count, ",;|\t")) for line in lines]
     least = median(marks) / 3
+    if least > MAX_FIELDS:  # too many even for decimal commas, and the sniffer would take gigabytes
+        raise InputError(f"its rows are over the limit of {MAX_FIELDS} columns")
     typical = [line for line, count in zip(lines, marks, strict=True) if count >= least]
     with tempfile.TemporaryDirectory() as folder, open_duckdb() as connection:
         sample = Path(folder, "sample.csv")
         sample.write_text(_DECIMAL_COMMA.sub(r"\1\2.\3", "\n".join(typical)) + "\n", encoding="utf-8")
         try:
-            query = "SELECT Delimiter, len(Columns) FROM sniff_csv(?, ignore_errors=true, all_varchar=true)"
-            separator, columns = connection.execute(query, [str(sample)]).fetchone()
+            query = "SELECT Delimiter, Quote, len(Columns) FROM sniff_csv(?, ignore_errors=1, all_varchar=1)"
+            separator, quote, columns = connection.execute(query, [str(sample)]).fetchone()
         except duckdb.Error as error:
             raise InputError("it is neither JSON, goflow2 protobuf, Parquet nor a table") from error
-    return str(separator) if columns > 1 else " "
+    return separator if columns > 1 else " ", quote if quote in ('"', "'") else ""
+
+
+def _usual_width(rows: Rows) -> int:
+    width, alike = Counter(map(len, reversed(rows))).most_common(1)[0]
+    if len(rows) > 10 and 2 * alike < len(rows):
+        raise InputError("it is neither JSON, goflow2 protobuf, Parquet nor a table with rows of one width")
+    if width > MAX_FIELDS + 1:  # one may be a separator at the end of the line
+        raise _too_wide(width)
+    return width
+
+
+def _possible_headers(rows: dict[int, list[str]], width: int) -> dict[int, list[str]]:
+    least = max(width - 1, min(width, 2))
+    return {at: row for at, row in rows.items() if len(row) >= least and 2 * sum(map(bool, row)) >= width}
 
 
 def _header_merit(names: list[str], options: FeedOptions) -> tuple[bool, int]:
@@ -169,8 +181,8 @@ def _parser(names: list[str], sample: Rows, separator: str, options: FeedOptions
     roles = [role_of.get(plain_path(path)) for path in layout.fields]
     columns = list(zip(*rows, strict=True)) or [()] * width
     for path, role, column in zip(layout.fields, roles, columns, strict=True):
-        if layout.features and not role and (odd := next(filter(_DECORATED_NUMBER.fullmatch, column), "")):
-            log.warning("%s is not a feature, since %r is not a plain number", listed(path), odd)
+        if layout.features and not role and not options.columns:
+            _warn_if_nearly_numbers(listed(path), column)
         if role == "time" and not options.time_format:
             _refuse_spreadsheet_dates(column)
     return RowParser(layout, options, decimal_marks(columns, roles, separator, options))
@@ -193,6 +205,12 @@ def _layout(sample: Sample, rows: Rows, options: FeedOptions) -> Layout:
     if recognition.may_be_vector(sample, nearest, options):
         return vector_layout("table", sample.fields, rows, options)
     raise recognition.no_feed_fits(sample, nearest)
+
+
+def _warn_if_nearly_numbers(name: str, column: Sequence[str]) -> None:
+    texts = [cell for cell in column if cell and not is_number(cell)]
+    if 2 * len(texts) > len(column) and any(is_number(c) or _DECORATED_NUMBER.fullmatch(c) for c in column):
+        log.warning("%s is not a feature, since %r is not a plain number", name, shortened(texts[0]))
 
 
 def _refuse_spreadsheet_dates(times: Sequence[str]) -> None:

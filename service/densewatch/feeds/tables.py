@@ -11,6 +11,7 @@ from densewatch.errors import InputError
 from densewatch.feeds import recognition
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsers import joined
+from densewatch.feeds.schema import MAX_MESSAGE_BYTES
 from densewatch.feeds.table_shape import ZEEK_FIELDS, Table, find_table, split, zeek_table
 from densewatch.records import Batch
 
@@ -18,12 +19,13 @@ _LONGEST_CELL_LINES = 20
 _NOT_OPEN = -_LONGEST_CELL_LINES  # too far back for any line to close it
 _LINES_AT_ONCE = 500  # so that their lists are freed before the garbage collector wakes to look at them
 _NFDUMP_FOOTER = re.compile(r"\W*(Summary\W*|flows\W+bytes\W+packets\W+avg_bps.*|No matching flows\W*)", re.I)
-_LAST_LINE = re.compile(r"\W*|\W*(grand )?totals?\"?[,;|\t].*", re.I)
+_LAST_LINE = re.compile(r"\W*|\(\d+ rows?\)|\W*(grand )?totals?\"?[,;|\t].*", re.I)
 _WELL_QUOTED = re.compile(r'(?:[^"]*+(?<![^,;|\t ])(?:"[^"]*+")++(?![^,;|\t ]))*+[^"]*+')
 # The spaces and minus sign with which spreadsheets write numbers, and the byte-order marks of joined files.
 _TYPOGRAPHY = str.maketrans(
     {"\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " ", "\N{MINUS SIGN}": "-", "\ufeff": ""}
 )
+csv.field_size_limit(MAX_MESSAGE_BYTES)
 
 
 def read_table(blocks: Iterator[list[str]], options: FeedOptions) -> Iterator[Batch]:
