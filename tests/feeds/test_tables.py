@@ -1,5 +1,6 @@
 """Tables whose header, columns or numbers could be read in more than one way."""
 
+import pandas as pd
 import pytest
 
 from densewatch.errors import InputError
@@ -110,3 +111,28 @@ def test_the_tail_of_a_zeek_log_needs_no_header(table, public_data):
     path = public_data / "formats/zeek/conn.tab.log"
     rows = [line for line in path.read_text().splitlines() if line[0] != "#"]
     assert flows_of(table("\n".join(rows[-10:]))) == flows_of(read(path))[-10:]
+
+
+@pytest.mark.parametrize("orient", ["columns", "index"])
+@pytest.mark.parametrize("rows", [3, 3000])
+def test_a_table_in_one_json_object_is_not_one_vector(orient, rows, table):
+    with pytest.raises(InputError, match="orient='records'"):
+        table(pd.DataFrame({"a": range(rows), "b": 0.5}).to_json(orient=orient))
+
+
+def test_one_numbered_object_is_a_vector(table):
+    assert table('{"v":{"0":1,"1":2}}\n{"v":{"0":3,"1":4}}\n').records.tolist() == [[1, 2], [3, 4]]
+
+
+def test_sparse_rows_are_not_read_as_their_labels(table):
+    with pytest.raises(InputError, match="LIBSVM"):
+        table("1 1:0.5 2:3\n-1 1:0.25 3:1e-3\n1 2:7 3:2\n")
+
+
+def test_a_column_of_clock_times_is_not_sparse(table):
+    assert table("1.5 12:30\n2.5 13:00\n").records.tolist() == [[1.5], [2.5]]
+
+
+def test_a_column_that_starts_empty_is_named(table, caplog):
+    assert table("a,b\n" + "1,\n" * 300 + "2,3\n").columns == ("a",)
+    assert "b is not a feature" in caplog.text

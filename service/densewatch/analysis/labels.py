@@ -48,8 +48,8 @@ class RecordWriter:
             np.concatenate([outcome.outliers for outcome in self._held]).astype(int),
         )
         # Without its brackets a JSON array of numbers is a CSV row, and msgspec writes numbers fastest.
-        rows = zip(*(column.tolist() for column in columns), strict=True)
-        self._file.write(msgspec.json.Encoder().encode_lines(rows).translate(None, b"[]"))
+        lines = zip(*(column.tolist() for column in columns), strict=True)
+        self._file.write(msgspec.json.Encoder().encode_lines(lines).translate(None, b"[]"))
         self._held.clear()
 
 

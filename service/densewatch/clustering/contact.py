@@ -42,10 +42,10 @@ def join_touching(land: Landscape, links: Links, groups: Ints, levels: Floats, g
         in_line = sites[np.argsort(_lengthwise(land.squares, sites), kind="stable")]
         girths[piece] = _girth(*links, strengths, land.weights, in_line)
 
-    for piece in np.flatnonzero(contact.any(axis=1)):
+    for piece in np.flatnonzero(contact.any(axis=1)).tolist():
         measure(piece)
     while (breadth := contact / _shared(girths)).max() > BROAD * granularity:
-        host, guest = divmod(breadth.argmax(), count)
+        host, guest = divmod(int(breadth.argmax()), count)
         groups[groups == guest] = host
         contact[host] += contact[guest]
         contact[guest] = contact[host, [host, guest]] = 0

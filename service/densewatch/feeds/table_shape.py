@@ -209,7 +209,9 @@ def _layout(sample: Sample, rows: Rows, options: FeedOptions) -> Layout:
 
 def _warn_if_nearly_numbers(name: str, column: Sequence[str]) -> None:
     texts = [cell for cell in column if cell and not is_number(cell)]
-    if 2 * len(texts) > len(column) and any(is_number(c) or _DECORATED_NUMBER.fullmatch(c) for c in column):
+    if name and not any(column):
+        log.warning("%s is not a feature, since its first %d rows are empty", name, len(column))
+    elif 2 * len(texts) > len(column) and any(is_number(c) or _DECORATED_NUMBER.fullmatch(c) for c in column):
         log.warning("%s is not a feature, since %r is not a plain number", name, shortened(texts[0]))
 
 

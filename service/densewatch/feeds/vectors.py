@@ -14,6 +14,7 @@ LONGEST_VALUE = 100  # longer text is no number or address, and would be slow to
 
 _NUMERIC = re.compile(r"\s*[-+]?[.,]?\d[\d., ]*([eE][-+]?\d+)?\s*")
 _DOTTED = re.compile(r"\s*\d+\.\d+\.\d+\.\d+\s*|\s*\d\d?\.\d\d?\.\d+\s*")  # addresses and dates
+_SPARSE_CELL = re.compile(r"[1-9]\d*:(?![0-5]\d$)[-+.\de]+")  # and not a time of day
 _TELLING_WORDS = {"label", "labels", "id", "uid", "uuid", "guid", "timestamp", "datetime", "unnamed"}
 _TELLING_LAST_WORDS = {"class", "target", "date", "ts", "epoch"}
 _WHOLE_NAMES = re.compile(
@@ -40,6 +41,8 @@ def is_number(value: object) -> bool:
 def vector_layout(
     syntax: Syntax, fields: Sequence[FieldPath], rows: Sequence[Sequence[object]], options: FeedOptions
 ) -> Layout:
+    if not options.columns:
+        _refuse_other_shapes(fields, rows)
     if len(fields) > MAX_FIELDS:
         raise InputError(f"{len(fields)} fields is over the limit of {MAX_FIELDS}: reduce the vectors first")
     names = [".".join(path) for path in fields]
@@ -60,6 +63,15 @@ def vector_layout(
         fields, features = [fields[at] for at in kept], list(range(len(features)))
         clock = None if clock is None else len(features)
     return Layout(VECTOR, syntax, tuple(fields), features=tuple(features), clock=clock)
+
+
+def _refuse_other_shapes(fields: Sequence[FieldPath], rows: Sequence[Sequence[object]]) -> None:
+    """These hold numbers too, but taking their fields for features would give nonsense."""
+    numbered = (len(path) == 2 and (path[0].isdecimal() or path[1].isdecimal()) for path in fields)
+    if all(numbered) and (len(fields) > MAX_FIELDS or len({path[0] for path in fields}) > 1):
+        raise InputError("it is a whole table in one JSON object: with pandas, save it with orient='records'")
+    if len(fields) > 1 and all(_SPARSE_CELL.fullmatch(str(cell)) for row in rows for cell in row[1:]):
+        raise InputError("its rows are sparse, as LIBSVM writes them: save every column as CSV")
 
 
 def names_a_record(name: str) -> bool:
