@@ -8,6 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from densewatch.feeds.files import read_batches
+from densewatch.feeds.options import FeedOptions
+
 RESULTS = Path(__file__).parent / "results"
 KDD_SYMBOLIC_COLUMNS = [1, 2, 3, 6, 11, 20, 21]
 
@@ -31,6 +34,12 @@ def kdd99():
     table = pd.read_csv(data_path("vectors/kddcup.data_10_percent.gz"), header=None)
     labels = table.pop(41).str.rstrip(".").to_numpy(str)
     return np.ascontiguousarray(table.drop(columns=KDD_SYMBOLIC_COLUMNS), dtype=np.float64), labels
+
+
+def real_flows():
+    """Five days of LUFlow, two of them under attack."""
+    days = sorted(data_path("flows").glob("luflow-*"))
+    return np.concatenate([batch.records for batch in read_batches(days, FeedOptions())])
 
 
 def unit_scaled(X):

@@ -9,13 +9,11 @@ from dataclasses import replace
 import numpy as np
 from river import cluster
 
-from benchmarks.common import data_path, kdd99, print_table, unit_scaled
+from benchmarks.common import data_path, kdd99, print_table, real_flows, unit_scaled
 from densewatch import DenStream, HDDStream, HSDStream, archive
 from densewatch.clustering.summary import MicroClusters
 from densewatch.demo.traffic import normal_traffic
 from densewatch.detection.features import flow_features
-from densewatch.feeds.files import read_batches
-from densewatch.feeds.options import FeedOptions
 
 PAPER = {"mu": 10, "beta": 0.2, "decay": 0.25, "stream_speed": 1000, "n_init": 1000}
 BATCH = 10_000
@@ -37,11 +35,6 @@ def rate(model, X):
             model.partial_fit(X[start : start + BATCH])
 
     return len(X) / seconds(learn)
-
-
-def real_flows():
-    days = sorted(data_path("flows").glob("luflow-*"))
-    return flow_features(np.concatenate([batch.records for batch in read_batches(days, FeedOptions())]))
 
 
 def beside_river(name, X, epsilon):
@@ -108,14 +101,18 @@ def on_request(X):
 
 
 def main():
-    raw_kdd, flows = kdd99()[0], real_flows()
+    raw_kdd, flows = kdd99()[0], flow_features(real_flows())
     kdd, office = unit_scaled(raw_kdd), flow_features(normal_traffic(1.7e9, 1000, 200, 0))
     covertype = unit_scaled(np.load(data_path("vectors/covertype-subset.npz"))["X"].astype(float))
     races = [
         ("KDD'99, the start", kdd[:40_000], 0.1),
         ("KDD'99", kdd, 0.1),
-        ("Covertype", covertype[:20_000], 0.1),
-        ("LUFlow", flows[:20_000], 0.3),
+        ("Covertype, the start", covertype[:20_000], 0.1),
+        ("Covertype", covertype, 0.1),
+        ("LUFlow, the start", flows[:20_000], 0.3),
+        ("LUFlow", flows, 0.3),
+        ("LUFlow, epsilon 0.1", flows, 0.1),
+        ("Generated flows", office[:100_000], 0.3),
     ]
     print_table(
         "DenStream beside River, with the paper's values (target: 400 times)",
