@@ -105,6 +105,37 @@ def test_a_young_alert_fires_once_although_its_id_and_severity_change(
     assert (sent["alert_id"], sent["severity"]) == (alert["id"], "critical")
 
 
+@pytest.mark.parametrize("resting", [False, True])
+@pytest.mark.parametrize("other_has_fired", [False, True])
+@pytest.mark.parametrize("other_at", [-1500, 1500])
+def test_a_merge_leaves_no_gap_and_fires_no_ended_id_again(
+    add, store, state, clock, port, monkeypatch, other_at, other_has_fired, resting
+):
+    monkeypatch.setattr(delivery, "SETTLING_SECONDS", 60)
+    monkeypatch.setattr("densewatch.alerts.store._REST_FACTOR", 1e9 * resting)
+    clock.ahead = -200  # Alertmanager takes an alert that ends in its future for firing
+    sender = Alertmanager(f"http://127.0.0.1:{port}", store, state.root, clock=clock)
+    with alertmanager(state.root, port) as instance:
+
+        def firing_after(seconds):
+            clock.ahead += seconds
+            sender.deliver()
+            return [sent["labels"]["alert_id"] for sent in firing(instance)]
+
+        add(finding(0))
+        assert (len(firing_after(0)), len(firing_after(61))) == (0, 1)
+        state.journal.add_findings([finding(other_at), finding(other_at + 1)])
+        store.advance()
+        sender.deliver()
+        assert len(firing_after(61 * other_has_fired)) == 1 + other_has_fired
+        state.journal.add_findings([finding(other_at / 2)])
+        store.advance()
+        at_once = firing_after(0)
+        store.catch_up()
+        [merged] = listed(store)
+        assert at_once == firing_after(61) == [merged["id"]]
+
+
 def test_silencing_and_accepting_end_it_at_once(add, store, state, sender, port, clock):
     silence = Silence(expires=clock() + 60, port=22)
     with alertmanager(state.root, port) as instance:

@@ -69,7 +69,7 @@ class Alertmanager:
         self._sighted_at: dict[int, float] = {}
         try:
             self._ledger = msgspec.json.decode(self._path.read_bytes(), type=Ledger)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except (FileNotFoundError, msgspec.DecodeError, UnicodeError):
             self._ledger = Ledger(since=clock() - _FIRST_LOOK_BACK_SECONDS)
 
     def deliver(self) -> None:
@@ -98,9 +98,16 @@ class Alertmanager:
         told, notices = self._ledger.notices, {}
         alerts = self._store.headlines(max(self._ledger.since, now - CATCH_UP_SECONDS), _MOST_ALERTS)
         self._sighted_at = {alert.incident: self._sighted_at.get(alert.incident, now) for alert in alerts}
-        for alert in alerts:
-            key = f"{alert.id} {alert.kind} {alert.severity}"
-            if key in told or now - self._sighted_at[alert.incident] >= SETTLING_SECONDS:
+        current = {f"{alert.id} {alert.kind} {alert.severity}": alert for alert in alerts}
+        # What takes over from a firing alert must not wait, or the incident would resolve and fire again.
+        heirs = {
+            self._store.incident_of(notice.labels["alert_id"])
+            for key, notice in told.items()
+            if key not in current and notice.ended_at is None
+        }
+        for key, alert in current.items():
+            settled = alert.incident in heirs or now - self._sighted_at[alert.incident] >= SETTLING_SECONDS
+            if key in told or settled:
                 notices[key] = _next_notice(alert, told.get(key), now)
         # These were superseded or deleted, or changed a label, which makes another alert of them.
         for key, notice in told.items():

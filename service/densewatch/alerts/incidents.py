@@ -12,6 +12,7 @@ from densewatch.detection.findings import Finding
 
 # An incident may never end, so only this many of its earliest findings, and of its latest, are kept whole.
 KEPT_AT_EACH_END = 5_000
+ABSORBED = 2  # in `incidents.changed`: it took in another alert, which is unlisted until the refresh
 _SURE_SHARE = 0.85  # of a sketched count of hosts: three standard errors below it
 
 _decode_finding = msgspec.msgpack.Decoder(Finding).decode
@@ -100,14 +101,14 @@ def _merge(database: Connection, numbers: set[int], emitted_at: float) -> int:
     query = "SELECT document IS NOT NULL, size, grew_at, number FROM incidents WHERE number = ?"
     # An alert outlives a thin incident, so that it stays listed until the next refresh.
     rows = sorted(database.execute(query, (number,)).fetchone() for number in numbers)
-    _, sizes, growths, (*others, heir) = zip(*rows, strict=True)
+    alerting, sizes, growths, (*others, heir) = zip(*rows, strict=True)
     for other in others:
         database.execute("UPDATE findings SET incident = ? WHERE incident = ?", (heir, other))
         database.execute("UPDATE spans SET incident = ? WHERE incident = ?", (heir, other))
         database.execute("DELETE FROM incidents WHERE number = ?", (other,))
     database.execute(
-        "UPDATE incidents SET size = ?, grew_at = ?, changed = 1 WHERE number = ?",
-        (sum(sizes) + 1, max(emitted_at, *growths), heir),
+        "UPDATE incidents SET size = ?, grew_at = ?, changed = max(changed, ?) WHERE number = ?",
+        (sum(sizes) + 1, max(emitted_at, *growths), ABSORBED if sum(alerting) > 1 else 1, heir),
     )
     return int(heir)
 

@@ -61,8 +61,9 @@ class AlertStore:
             if entries:
                 database.execute("UPDATE progress SET sequence = ?", (entries[-1][0],))
             self._resting_until = {n: end for n, end in self._resting_until.items() if end > time.monotonic()}
-            for (number,) in database.execute("SELECT number FROM incidents WHERE changed").fetchall():
-                if number not in self._resting_until:
+            changes = database.execute("SELECT number, changed FROM incidents WHERE changed").fetchall()
+            for number, change in changes:
+                if change == incidents.ABSORBED or number not in self._resting_until:
                     started = time.thread_time()
                     incidents.refresh(database, number)
                     states.restate(database, "incident = ?", number)
@@ -113,6 +114,10 @@ class AlertStore:
         with self._database.reading() as database:
             number = incidents.incident_of(database, alert_id)
             return None if number is None else next(documents_of(database, [number]), None)
+
+    def incident_of(self, alert_id: str) -> int | None:
+        with self._database.reading() as database:
+            return incidents.incident_of(database, alert_id)
 
     def headlines(self, grown_since: float, limit: int) -> list[Headline]:
         """The alerts that have not ended, then those that grew since a wall-clock time; latest first."""
