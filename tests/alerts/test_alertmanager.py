@@ -8,7 +8,7 @@ import pytest
 from densewatch.alerts import alertmanager as delivery
 from densewatch.alerts.alertmanager import Alertmanager
 from densewatch.errors import SettingsError
-from densewatch.pipeline.commands import Silence, Unsilence
+from densewatch.pipeline.commands import Silence, Undo
 from tests.alerts.examples import eventually, finding, listed, report
 from tests.support.programs import free_port
 from tests.support.servers import alertmanager
@@ -142,7 +142,7 @@ def test_silencing_and_accepting_end_it_at_once(add, store, state, sender, port,
         for act, expected in (
             (lambda: add(finding()), 1),
             (lambda: store.obey(silence), 0),
-            (lambda: store.obey(Unsilence(silence_id=silence.id)), 1),
+            (lambda: store.obey(Undo.of(silence)), 1),
             (lambda: store.accept(listed(store)[0]["id"]), 0),
         ):
             act()
@@ -160,7 +160,7 @@ def test_what_came_and_went_in_an_outage_is_sent_unless_it_was_silenced(
     assert "cannot deliver" in sender.problem
     report(state, at=2000)
     store.catch_up()
-    store.obey(Unsilence(silence_id=silence.id))
+    store.obey(Undo.of(silence))
     assert [alert["state"] for alert in listed(store)] == ["resolved"] * 2
     with alertmanager(state.root, port) as instance:
         for _ in range(2):  # it keeps firing long enough to notify
@@ -191,6 +191,14 @@ def test_a_restarted_sidecar_does_not_repeat_what_has_ended(add, store, state, c
     assert (repeated, nothing) == (ended, [])
 
 
+def test_alerts_do_not_resolve_while_their_file_is_rebuilt(add, store, state, sender, port):
+    with alertmanager(state.root, port) as instance:
+        for step in (lambda: add(finding()), (state.root / "alerts.sqlite").unlink, store.catch_up):
+            step()
+            sender.deliver()
+            assert len(firing(instance)) == 1
+
+
 def test_a_new_sidecar_does_not_announce_what_ended_before_it_began(store, state, clock, receiver):
     state.journal.add_dated_findings([(clock() - 3600, finding())])
     store.catch_up()
@@ -202,6 +210,7 @@ def test_a_new_sidecar_does_not_announce_what_ended_before_it_began(store, state
 def test_a_password_is_sent_but_never_shown(store, state, receiver, caplog):
     caplog.set_level(logging.DEBUG)
     receiver.status = 401
+    store.catch_up()
     sender = Alertmanager(f"http://watch:hunter2@127.0.0.1:{receiver.server_port}", store, state.root)
     sender.deliver()
     assert receiver.posts[0][0]["authorization"] == "Basic d2F0Y2g6aHVudGVyMg=="

@@ -10,8 +10,8 @@ from densewatch.alerts import incidents, listing
 from densewatch.alerts.grouping import alert_json, group, summarise
 from densewatch.alerts.listing import AlertFilter
 from densewatch.alerts.store import AlertStore
-from densewatch.errors import NewerStateError, StateError
-from densewatch.pipeline.commands import Silence, Unsilence
+from densewatch.errors import NewerStateError
+from densewatch.pipeline.commands import Silence, Undo
 from densewatch.pipeline.tally import Tally
 from densewatch.state.directory import StateDirectory
 from tests.alerts.examples import START, finding, listed, report
@@ -216,7 +216,7 @@ def test_an_alert_stays_hidden_until_its_last_silence_is_lifted(add, store, cloc
     for silence in silences:
         store.obey(silence)
     for silence, expected in zip(silences, ("silenced", "open"), strict=True):
-        store.obey(Unsilence(silence_id=silence.id))
+        store.obey(Undo.of(silence))
         assert states_of(store) == [expected]
 
 
@@ -247,13 +247,18 @@ def test_an_accepted_alert_opens_again_if_other_behaviour_keeps_it_growing(add, 
         assert states_of(store) == [expected]
 
 
-def test_a_newer_or_damaged_file_is_refused_and_kept(state):
-    path = state.root / "alerts.sqlite"
-    with sqlite3.connect(path) as database:
+def test_undoing_opens_an_alert_that_was_accepted_twice_under_other_ids(add, store):
+    add(finding(0), finding(1500))
+    for alert in listed(store):
+        store.accept(alert["id"])
+    add(finding(800))
+    assert (states_of(store), len(store.acceptances())) == (["accepted"], 2)
+    assert json.loads(store.unaccept(listed(store)[0]["id"]))["state"] == "open"
+    assert store.acceptances() == []
+
+
+def test_a_newer_file_is_refused(state):
+    with sqlite3.connect(state.root / "alerts.sqlite") as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(NewerStateError, match="upgrade"):
         AlertStore(state)
-    path.write_bytes(b"damaged" * 100)
-    with pytest.raises(StateError, match="move it away"):
-        AlertStore(state)
-    assert path.read_bytes() == b"damaged" * 100

@@ -60,6 +60,45 @@ def test_accepting_leaves_a_command_for_the_workers(worked_state):
     assert (command.topic, bool(command.patterns)) == ("flows", True)
 
 
+def test_an_acceptance_is_listed_and_undone_by_its_own_id_or_its_alerts(state, monkeypatch):
+    monkeypatch.setattr("densewatch.api.alert_routes.MOST_ACCEPTANCES", 1)
+    state.journal.add_findings([finding(), finding(src="10.0.0.6")])
+    with serving(state) as api:
+        alert, other = alerts(api)
+        for path in ("/v1/acceptances/{id}", "/v1/alerts/{alert_id}/accept"):
+            api.post(f"/v1/alerts/{alert['id']}/accept").raise_for_status()
+            assert api.post(f"/v1/alerts/{other['id']}/accept").status_code == 409
+            [acceptance] = api.get("/v1/acceptances?topic=flows").json()["items"]
+            assert (acceptance["alert_id"], acceptance["summary"]) == (alert["id"], alert["summary"])
+            api.delete(path.format(**acceptance)).raise_for_status()
+            assert (alerts(api), api.get("/v1/acceptances").json()["items"]) == ([alert, other], [])
+            assert api.delete(f"/v1/acceptances/{acceptance['id']}").status_code == 404
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda data: data[::-1],
+        lambda data: data[:9000],
+        lambda data: data[:47] + b"\xff" + data[48:],
+        lambda data: data[:8192] + b"\xff" * (len(data) - 8192),
+        lambda data: data.replace(b'"summary"', bytes(9)),
+    ],
+    ids=["header", "cut", "schema format", "pages", "value"],
+)
+def test_a_damaged_alerts_file_is_set_aside_and_rebuilt(state, spoil):
+    path, everything = state.root / "alerts.sqlite", "/v1/alerts?state=open&state=accepted&state=silenced"
+    state.journal.add_findings(finding(src=f"10.0.0.{host}") for host in range(3))
+    with serving(state) as api:
+        api.post("/v1/silences", json={"cidr": "10.0.0.1"}).raise_for_status()
+        api.post(f"/v1/alerts/{alerts(api)[0]['id']}/accept").raise_for_status()
+        before = api.get(everything).json()
+    path.write_bytes(damaged := spoil(path.read_bytes()))
+    with serving(state) as api:
+        eventually(lambda: api.get(everything).json() == before and api.get("/readyz").is_success)
+    assert len(path.with_suffix(".sqlite.damaged").read_bytes()) == len(damaged)
+
+
 def test_a_silence_hides_at_once_survives_a_restart_and_can_be_deleted(state):
     state.journal.add_findings([finding()])
     with serving(state) as api:

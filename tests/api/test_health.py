@@ -53,8 +53,6 @@ def test_a_failing_disk_shows_and_loses_no_finding(state, monkeypatch):
     with serving(state) as api:
         with monkeypatch.context() as patch:
             patch.setattr("densewatch.alerts.incidents.refresh", full)
-            patch.setattr(state.journal, "add_command", full)
             state.journal.add_findings([finding()])
             eventually(lambda: "disk is full" in api.get("/readyz").text)
-            assert api.post("/v1/silences", json={"port": 22}).status_code == 503
         eventually(lambda: api.get("/v1/alerts").json()["items"] and api.get("/readyz").is_success)

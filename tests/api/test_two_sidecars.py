@@ -43,3 +43,8 @@ def test_they_agree_on_clusters_alerts_silences_and_acceptances(kafka_broker, tm
         far.post(f"/v1/alerts/{alert['id']}/accept").raise_for_status()
         agreed(f"/v1/alerts/{alert['id']}", lambda answer: answer["state"] == "accepted")
         worker.until(lambda: not any(map(is_outlier, (0, 1))), "every partition to learn the acceptance")
+
+        [acceptance] = agreed("/v1/acceptances", lambda answer: answer["items"])["items"]
+        far.delete(f"/v1/acceptances/{acceptance['id']}").raise_for_status()
+        agreed(f"/v1/alerts/{alert['id']}", lambda answer: answer["state"] != "accepted")
+        worker.until(lambda: all(map(is_outlier, (0, 1))), "every partition to forget the acceptance")

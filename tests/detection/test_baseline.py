@@ -137,7 +137,7 @@ def test_accepting_a_scan_does_not_excuse_the_same_host_s_other_incidents():
     ]
 
 
-def test_a_surge_of_a_known_service_is_one_alert_and_can_be_accepted():
+def test_a_surge_of_a_known_service_is_one_alert_and_can_be_accepted_and_unaccepted():
     topic = warm_topic(2, rate=5)
 
     def surge(hour):
@@ -148,7 +148,10 @@ def test_a_surge_of_a_known_service_is_one_alert_and_can_be_accepted():
     [alert] = alerts_of(findings)
     assert (alert.kind, alert.src_addr, alert.top_ports[0].port) == ("surge", None, 53)
     accept(topic, findings)
-    assert alerts_of(surge(3)) == []
+    assert alerts_of(surge(3)) == alerts_of(surge(4)) == []
+    for partition in topic.partitions:
+        partition.detector.forget_acceptances()
+    assert [alert.kind for alert in alerts_of(surge(5))] == ["surge"]
 
 
 @pytest.mark.parametrize(

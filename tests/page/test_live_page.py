@@ -89,7 +89,7 @@ def test_the_controls_ask_for_other_times_granularities_axes_and_themes(page, st
         expect(page.locator("body")).to_have_css("background-color", "rgb(13, 17, 23)")
 
 
-def test_an_operator_silences_an_alert_brings_it_back_and_accepts_it(page, state):
+def test_an_operator_silences_an_alert_brings_it_back_accepts_it_and_undoes_that(page, state):
     with serving(state) as api:
         page.goto(str(api.base_url))
         scan, dialog = open_scan(page), page.locator("dialog")
@@ -106,10 +106,15 @@ def test_an_operator_silences_an_alert_brings_it_back_and_accepts_it(page, state
 
         press(page.locator("#silences"), "Remove")
         press(dialog, "Remove")
-        press(scan, "Accept as normal")
-        press(dialog, "Accept")
-        expect(scan.locator(".chip")).to_have_text("accepted")
-        assert len(api.get("/v1/alerts?state=accepted").json()["items"]) == 1
+        for place, button in ((scan, "Undo acceptance"), (page.locator("#acceptances"), "Undo")):
+            press(scan, "Accept as normal")
+            press(dialog, "Accept")
+            expect(scan.locator(".chip")).to_have_text("accepted")
+            assert len(api.get("/v1/alerts?state=accepted").json()["items"]) == 1
+            press(place, button)
+            press(dialog, "Undo")
+            expect(scan.locator(".chip")).not_to_have_text("accepted")
+            expect(page.locator("#acceptances")).to_be_empty()
 
 
 def test_a_link_from_a_notification_opens_its_alert_in_its_topic(page, state):

@@ -5,7 +5,7 @@ import pytest
 
 from densewatch import archive
 from densewatch.errors import SettingsError
-from densewatch.pipeline.commands import Accept, Relearn
+from densewatch.pipeline.commands import Accept, Relearn, Undo
 from densewatch.pipeline.frames import least_missed
 from densewatch.pipeline.models import build_model
 from densewatch.pipeline.options import ModelName, StreamOptions
@@ -60,6 +60,30 @@ def test_an_acceptance_is_applied_once_and_ends_the_findings():
     flagged = [feed(each, again, len(again))[0].outliers[-700:].mean() for each in (untaught, pipeline)]
     assert flagged[0] > 0.9
     assert flagged[1] < 0.05
+
+
+@pytest.mark.parametrize("relearning", [False, True])
+def test_an_undone_acceptance_is_forgotten_although_its_traffic_went_on(relearning):
+    pipeline = Pipeline(StreamOptions(), "flows", 0)
+    patterns = tuple(p for finding in findings_of(feed(pipeline, ATTACKED)) for p in finding.patterns)
+    mistake, other = (Accept(topic="flows", alert_id="a", patterns=some) for some in (patterns, ()))
+    pipeline.apply([mistake, other])
+    assert not findings_of(feed(pipeline, scan(START + 2040)))
+
+    pipeline, accepting = Pipeline.from_state(archive.unpack(packed(pipeline))), pipeline.revision
+    commands = [mistake, other, Undo.of(mistake), *[Relearn(topic="flows")] * relearning]
+    assert [pipeline.apply(known) for known in (commands, commands, commands[1:], [])] == [1, 0, 0, 0]
+    assert (pipeline.acceptances, pipeline.revision > accepting) == ([other.id], True)
+    again = office(START + 2100, 1800, seed=2) + scan(START + 3900)
+    assert feed(pipeline, again, len(again))[0].outliers[-700:].mean() > 0.9
+
+
+def test_only_a_relearning_later_than_the_last_is_applied():
+    pipeline, older, newer = (
+        learnt(office(seconds=100)),
+        *(Relearn(topic="flows", created=at) for at in (1, 2)),
+    )
+    assert [pipeline.apply([command]) for command in (newer, older, newer)] == [True, False, False]
 
 
 def test_relearning_restarts_warm_up_and_keeps_the_clusters():

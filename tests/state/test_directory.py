@@ -5,11 +5,13 @@ import pytest
 
 from densewatch.detection.findings import Finding
 from densewatch.errors import NewerStateError, StateError
+from densewatch.pipeline import commands
+from densewatch.pipeline.commands import Accept, Relearn, Silence, Undo
 from densewatch.state.directory import StateDirectory
 
 
-def checkpoint(offset, commands=0, era=0):
-    return {"era": era, "pipeline": {"offset": offset, "commands": ["command"] * commands}}
+def checkpoint(offset, revision=0, era=0):
+    return {"era": era, "pipeline": {"offset": offset, "revision": revision}}
 
 
 def finding(number):
@@ -23,7 +25,7 @@ def state(tmp_path):
 
 def test_a_late_writer_cannot_replace_a_checkpoint_that_has_come_further(state):
     store = state.partition("flows", 0)
-    for newest in (checkpoint(100), checkpoint(90, commands=1), checkpoint(0, era=1)):
+    for newest in (checkpoint(100), checkpoint(90, revision=1), checkpoint(0, era=1)):
         for written in (newest, checkpoint(99), checkpoint(5)):
             store.write_checkpoint(written)
         assert store.read_checkpoint() == newest
@@ -91,3 +93,31 @@ def test_the_journal_keeps_a_finding_once_and_only_the_latest(state):
     journal.add_findings([finding(5)])
     assert [found.offset for *_, found in journal.findings_after(0)] == [2, 3, 5]
     assert [found.offset for *_, found in journal.findings_after(entries[-1][0])] == [5]
+
+
+def test_the_journal_forgets_spent_commands_but_not_what_keeps_them_ended(state, monkeypatch):
+    journal, now = state.journal, time.time()
+    expired, deleted, silence = (Silence(expires=now + ahead, port=22) for ahead in (-1, 60, 600))
+    undone, acceptance = (Accept(topic="flows", alert_id=name, patterns=()) for name in "ab")
+    superseded, relearn, other = (Relearn(topic=topic) for topic in ("flows", "flows", "other"))
+    unsilence, unaccept = Undo.of(deleted), Undo.of(undone)
+    lasting = {silence, acceptance, relearn, other, unaccept}
+    for command in (expired, deleted, undone, superseded, unsilence, *lasting):
+        journal.add_command(command)
+    for moment, kept in ((now, {*lasting, unsilence}), (now + 61, lasting)):
+        journal.prune_commands(moment)
+        assert set(journal.commands()) == kept
+
+    monkeypatch.setattr(commands, "KEPT_UNDOINGS", 1)
+    journal.add_command(latest := Undo.of(acceptance))
+    journal.prune_commands(now + 601)
+    assert set(journal.commands()) == {relearn, other, latest}
+
+
+def test_damage_within_a_value_also_has_the_journal_begun_again(state):
+    state.journal.add_findings([finding(1)])
+    with sqlite3.connect(state.root / "journal.sqlite") as database:
+        database.execute("UPDATE findings SET body = x'00'")
+    with pytest.raises(StateError, match="damaged"):
+        state.journal.findings_after(0)
+    assert state.journal.findings_after(0) == []

@@ -8,7 +8,7 @@ from confluent_kafka import Producer, TopicPartition
 
 from densewatch.demo.broker import embedded_broker
 from densewatch.errors import BrokerError
-from densewatch.pipeline.commands import Relearn, Silence
+from densewatch.pipeline.commands import Accept, Relearn, Silence, Undo
 from densewatch.state.directory import Progress
 from densewatch.worker.checkpoints import Finder, Publisher, Snapshot
 from densewatch.worker.clients import Clients
@@ -91,9 +91,34 @@ def test_a_sidecar_elsewhere_sees_the_partitions_and_commands_the_worker(rig):
         for command in commands:
             rig.state("b").journal.add_command(command)
         stores = rig.state("b").partitions(rig.topic)
-        worker.until(lambda: all(store.progress().commands == 1 for store in stores), "the relearning")
+        worker.until(lambda: all(store.progress().revision for store in stores), "the relearning")
         assert rig.state("a").journal.commands() == commands
     assert [status.warm_up_progress for status in rig.state("a").statuses()] == [0, 0]
+
+
+def test_spent_commands_leave_kafka_and_a_host_that_was_away_cannot_bring_them_back(rig, monkeypatch):
+    monkeypatch.setattr("densewatch.worker.mirror._PRUNE_SECONDS", 0)
+    here, away = rig.state("here").journal, rig.state("away").journal
+    acceptance = Accept(topic=rig.topic, alert_id="a", patterns=())
+    deleted, brief = Silence(expires=time.time() + 600, port=1), Silence(expires=time.time() + 2, port=2)
+    undoings = [Undo.of(acceptance), Undo.of(deleted)]
+
+    def compacted():
+        latest = {m.key().decode(): m.value() for m in rig.read(StateTopics.of(rig.topic).control)}
+        return {key for key, value in latest.items() if value}
+
+    for command in (acceptance, deleted, brief):
+        here.add_command(command)
+        away.add_command(command)
+    with rig.mirroring("here") as mirror:
+        Cluster(Clients(rig.options)).ensure_state_topics(StateTopics.of(rig.topic))
+        mirror.until(lambda: compacted() >= {acceptance.id, deleted.id}, "the commands")
+        for undoing in undoings:
+            here.add_command(undoing)
+        mirror.until(lambda: compacted() == {undoing.id for undoing in undoings}, "the tombstones")
+    with rig.mirroring("away") as mirror:
+        mirror.until(lambda: set(away.commands()) == set(undoings), "the pruning")
+    assert (set(here.commands()), len(compacted())) == (set(undoings), 2)
 
 
 def test_rejected_records_go_to_the_dead_letter_topic(rig):

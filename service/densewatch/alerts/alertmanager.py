@@ -76,6 +76,8 @@ class Alertmanager:
         """Post what has changed, and from time to time everything."""
         now, told = self._clock(), self._ledger.notices
         notices, resending = self._notices(now), now >= self._resend_at or self.problem is not None
+        if self._store.rebuilding:
+            return  # or the alerts that are not back yet would resolve
         due = [
             notice
             for key, notice in notices.items()

@@ -9,6 +9,8 @@ from itertools import groupby, islice, product
 from sqlite3 import Connection
 from typing import Any, NamedTuple, get_args
 
+import msgspec
+
 from densewatch.alerts.database import bounds
 from densewatch.alerts.grouping import Severity
 from densewatch.alerts.states import AlertState
@@ -93,6 +95,7 @@ def documents_of(database: Connection, incidents: Iterable[int]) -> Iterator[byt
     query = "SELECT state, document FROM alerts JOIN incidents ON number = incident WHERE incident = ?"
     for incident in incidents:
         for state, document in database.execute(query, (incident,)).fetchall():
+            msgspec.json.decode(document, type=msgspec.Raw)  # SQLite does not notice damage within a value
             yield b'%b,"state":"%b"}' % (document[:-1], state.encode())
 
 

@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import Any, Literal, TypeAlias
 
 from densewatch.alerts.database import bounds
 from densewatch.detection.findings import LINKING_RECORDS, LINKING_SECONDS
-from densewatch.pipeline.commands import Accept, Command, Silence, Unsilence
+from densewatch.pipeline.commands import Accept, Silence
 from densewatch.state.status import Status
 
 AlertState: TypeAlias = Literal["open", "resolved", "accepted", "silenced"]
@@ -40,11 +40,6 @@ def restate(database: Connection, condition: str, *parameters: Any) -> None:
     database.execute(f"UPDATE alerts SET state = {_STATE} WHERE {condition}", parameters)
 
 
-def active_silences(commands: Sequence[Command], now: float) -> list[Silence]:
-    lifted = {command.silence_id for command in commands if isinstance(command, Unsilence)}
-    return [c for c in commands if isinstance(c, Silence) and c.expires > now and c.id not in lifted]
-
-
 def apply_silences(database: Connection, silences: Sequence[Silence]) -> None:
     stored = {silence_id for (silence_id,) in database.execute("SELECT id FROM silences")}
     if lifted := stored - {silence.id for silence in silences}:
@@ -68,13 +63,13 @@ def apply_silences(database: Connection, silences: Sequence[Silence]) -> None:
             )
 
 
-def apply_acceptances(database: Connection, acceptances: Iterable[Accept]) -> None:
-    for acceptance in acceptances:
-        row = (acceptance.id, acceptance.alert_id, math.inf if acceptance.until is None else acceptance.until)
-        if database.execute("INSERT OR IGNORE INTO acceptances VALUES (?, ?, ?)", row).rowcount:
-            restate(
-                database, "incident = (SELECT incident FROM findings WHERE alias = ?)", acceptance.alert_id
-            )
+def apply_acceptances(database: Connection, acceptances: Sequence[Accept]) -> None:
+    stored = set(database.execute("SELECT id, alias, until FROM acceptances"))
+    wanted = {(one.id, one.alert_id, math.inf if one.until is None else one.until) for one in acceptances}
+    database.executemany("DELETE FROM acceptances WHERE id = ?", [row[:1] for row in stored - wanted])
+    database.executemany("INSERT INTO acceptances VALUES (?, ?, ?)", wanted - stored)
+    for _, alias, _ in stored ^ wanted:
+        restate(database, "incident = (SELECT incident FROM findings WHERE alias = ?)", alias)
 
 
 def resolve(database: Connection, statuses: Sequence[Status], now: float) -> None:

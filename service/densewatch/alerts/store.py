@@ -4,6 +4,8 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,7 +16,7 @@ from densewatch.alerts.grouping import linking_gap
 from densewatch.alerts.listing import AlertFilter, AlertPage, Position, documents_of, list_alerts
 from densewatch.alerts.states import AlertState
 from densewatch.detection.findings import Finding, Pattern
-from densewatch.pipeline.commands import Accept, Command, Silence
+from densewatch.pipeline.commands import Accept, Command, Silence, Undo, standing
 from densewatch.state.directory import StateDirectory
 
 THIN_SECONDS = 86_400.0  # how long findings wait for the evidence that would make them an alert
@@ -40,7 +42,14 @@ class AlertStore:
         self._state, self._clock = state, clock
         self._database = Database(state.root / "alerts.sqlite")
         self._resting_until: dict[int, float] = {}
-        self._applied: tuple[int, float] = (-1, 0.0)  # how many commands, and when a silence next expires
+        self._applied: object = None  # the commands, and the opening of the file that they were applied to
+        self._next_expiry = math.inf
+        self._caught_up_with: int | None = None  # an opening of the file
+
+    @property
+    def rebuilding(self) -> bool:
+        """Whether alerts may be lacking, because the journal has not been read through since the opening."""
+        return self._caught_up_with != self._database.openings
 
     def catch_up(self) -> None:
         """Take in all that the journal holds."""
@@ -52,8 +61,8 @@ class AlertStore:
     def advance(self) -> bool:
         """One step of `catch_up`, which puts off large alerts that were just updated. True if more waits."""
         now = self._clock()
-        self._apply_commands()
-        with self._database.writing() as database:
+        with self._writing() as database:
+            opening = self._database.openings
             (sequence,) = database.execute("SELECT sequence FROM progress").fetchone()
             entries = self._state.journal.findings_after(sequence, _STEP)
             for _, emitted_at, finding in entries:
@@ -62,6 +71,8 @@ class AlertStore:
                 database.execute("UPDATE progress SET sequence = ?", (entries[-1][0],))
             self._resting_until = {n: end for n, end in self._resting_until.items() if end > time.monotonic()}
             changes = database.execute("SELECT number, changed FROM incidents WHERE changed").fetchall()
+            if self.rebuilding and len(entries) < _STEP:
+                self._resting_until.clear()
             for number, change in changes:
                 if change == incidents.ABSORBED or number not in self._resting_until:
                     started = time.thread_time()
@@ -71,6 +82,8 @@ class AlertStore:
                     self._resting_until[number] = time.monotonic() + rest
             if database.execute("SELECT 1 FROM alerts WHERE NOT ended LIMIT 1").fetchall():
                 states.resolve(database, self._state.statuses(), now)
+        if len(entries) < _STEP:
+            self._caught_up_with = opening
         return len(entries) == _STEP
 
     def prune(self, retention_seconds: float, most_alerts: int) -> bool:
@@ -79,6 +92,7 @@ class AlertStore:
         True if more waits.
         """
         now, doomed = self._clock(), set()
+        self._state.journal.prune_commands(now)
         with self._database.writing() as database:
             for rows, seconds in (
                 ("incident, grew_at FROM alerts", retention_seconds),
@@ -145,7 +159,11 @@ class AlertStore:
 
     def silences(self) -> list[Silence]:
         """Those in force, oldest first."""
-        return states.active_silences(self._state.journal.commands(), self._clock())
+        return standing(self._state.journal.commands(), Silence, self._clock())
+
+    def acceptances(self) -> list[Accept]:
+        """Those in force, oldest first."""
+        return standing(self._state.journal.commands(), Accept)
 
     def accept(self, alert_id: str) -> bytes | None:
         """Declare an alert's behaviour normal, and return the alert; None if there is no such alert."""
@@ -157,29 +175,43 @@ class AlertStore:
         if findings:
             # Findings already on their way still count as accepted. Later ones are of other behaviour.
             until = max(finding.last_seen for finding in findings) + linking_gap(findings[0])
-            self.obey(
-                Accept(topic=alert["topic"], alert_id=alert["id"], patterns=_patterns(findings), until=until)
-            )
+            about = {"topic": alert["topic"], "alert_id": alert["id"], "summary": alert["summary"]}
+            self.obey(Accept(**about, patterns=_patterns(findings), until=until))
+        return self.document(alert_id)
+
+    def unaccept(self, alert_id: str) -> bytes | None:
+        """Undo every acceptance of an alert, under any of its ids, and return the alert."""
+        if (number := self.incident_of(alert_id)) is not None:
+            for acceptance in self.acceptances():
+                if self.incident_of(acceptance.alert_id) == number:
+                    self.obey(Undo.of(acceptance))
         return self.document(alert_id)
 
     def obey(self, command: Command) -> None:
         """Record a command for every worker and sidecar, and apply it here at once."""
         self._state.journal.add_command(command)
-        self._apply_commands()
+        with self._writing():
+            pass
 
     def close(self) -> None:
         self._database.close()
 
-    def _apply_commands(self) -> None:
-        count, next_expiry = self._applied
-        if count == self._state.journal.command_count() and self._clock() < next_expiry:
-            return
-        with self._database.writing() as database:
-            commands = self._state.journal.commands()
-            silences = states.active_silences(commands, self._clock())
-            states.apply_silences(database, silences)
-            states.apply_acceptances(database, (c for c in commands if isinstance(c, Accept)))
-        self._applied = len(commands), min((silence.expires for silence in silences), default=math.inf)
+    @contextmanager
+    def _writing(self) -> Iterator[Connection]:
+        """A transaction that begins by applying the commands, so that no alert shows without them."""
+        try:
+            with self._database.writing() as database:
+                commands, now = self._state.journal.commands(), self._clock()
+                if self._applied != (commands, self._database.openings) or now >= self._next_expiry:
+                    silences = standing(commands, Silence, now)
+                    states.apply_silences(database, silences)
+                    states.apply_acceptances(database, standing(commands, Accept))
+                    self._applied = commands, self._database.openings
+                    self._next_expiry = min((silence.expires for silence in silences), default=math.inf)
+                yield database
+        except BaseException:
+            self._applied = None  # it was rolled back
+            raise
 
 
 def _patterns(findings: list[Finding]) -> tuple[Pattern, ...]:

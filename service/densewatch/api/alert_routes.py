@@ -1,4 +1,4 @@
-"""Listing and accepting alerts."""
+"""Listing alerts, accepting them, and taking that back."""
 
 from datetime import datetime
 from typing import Annotated, Any, get_args
@@ -14,6 +14,8 @@ from densewatch.api.paging import Cursor, Page, decode_cursor, encode_cursor
 from densewatch.api.parameters import TIME_FORMATS, Cidr, TopicName, parse_moment
 from densewatch.api.sidecar import CurrentSidecar
 from densewatch.detection.findings import Kind
+
+MOST_ACCEPTANCES = 1000
 
 router = APIRouter(prefix="/alerts", tags=["alerts"])
 
@@ -104,7 +106,17 @@ def get_alert(sidecar: CurrentSidecar, alert_id: AlertId) -> Response:
 @router.post("/{alert_id}/accept", response_model=Alert)
 def accept_alert(sidecar: CurrentSidecar, alert_id: AlertId) -> Response:
     """Declares the alert's behaviour normal. Every worker of the topic learns it."""
+    if len(sidecar.alerts.acceptances()) >= MOST_ACCEPTANCES:
+        raise HTTPException(
+            409, f"there are already {MOST_ACCEPTANCES} acceptances: delete some at /v1/acceptances"
+        )
     return _found(sidecar.alerts.accept(alert_id))
+
+
+@router.delete("/{alert_id}/accept", response_model=Alert)
+def unaccept_alert(sidecar: CurrentSidecar, alert_id: AlertId) -> Response:
+    """Undoes every acceptance of the alert. Its behaviour counts as unusual again."""
+    return _found(sidecar.alerts.unaccept(alert_id))
 
 
 def _found(document: bytes | None) -> Response:

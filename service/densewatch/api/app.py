@@ -1,7 +1,6 @@
 """Puts the routes, the gate and the background work together."""
 
 import logging
-import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -14,7 +13,14 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import generate_latest
 from starlette.requests import ClientDisconnect
 
-from densewatch.api import alert_routes, cluster_routes, health_routes, page, silence_routes
+from densewatch.api import (
+    acceptance_routes,
+    alert_routes,
+    cluster_routes,
+    health_routes,
+    page,
+    silence_routes,
+)
 from densewatch.api.access import Access
 from densewatch.api.gate import Gate
 from densewatch.api.metrics import Metrics
@@ -55,12 +61,12 @@ def create_app(state: StateDirectory, options: ApiOptions) -> FastAPI:
     app.add_middleware(metrics.measuring)
     for wrong in (RequestValidationError, InputError, ClientDisconnect):
         app.add_exception_handler(wrong, _wrong_request)
-    for unusable in (DensewatchError, sqlite3.OperationalError, OSError):
+    for unusable in (DensewatchError, OSError):
         app.add_exception_handler(unusable, _unusable_state)
 
     # The gate checks the token. This only tells the schema about it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.has_tokens else []
-    for routes in (health_routes, cluster_routes, alert_routes, silence_routes):
+    for routes in (health_routes, cluster_routes, alert_routes, acceptance_routes, silence_routes):
         most = options.max_body_bytes if routes is cluster_routes else _COMMAND_BYTES
         app.include_router(
             routes.router, prefix="/v1", responses=_FAILURES, dependencies=bearer, max_body_size=most

@@ -89,9 +89,10 @@ def create_silence(sidecar: CurrentSidecar, new: NewSilence) -> Silence:
 @router.delete("/{silence_id}", status_code=204)
 def delete_silence(sidecar: CurrentSidecar, silence_id: Annotated[str, Path(max_length=100)]) -> None:
     """The alerts that it hid come back."""
-    if all(silence.id != silence_id for silence in sidecar.alerts.silences()):
+    silence = next((one for one in sidecar.alerts.silences() if one.id == silence_id), None)
+    if silence is None:
         raise HTTPException(404, "there is no such silence, or it has expired")
-    sidecar.alerts.obey(commands.Unsilence(silence_id=silence_id))
+    sidecar.alerts.obey(commands.Undo.of(silence))
 
 
 def _describe(silence: commands.Silence) -> Silence:

@@ -23,7 +23,9 @@ def relearn(settings: Settings, topic: str) -> None:
     state = _existing(settings)
     if topic not in state.topics():
         raise StateError(f"{state.root} holds nothing on {topic}; its topics are {', '.join(state.topics())}")
-    state.journal.add_command(Relearn(topic=topic))
+    # Only the latest counts, so it must follow the others even if a clock has been set back.
+    earlier = [command.created + 0.001 for command in state.journal.commands()]
+    state.journal.add_command(Relearn(topic=topic, created=max([datetime.now(UTC).timestamp(), *earlier])))
     out.print(f"{topic} will warm up again: at once if its workers are running, or else when they start.")
 
 

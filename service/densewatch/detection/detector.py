@@ -119,6 +119,10 @@ class Detector:
         self._acceptances.add(pattern for pattern in patterns if len(pattern.low) == self._width)
         self._accept_surges()
 
+    def forget_acceptances(self) -> None:
+        self._acceptances = Acceptances(self._space.bounds)
+        self._space.surges.forget_acceptances()
+
     def warm_up(self) -> WarmUp:
         return self._pace.warm_up()
 

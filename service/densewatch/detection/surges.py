@@ -45,6 +45,8 @@ class Surges:
             return
         groups, since, self._reviewed = self._groups, self._reviewed, pace.now
         calm = groups["last_surge"] <= since
+        # An accepted surge must not become usual, or the acceptance could not be undone.
+        calm &= (groups["accepted"] == 0) | (groups["high"] <= self._ratio * groups["peak"] + _MARGIN)
         reached = np.minimum(groups["high"], 2 * groups["peak"] + _MARGIN / 2) * calm
         groups["peak"] = np.maximum(groups["peak"] * pace.fade_since(since), reached)
         groups["high"] = 0
@@ -55,6 +57,9 @@ class Surges:
 
     def accept(self, groups: Ints, level: float) -> None:
         self._groups["accepted"][groups] = np.maximum(self._groups["accepted"][groups], level)
+
+    def forget_acceptances(self) -> None:
+        self._groups["accepted"] = 0
 
     def state(self) -> State:
         return {"groups": self._groups, "reviewed": self._reviewed}

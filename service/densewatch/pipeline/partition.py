@@ -16,7 +16,7 @@ from densewatch.detection.findings import Finding
 from densewatch.errors import SettingsError
 from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.options import FeedOptions
-from densewatch.pipeline.commands import Accept, Command, Relearn
+from densewatch.pipeline.commands import Accept, Command, Relearn, Silence, Undo, standing
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.learner import Learner
 from densewatch.pipeline.options import StreamOptions
@@ -65,7 +65,9 @@ class Pipeline:
         self.decoder = Decoder(options)
         self.clock = Clock(window=31, tolerance=2.0, longest_gap=3600.0)
         self.stages: Stages | None = None
-        self.applied_commands: list[str] = []
+        self.acceptances: list[str] = []  # the ids of those that the detector holds
+        self.relearnt_at = 0.0  # when the last relearning was asked for
+        self.revision = 0  # rises with each command
         self.stage_seconds = dict.fromkeys(("decode", "detect", "learn"), 0.0)  # for metrics; not state
 
     def consume(self, messages: Sequence[bytes | None], offsets: Ints) -> Outcome:
@@ -99,22 +101,30 @@ class Pipeline:
         return Outcome(batch, features, verdicts.scores, verdicts.outliers, verdicts.findings, frames)
 
     def apply(self, commands: Sequence[Command]) -> bool:
-        """Apply those of all commands ever given, oldest first, that are new here. True if any were."""
-        ours = [c for c in commands if isinstance(c, Accept | Relearn) and c.topic == self.topic]
-        applied = set(self.applied_commands)
-        new = [command for command in ours if command.id not in applied]
-        if self.stages is None:
-            # There is no baseline to forget yet, and an acceptance waits for one.
-            new = [command for command in new if isinstance(command, Relearn)]
-        else:
-            relearning = any(isinstance(command, Relearn) for command in new)
+        """Apply those of the known commands, oldest first, that are new here. True if any were.
+
+        A command that is merely absent changes nothing: it was pruned, or has not reached this host yet.
+        """
+        ours = [c for c in commands if not isinstance(c, Silence) and c.topic == self.topic]
+        relearnt_at = max([self.relearnt_at, *(c.created for c in ours if isinstance(c, Relearn))])
+        relearning, held = relearnt_at > self.relearnt_at, set(self.acceptances)
+        changed = relearning
+        if self.stages:  # or else there is no baseline to forget yet, and an acceptance waits for one
             if relearning:
                 self.stages = self.stages._replace(detector=self._build_detector(self.stages.columns))
-            for command in ours if relearning else new:
-                if isinstance(command, Accept):
+            if relearning or any(isinstance(c, Undo) and c.target in held for c in ours):
+                # Patterns merge as they are added, so one is removed by adding the others again.
+                self.stages.detector.forget_acceptances()
+                self.acceptances, held, changed = [], set(), True
+            for command in standing(ours, Accept):
+                if command.id not in held:
                     self.stages.detector.accept(command.patterns)
-        self.applied_commands += [command.id for command in new]
-        return bool(new)
+                    self.acceptances.append(command.id)
+                    changed = True
+        # Unlike a count, a time orders checkpoints also after the commands in them have been pruned.
+        revision = max([self.revision + changed, *(int(1000 * c.created) for c in ours)])
+        is_new, self.revision, self.relearnt_at = revision > self.revision, revision, relearnt_at
+        return is_new
 
     def frame(self) -> Frame | None:
         """The micro-clusters now, or None before the first record."""
@@ -128,7 +138,9 @@ class Pipeline:
             "offset": self.offset,
             "options": self.options.model_dump(mode="json"),
             "tally": msgspec.to_builtins(self.tally),
-            "commands": self.applied_commands,
+            "acceptances": self.acceptances,
+            "relearnt_at": self.relearnt_at,
+            "revision": self.revision,
             "decoder": self.decoder.state(),
             "clock": self.clock.state(),
         }
@@ -150,7 +162,8 @@ class Pipeline:
             raise SettingsError(
                 f"partition {pipeline.partition} of {pipeline.topic} was learnt with {before}"
             )
-        pipeline.offset, pipeline.applied_commands = state["offset"], list(state["commands"])
+        pipeline.offset, pipeline.acceptances = state["offset"], list(state["acceptances"])
+        pipeline.relearnt_at, pipeline.revision = state["relearnt_at"], state["revision"]
         pipeline.tally = msgspec.convert(state["tally"], Tally)
         pipeline.clock.restore(state["clock"])
         if not changed:

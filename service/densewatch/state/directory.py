@@ -30,21 +30,21 @@ class Progress(NamedTuple):
     """How far a checkpoint has come. Of two checkpoints of a partition, the greater is the newer."""
 
     era: int  # how often the model was given up and begun again
-    commands: int
+    revision: int  # by operators' commands
     offset: int
 
     @classmethod
     def of(cls, checkpoint: State) -> Self:
         pipeline = checkpoint["pipeline"]
-        return cls(checkpoint.get("era", 0), len(pipeline["commands"]), pipeline["offset"])
+        return cls(checkpoint.get("era", 0), pipeline["revision"], pipeline["offset"])
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        era, commands, offset = map(int, text.split("-"))
-        return cls(era, commands, offset)
+        era, revision, offset = map(int, text.split("-"))
+        return cls(era, revision, offset)
 
     def __str__(self) -> str:
-        return f"{self.era:04}-{self.commands:08}-{self.offset:019}"
+        return f"{self.era:04}-{self.revision:014}-{self.offset:019}"
 
 
 class _Owner(msgspec.Struct):

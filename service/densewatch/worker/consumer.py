@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from densewatch.arrays import Ints
 from densewatch.errors import BrokerError, SettingsError, StateError
-from densewatch.pipeline.commands import Accept, Command, Relearn
+from densewatch.pipeline.commands import Command, Silence
 from densewatch.pipeline.options import StreamOptions
 from densewatch.state.directory import StateDirectory
 from densewatch.worker.allocator import MANY_PARTITIONS, spare_memory
@@ -114,7 +114,7 @@ class _Worker:
         self._tasks: dict[Place, Task] = {}
         self._just_released: set[Place] = set()
         self._commands: list[Command] = []
-        self._command_count = self._rebalances = 0
+        self._rebalances = 0
         self._troubles = OccasionalLog(_log)
         group = {} if clients.setting("group.protocol") == "consumer" else _CLASSIC_GROUP_SETTINGS
         self._consumer = clients.consumer(CONSUMER_SETTINGS | group, {"auto.offset.reset": "error"})
@@ -201,11 +201,10 @@ class _Worker:
                 raise self._recovery.recreated(task.place)
 
     def _apply_commands(self) -> None:
-        journal = self._state.journal
         try:
-            if (count := journal.command_count()) != self._command_count:
-                self._commands = [c for c in journal.commands() if isinstance(c, Accept | Relearn)]
-                self._command_count = count
+            self._commands = [
+                c for c in self._state.journal.commands() if c.topic and not isinstance(c, Silence)
+            ]
         except StateError as error:
             self._troubles.warning("commands", "%s", error)
         for task in self._tasks.values():

@@ -13,7 +13,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from densewatch import archive
 from densewatch.detection.findings import Finding
 from densewatch.errors import BrokerError, CorruptStateError, NewerStateError, StateError
-from densewatch.pipeline.commands import Command
+from densewatch.pipeline.commands import Command, spent
 from densewatch.pipeline.partition import Pipeline
 from densewatch.state.directory import StateDirectory
 from densewatch.state.status import Status
@@ -57,7 +57,7 @@ class Mirror:
         self._inputs = clients.options.topic
         log_id = cluster.ensure_state_topics(topics)[topics.findings].id
         self._findings_source = " ".join([topics.findings, str(log_id), *sorted(self._inputs)])
-        self._reopenings = self._journal.reopenings
+        self._openings = self._journal.openings
         self._stores = {
             topics.control: self._store_commands,
             topics.findings: self._store_findings,
@@ -66,13 +66,17 @@ class Mirror:
         self._followed = topics if models else (topics.control, topics.findings)
         self._consumer, self._outbox = clients.reader({}), Outbox(clients, topics)
         self._assembler, self._troubles = Assembler(), OccasionalLog(_log)
-        self._published: set[str] = set()
-        self._command_count, self._pruned_at = 0, -_PRUNE_SECONDS
+        self._published: dict[str, Command] = {}  # the commands that Kafka holds
+        self._known: list[Command] = []
+        self._pruned_at = -_PRUNE_SECONDS
         self.has_commands = threading.Event()  # set once the journal has all that were given before the start
 
     def run(self, stop: threading.Event) -> None:
         try:
-            self._read_from(self._journal.position(self._findings_source))
+            position = 0
+            with contextlib.suppress(StateError):  # storing meets the same failure, and waits it out
+                position = self._journal.position(self._findings_source)
+            self._read_from(position)
             # Most groups have had no command, and need not wait for an empty fetch to hear so.
             with contextlib.suppress(KafkaException):
                 if self._consumer.get_watermark_offsets(TopicPartition(self._topics.control, 0), 2.0)[1] == 0:
@@ -92,8 +96,8 @@ class Mirror:
         return not self._inputs or topic in self._inputs
 
     def _step(self, stop: threading.Event) -> None:
-        if self._reopenings != self._journal.reopenings:  # so it may have been begun again
-            self._reopenings = self._journal.reopenings
+        if self._openings != self._journal.openings:  # so it may have been begun again
+            self._openings = self._journal.openings
             self._read_from(0)
         first = self._consumer.poll(0.25)
         messages = [] if first is None else [first, *self._consumer.consume(500, 0)]
@@ -104,8 +108,9 @@ class Mirror:
                     self._store_checkpoint(snapshot)
                 self._store(messages)
                 self._publish_commands()
-                if time.monotonic() - self._pruned_at > _PRUNE_SECONDS:
+                if self.has_commands.is_set() and time.monotonic() - self._pruned_at > _PRUNE_SECONDS:
                     self._journal.prune_findings()
+                    self._prune_commands()
                     self._pruned_at = time.monotonic()
                 return
             except NewerStateError:
@@ -133,17 +138,30 @@ class Mirror:
 
     def _publish_commands(self) -> None:
         self._outbox.confirm(0)
-        if self.has_commands.is_set() and (count := self._journal.command_count()) != self._command_count:
-            for command in self._journal.commands():
-                if command.id not in self._published:
+        if self.has_commands.is_set() and (commands := self._journal.commands()) != self._known:
+            unwanted = spent(commands, time.time()) | self._published.keys()
+            for command in commands:
+                if command.id not in unwanted:
                     self._outbox.send_command(command)
-                    self._published.add(command.id)
-            self._command_count = count
+                    self._published[command.id] = command
+            self._known = commands
+
+    def _prune_commands(self) -> None:
+        """Kafka forgets only what its own commands show to be spent, whatever the journal lacks."""
+        now, published = time.time(), sorted(self._published.values(), key=lambda c: (c.created, c.id))
+        self._journal.prune_commands(now)
+        for command_id in spent(published, now):
+            self._outbox.forget_command(command_id)
+            del self._published[command_id]
 
     def _store_commands(self, messages: Sequence[Message]) -> None:
-        for _, command in self._decoded(messages, Command):
-            self._published.add(command.id)
-            self._journal.add_command(command)
+        for message in messages:
+            if message.value() is None:
+                self._published.pop((message.key() or b"").decode(errors="replace"), None)
+                continue
+            for _, command in self._decoded([message], Command):
+                self._published[command.id] = command
+                self._journal.add_command(command)
 
     def _store_findings(self, messages: Sequence[Message]) -> None:
         findings = self._decoded(messages, Finding)

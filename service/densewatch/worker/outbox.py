@@ -38,6 +38,10 @@ class Outbox:
     def send_command(self, command: Command) -> None:
         self._send(self._topics.control, 0, command.id, msgspec.json.encode(command), envelope.headers())
 
+    def forget_command(self, command_id: str) -> None:
+        """A tombstone, after which compaction removes the command."""
+        self._send(self._topics.control, 0, command_id, None, envelope.headers())
+
     def send_rejections(self, place: Place, rejections: Iterable[Rejection]) -> None:
         if not self._dead_letter_topic:
             return
@@ -71,7 +75,9 @@ class Outbox:
         self._producer.purge()
         self._producer.flush(0)
 
-    def _send(self, topic: str, partition: int, key: str, value: bytes, headers: envelope.Headers) -> None:
+    def _send(
+        self, topic: str, partition: int, key: str, value: bytes | None, headers: envelope.Headers
+    ) -> None:
         while True:
             try:
                 self._producer.produce(topic, value, key, partition, on_delivery=self._note, headers=headers)

@@ -100,7 +100,9 @@ class Recovery:
             checkpoint.get("lost_offsets", 0),
         )
         relearning = any(
-            isinstance(command, Relearn) and command.topic == topic and command.id not in stored["commands"]
+            isinstance(command, Relearn)
+            and command.topic == topic
+            and command.created > stored["relearnt_at"]
             for command in commands
         )
         ids = {checkpoint.get("topic_id"), facts.id} - {None}
@@ -120,7 +122,9 @@ class Recovery:
             if not relearning:
                 raise self._refusal(place, str(error), "Set that again, or use a new --group. ") from None
         _log.warning("%s/%d is learnt afresh under its new settings", topic, partition)
-        emptied: State = {name: part for name, part in stored.items() if name != "stages"} | {"commands": []}
+        emptied: State = {name: part for name, part in stored.items() if name != "stages"} | {
+            "acceptances": []
+        }
         return Task(Pipeline.from_state(emptied, options), store, facts.id, era + 1, lost)
 
 

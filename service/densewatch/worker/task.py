@@ -50,7 +50,7 @@ class Task:
 
     @property
     def progress(self) -> Progress:
-        return Progress(self.era, len(self.pipeline.applied_commands), self.pipeline.offset)
+        return Progress(self.era, self.pipeline.revision, self.pipeline.offset)
 
     @property
     def rejected_share(self) -> float:

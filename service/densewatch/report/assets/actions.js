@@ -1,4 +1,4 @@
-// What an operator can do: give a token, accept an alert, and add or remove a silence.
+// What an operator can do: give a token, accept an alert or undo that, and add or remove a silence.
 
 import { KINDS } from "./alerts.js";
 import { request, saveToken } from "./api.js";
@@ -59,11 +59,23 @@ export const askForToken = (text) =>
 export const accept = (alert) =>
   ask({
     title: "Accept as normal?",
-    text: "The workers learn this behaviour and stop alerting on it. To hide it for a while, silence it instead.",
+    text: "The workers stop alerting on this behaviour until you undo it. To hide it for a while, silence it instead.",
     fields: html("p", alert.summary),
     confirm: "Accept",
     submit: () => request("POST", `alerts/${encodeURIComponent(alert.id)}/accept`),
   });
+
+const undo = (summary, path) =>
+  ask({
+    title: "Undo this acceptance?",
+    text: "The workers forget it, and alert on this behaviour again.",
+    fields: html("p", summary),
+    confirm: "Undo",
+    submit: () => request("DELETE", path),
+  });
+
+export const unacceptAlert = ({ id, summary }) => undo(summary, `alerts/${encodeURIComponent(id)}/accept`);
+export const unaccept = ({ id, summary }) => undo(summary, `acceptances/${encodeURIComponent(id)}`);
 
 export function silence(alert) {
   const [service] = alert.top_ports;
@@ -116,4 +128,14 @@ export function drawSilences(silences, remove) {
       html("button", { "data-key": silence.id, onclick: () => remove(silence) }, "Remove"),
     );
   fill(byId("silences"), silences.length > 0 && [html("h3", "Silences"), silences.map(row)]);
+}
+
+export function drawAcceptances(acceptances, remove) {
+  const row = (acceptance) =>
+    html(
+      "div.row",
+      html("p", acceptance.summary, html("span.muted", ` since ${momentText(acceptance.created_at)}`)),
+      html("button", { "data-key": acceptance.id, onclick: () => remove(acceptance) }, "Undo"),
+    );
+  fill(byId("acceptances"), acceptances.length > 0 && [html("h3", "Accepted as normal"), acceptances.map(row)]);
 }

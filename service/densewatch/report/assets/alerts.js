@@ -33,7 +33,7 @@ function byUrgency(alerts, isLive) {
   );
 }
 
-/** `actions` has `accept` and `silence` on the live page, and is absent from a report. */
+/** `actions` has `accept`, `unaccept` and `silence` on the live page, and is absent from a report. */
 export function drawAlerts(alerts, whenEmpty, actions) {
   const cards = byUrgency(alerts, Boolean(actions))
     .slice(0, LISTED)
@@ -99,7 +99,9 @@ function detail(alert, actions) {
     actions &&
       html(
         "div.buttons",
-        alert.state !== "accepted" && button("Accept as normal", actions.accept),
+        alert.state === "accepted"
+          ? button("Undo acceptance", actions.unaccept)
+          : button("Accept as normal", actions.accept),
         alert.state !== "silenced" && button("Silence", actions.silence),
       ),
     alert.explanation.length > 0 && table(reasons, alert.explanation),

@@ -1,6 +1,15 @@
 // The live page: asks the sidecar again and again, and draws what it answers.
 
-import { accept, askForToken, drawSilences, silence, unsilence } from "./actions.js";
+import {
+  accept,
+  askForToken,
+  drawAcceptances,
+  drawSilences,
+  silence,
+  unaccept,
+  unacceptAlert,
+  unsilence,
+} from "./actions.js";
 import { featureAlert } from "./alerts.js";
 import { get, Refusal, savedToken } from "./api.js";
 import { byId, offer } from "./dom.js";
@@ -56,11 +65,12 @@ async function readHealthAndAlerts() {
   const health =
     topics.find(({ topic }) => topic === wantedTopic) ?? topics.find(({ accepted }) => accepted) ?? topics[0];
   const [{ topic }, state] = [health, byId("alert-state").value];
-  const [partitions, open, latest, silences] = await Promise.all([
+  const [partitions, open, latest, silences, acceptances] = await Promise.all([
     get("partitions", { topic }),
     get("alerts", { topic, state: "open", limit: 1000 }),
     get("alerts", { topic, state: state || null }),
     get("silences"),
+    get("acceptances", { topic }),
   ]);
   if (topic !== answers.topic) {
     [answers, problems, query.at] = [{ topic }, [], null];
@@ -86,6 +96,7 @@ async function readHealthAndAlerts() {
     silences.items.filter((silence) => (silence.topic ?? topic) === topic),
     writing(unsilence),
   );
+  drawAcceptances(acceptances.items, writing(unaccept));
   show(answers);
 }
 
@@ -157,7 +168,7 @@ const refresh = repeat(readHealthAndAlerts);
 connect({
   granularities: GRANULARITIES,
   requery: refreshClusters,
-  actions: { accept: writing(accept), silence: writing(silence) },
+  actions: { accept: writing(accept), unaccept: writing(unacceptAlert), silence: writing(silence) },
 });
 byId("change-token").addEventListener("click", changeToken);
 byId("alert-state").addEventListener("change", refresh);
