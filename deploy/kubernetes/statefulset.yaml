@@ -63,7 +63,7 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
-          # /readyz fails while a feed is mostly rejected, which would hide the page that says why.
+          # /readyz fails while a feed is mostly rejected or the disk is full, which would hide the page that says why.
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

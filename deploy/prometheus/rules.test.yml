@@ -23,6 +23,18 @@ tests:
         alertname: DensewatchDown
         exp_alerts: [{exp_labels: {severity: critical, job: densewatch}, exp_annotations: *down}]
 
+  - name: a sidecar's disk fills
+    interval: 1m
+    input_series:
+      - {series: 'densewatch_sidecar_stale{instance="good"}', values: 0 1 0x8}
+      - {series: 'densewatch_sidecar_stale{instance="bad"}', values: 0 1x9}
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: DensewatchSidecarStale
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad}
+            exp_annotations: {summary: "bad cannot store what is new, and misses alerts. /readyz says why."}
+
   - name: two sidecars see the same stale partitions
     interval: 1m
     input_series:

@@ -9,6 +9,13 @@ groups:
         annotations:
           summary: A sidecar cannot be scraped. Check that it runs and that Prometheus has its read token.
 
+      - alert: DensewatchSidecarStale
+        expr: densewatch_sidecar_stale == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot store what is new, and misses alerts. /readyz says why."
+
       - alert: DensewatchPartitionsUnwatched
         expr: sum by (topic) (max by (topic, state) (densewatch_partitions{state=~"stale|missing"})) > 0
         for: 5m

@@ -1,9 +1,13 @@
+import resource
 import sqlite3
+import subprocess
+import sys
 import time
 
 from densewatch.pipeline.tally import RejectedRecord, Tally
 from tests.alerts.examples import eventually, finding, report
-from tests.api.service import office_with_a_scan, serving
+from tests.api.service import client_of, office_with_a_scan, serving
+from tests.support.programs import free_port
 
 
 def test_an_empty_directory_still_answers(state):
@@ -56,3 +60,39 @@ def test_a_failing_disk_shows_and_loses_no_finding(state, monkeypatch):
             state.journal.add_findings([finding()])
             eventually(lambda: "disk is full" in api.get("/readyz").text)
         eventually(lambda: api.get("/v1/alerts").json()["items"] and api.get("/readyz").is_success)
+
+
+def test_a_sidecar_that_cannot_write_answers_says_it_is_stale_and_recovers(worked_state):
+    port, unlimited = free_port(), resource.RLIM_INFINITY
+    command = [
+        sys.executable,
+        "-m",
+        "densewatch",
+        "api",
+        f"--state-dir={worked_state.root}",
+        f"--port={port}",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            with client_of(port, lambda: process.poll() is None) as api:
+                alerts = eventually(lambda: api.get("/v1/alerts").json()["items"])
+                resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (0, unlimited))
+                eventually(lambda: "out of date" in api.get("/readyz").text)
+                answer = api.get("/v1/alerts")
+                assert (len(answer.json()["items"]), answer.headers["densewatch-stale"]) == (
+                    len(alerts),
+                    "true",
+                )
+                assert api.get("/v1/topics/flows/clusters").json()["clusters"]
+                assert "densewatch_sidecar_stale 1" in api.get("/metrics").text
+                assert [api.get(path).status_code for path in ("/readyz", "/healthz")] == [503, 200]
+                assert api.post("/v1/silences", json={"port": 22}).status_code == 503
+
+                resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+                eventually(lambda: api.get("/readyz").is_success)
+                assert (
+                    "densewatch-stale"
+                    not in api.post("/v1/silences", json={"port": 22}).raise_for_status().headers
+                )
+        finally:
+            process.kill()

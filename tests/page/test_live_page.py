@@ -5,6 +5,7 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from densewatch.errors import StateError
 from densewatch.state.directory import StateDirectory
 from tests.alerts.examples import report
 from tests.api.service import SCANNER, office_with_a_scan, serving, work_through
@@ -164,6 +165,17 @@ def test_the_page_says_when_the_worker_and_then_the_api_have_stopped(page, state
         expect(page.locator("#status")).to_have_text("Stale")
     expect(page.locator("#status")).to_have_text("Offline")
     expect(page.locator("#partitions .chip")).to_have_text(["stale"] * 2)
+
+
+def test_the_page_says_when_the_sidecar_cannot_write(page, state, monkeypatch):
+    def full():
+        raise StateError("no space left")
+
+    monkeypatch.setattr(state, "check_room", full)
+    with serving(state) as api:
+        page.goto(str(api.base_url))
+        expect(page.locator("#notices")).to_contain_text(re.compile("Out of date.*no space left"))
+        expect(page.locator("#status")).to_have_text("Stale")
 
 
 def test_only_the_pages_own_files_are_served(tmp_path):

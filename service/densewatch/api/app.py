@@ -57,7 +57,7 @@ def create_app(state: StateDirectory, options: ApiOptions) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.sidecar = sidecar
-    app.add_middleware(Gate, access=access, options=options)
+    app.add_middleware(Gate, access=access, options=options, is_stale=sidecar.is_stale)
     app.add_middleware(metrics.measuring)
     for wrong in (RequestValidationError, InputError, ClientDisconnect):
         app.add_exception_handler(wrong, _wrong_request)

@@ -1,5 +1,7 @@
 """The middleware that every request passes before it is routed or its body is read."""
 
+from collections.abc import Callable
+
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
@@ -20,8 +22,10 @@ _SAFETY_HEADERS = {
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, access: Access, options: ApiOptions) -> None:
-        self._app, self._access = app, access
+    def __init__(
+        self, app: ASGIApp, access: Access, options: ApiOptions, is_stale: Callable[[], bool]
+    ) -> None:
+        self._app, self._access, self._is_stale = app, access, is_stale
         self._rate = RateLimit(options.max_requests_per_second)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -34,6 +38,8 @@ class Gate:
                 present = {name for name, _ in message["headers"]}
                 missing = [header for header in _SAFETY_HEADERS.items() if header[0] not in present]
                 message["headers"] = [*message["headers"], *missing]
+                if self._is_stale():
+                    message["headers"].append((b"densewatch-stale", b"true"))
             await send(message)
 
         try:

@@ -29,6 +29,10 @@ class Health(BaseModel):
 class Overview(Health):
     version: str
     ready: bool
+    stale: bool = Field(
+        description="This sidecar cannot store what is new, so its answers may be out of date."
+    )
+    sidecar_problems: list[str] = Field(description="Those of `problems` that concern no partition.")
     can_write: bool = Field(description="Whether this client may accept alerts and change silences.")
 
 
@@ -49,7 +53,7 @@ async def liveness() -> Health:
 
 @probes.get("/readyz", responses={503: {"model": Health, "description": "Unhealthy."}})
 def readiness(sidecar: CurrentSidecar, request: Request, response: Response) -> Health:
-    """503 while a stream is mostly rejected or alerts cannot be kept. A stopped worker only degrades it."""
+    """503 while a stream is mostly rejected or the disk fails. A stopped worker only degrades it."""
     health = _assess(sidecar)
     if health.status == "unhealthy":
         response.status_code = 503
@@ -60,7 +64,15 @@ def readiness(sidecar: CurrentSidecar, request: Request, response: Response) -> 
 def status(sidecar: CurrentSidecar, request: Request) -> Overview:
     """Everything that needs attention."""
     health, can_write = _assess(sidecar), request.scope["right"] >= Right.WRITE
-    return Overview(**dict(health), version=VERSION, ready=health.status != "unhealthy", can_write=can_write)
+    grave, mild = _own_problems(sidecar)
+    return Overview(
+        **dict(health),
+        version=VERSION,
+        ready=health.status != "unhealthy",
+        stale=sidecar.is_stale(),
+        sidecar_problems=grave + mild,
+        can_write=can_write,
+    )
 
 
 @router.get("/topics", response_model=Page[Topic])
@@ -102,12 +114,19 @@ def rejected(
     return page | {"items": [item for item, _ in page["items"]]}
 
 
+def _own_problems(sidecar: Sidecar) -> tuple[list[str], list[str]]:
+    """The grave ones, and the mild."""
+    mild = [alertmanager.problem for alertmanager in sidecar.alertmanagers if alertmanager.problem]
+    if sidecar.alerts.rebuilding and not sidecar.is_stale():
+        mild.append("alerts are being read from the journal, and some may be lacking until then")
+    return list(sidecar.failures.values()), mild
+
+
 def _assess(sidecar: Sidecar) -> Health:
     statuses, now = sidecar.state.statuses(), time.time()
-    grave = list(sidecar.failures.values())
-    mild = [alertmanager.problem for alertmanager in sidecar.alertmanagers if alertmanager.problem]
+    grave, mild = _own_problems(sidecar)
     for topic in describe_topics(statuses, now):
-        if topic.stale:
+        if topic.stale and not sidecar.is_stale():  # or else the workers may be well
             mild.append(f"{topic.topic}: no worker has reported partitions {topic.stale} lately")
         if topic.missing:
             mild.append(

@@ -6,6 +6,7 @@ A sidecar exports only the partitions of its own host, and their alerts, so sums
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
@@ -17,6 +18,7 @@ from densewatch.alerts.grouping import Severity
 from densewatch.api.health_routes import VERSION
 from densewatch.api.partitions import describe_topics, lag_of
 from densewatch.api.sidecar import Sidecar
+from densewatch.errors import StateError
 from densewatch.state.status import Status
 
 _VALUES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
@@ -86,7 +88,8 @@ class Metrics(Collector):
         for name, (about, label, read_all) in _BREAKDOWNS.items():
             parts = {(s.topic, str(s.partition), key): n for s in local for key, n in read_all(s).items()}
             yield _family(name, about, ("topic", "partition", label), parts)
-        yield self._open_alerts(local)
+        with suppress(StateError):  # the scrape must go on, to report that very failure
+            yield self._open_alerts(local)
 
         seen = {}
         for topic in describe_topics(statuses, time.time()):
@@ -105,6 +108,9 @@ class Metrics(Collector):
         yield _family("alertmanager_deliveries_total", "Rounds of posts.", ("outcome",), deliveries)
         requests = {(status,): count for status, count in list(self._statuses.items())}
         yield _family("http_requests_total", "Requests answered.", ("status",), requests)
+        yield _family(
+            "sidecar_stale", "1 while it cannot store what is new.", (), {(): self._sidecar.is_stale()}
+        )
         yield _family("build_info", "The release that runs.", ("version",), {(VERSION,): 1})
 
     def _open_alerts(self, local: Sequence[Status]) -> Metric:

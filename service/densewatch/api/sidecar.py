@@ -20,6 +20,8 @@ from densewatch.views.catalog import Catalog
 log = logging.getLogger(__name__)
 
 GROUPING_SECONDS, DELIVERY_SECONDS, PRUNING_SECONDS, WARM_UP_SECONDS = 0.1, 1.0, 60.0, 0.5
+DISK_CHECK_SECONDS = _RETRY_SECONDS = 2.0
+_GROUPING, _DISK = "grouping alerts", "the disk check"
 
 
 class Sidecar:
@@ -35,12 +37,17 @@ class Sidecar:
             Alertmanager(url, self.alerts, state.root, options.public_url) for url in dict.fromkeys(urls)
         ]
 
+    def is_stale(self) -> bool:
+        """Whether the directory or the alerts have stopped following the stream, through a fault here."""
+        return _DISK in self.failures or _GROUPING in self.failures
+
     @contextmanager
     def working(self) -> Iterator[None]:
         """Each chore has a thread, so that a hanging Alertmanager delays nothing else."""
         retention = self.options.alert_retention_days * 86_400
         chores: list[tuple[str, Callable[[], bool | None], float]] = [
-            ("grouping alerts", self.alerts.advance, GROUPING_SECONDS),
+            (_GROUPING, self.alerts.advance, GROUPING_SECONDS),
+            (_DISK, self.state.check_room, DISK_CHECK_SECONDS),
             (
                 "pruning alerts",
                 lambda: self.alerts.prune(retention, self.options.max_alerts),
@@ -79,17 +86,20 @@ class Sidecar:
     ) -> None:
         while not stop.is_set():
             # Locks are not fair, so even a chore with more to do lets the others in.
-            stop.wait(0.001 if self._attempt(name, chore) else pause)
+            more = self._attempt(name, chore)
+            stop.wait(0.001 if more else min(pause, _RETRY_SECONDS) if name in self.failures else pause)
 
     def _attempt(self, name: str, chore: Callable[[], bool | None]) -> bool:
         try:
             more = chore()
         except Exception as error:  # such as a full disk, which may pass
             if name not in self.failures:
-                log.exception("%s failed; retrying", name)
+                foreseen = isinstance(error, DensewatchError | OSError)
+                log.error("%s failed: %s; retrying", name, error, exc_info=not foreseen)
             self.failures[name] = f"{name} fails: {error}"
             return False
-        self.failures.pop(name, None)
+        if self.failures.pop(name, None):
+            log.info("%s works again", name)
         return bool(more)
 
 

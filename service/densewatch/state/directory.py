@@ -6,6 +6,7 @@ far they have come, not by when they were written, so a late writer cannot repla
 
 import contextlib
 import logging
+import tempfile
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -24,6 +25,7 @@ from densewatch.state.status import Status
 _log = logging.getLogger(__name__)
 LAYOUT_VERSION = 1
 KEPT_CHECKPOINTS = 2
+_ROOM_BYTES = 4 << 20
 
 
 class Progress(NamedTuple):
@@ -160,6 +162,16 @@ class StateDirectory:
         """For liveness probes, which look at the file's age."""
         with contextlib.suppress(OSError):
             (self.root / "heartbeat").touch()
+
+    def check_room(self) -> None:
+        """Raises unless a checkpoint could be written. Smaller writes may work long after that fails."""
+        try:
+            with tempfile.TemporaryFile(dir=self.root) as file:
+                file.write(bytes(_ROOM_BYTES))
+        except OSError as error:
+            raise StateError(
+                f"cannot write to {self.root} ({error.strerror}), so answers may be out of date"
+            ) from None
 
     def topics(self) -> list[str]:
         return sorted(unquote(folder.name) for folder in (self.root / "topics").glob("*/"))

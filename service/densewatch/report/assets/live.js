@@ -91,7 +91,7 @@ async function readHealthAndAlerts() {
     topic,
   );
   document.title = `${open.items.length ? `(${open.items.length}) ` : ""}${topic} · densewatch`;
-  showHealth(health, partitions.items, problems);
+  showHealth(health, partitions.items, problems, status);
   drawSilences(
     silences.items.filter((silence) => (silence.topic ?? topic) === topic),
     writing(unsilence),

@@ -27,7 +27,7 @@ function rateOf({ topic, accepted }) {
   return now - oldest.at < RATE_WINDOW_SECONDS / 3 ? null : (accepted - oldest.accepted) / (now - oldest.at);
 }
 
-export function showHealth(topic, partitions, problems) {
+export function showHealth(topic, partitions, problems, sidecar) {
   const rate = rateOf(topic);
   const stale = partitions.filter((partition) => partition.stale);
   const isStopped = stale.length === partitions.length;
@@ -41,8 +41,12 @@ export function showHealth(topic, partitions, problems) {
   const listed = (numbers) =>
     `${numbers.length > 1 ? "partitions" : "partition"} ${numbers.slice(0, 12).join(", ")}${numbers.length > 12 ? ", …" : ""}`;
   const notices = [
+    sidecar.stale
+      ? notice("critical", "Out of date:", sidecar.sidecar_problems.join("; "))
+      : sidecar.sidecar_problems.map((problem) => notice("warning", "The API reports:", problem)),
     problems.map((problem) => notice("warning", "Clusters are not current:", problem)),
     stale.length > 0 &&
+      !sidecar.stale &&
       notice(
         isStopped ? "critical" : "warning",
         "Stale.",
@@ -65,7 +69,7 @@ export function showHealth(topic, partitions, problems) {
       ),
     partitionNotices(partitions, true),
   ];
-  if (isStopped) showStatus("critical", "Stale", notices);
+  if (isStopped || sidecar.stale) showStatus("critical", "Stale", notices);
   else if (partitions.some(({ problem }) => problem)) showStatus("warning", "Failing", notices);
   else if (rate === 0) showStatus(null, "Idle", notices);
   else
