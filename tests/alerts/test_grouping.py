@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from densewatch.alerts.grouping import alert_id, alert_json, group, linking_gap, summarise
 from densewatch.detection.findings import Finding, Standout
+from tests.alerts import examples
 
 
 def finding(number, first, keys="a", length=0.0, **fields):
@@ -86,3 +87,9 @@ def test_the_public_shape_has_dates_or_else_record_numbers():
     )
     assert (untimed["first_seen"], untimed["first_record"], untimed["state"]) == (None, 6_000, "open")
     assert json.loads(json.dumps(timed)) == timed
+
+
+def test_a_summary_never_names_more_hosts_than_flows(monkeypatch):
+    monkeypatch.setattr("densewatch.alerts.wording.count_distinct", lambda _: (1580, 1, 1))
+    alert = summarise([examples.finding(src=["10.0.0.1", "10.0.0.2"], flows=1566)])
+    assert "1,566 flows on tcp/22 from 1,500 hosts" in alert.summary

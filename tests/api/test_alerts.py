@@ -50,6 +50,20 @@ def test_new_findings_appear_and_can_be_filtered_and_paged(state):
         assert hosts(limit=2, cursor=api.get("/v1/alerts?limit=2").json()["next_cursor"]) == [2, 1]
 
 
+@pytest.mark.parametrize(
+    ("path", "detail"),
+    [
+        ("/v1/alerts?src_cidr=10.0.0.5", "alerts have no filter 'src_cidr': use topic, state,"),
+        ("/v1/alerts?cidr=10.0.1", "query.cidr: expected an address"),
+        ("/v1/topics/flows/clusters?partition=-1", "query.partition: Input should be greater"),
+    ],
+)
+def test_a_wrong_filter_is_refused_in_one_plain_sentence(api, path, detail):
+    answer = api.get(path)
+    assert (answer.status_code, answer.json()["detail"][: len(detail)]) == (422, detail)
+    assert ";" not in answer.text
+
+
 def test_accepting_leaves_a_command_for_the_workers(worked_state):
     with serving(worked_state) as api:
         [alert] = alerts(api, cidr=SCANNER)

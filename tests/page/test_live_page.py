@@ -174,7 +174,7 @@ def test_the_page_says_when_the_sidecar_cannot_write(page, state, monkeypatch):
     monkeypatch.setattr(state, "check_room", full)
     with serving(state) as api:
         page.goto(str(api.base_url))
-        expect(page.locator("#notices")).to_contain_text(re.compile("Out of date.*no space left"))
+        expect(page.locator("#notices")).to_contain_text(re.compile("Stale.*no space left"))
         expect(page.locator("#status")).to_have_text("Stale")
 
 

@@ -106,9 +106,9 @@ def describe(kind: Kind, parties: Parties, explanation: Sequence[Standout], span
 
 
 def _describe_flows(kind: Kind, parties: Parties, explanation: Sequence[Standout], during: str) -> str:
-    source = parties.source or _hosts(parties.source_count)
-    target = parties.destination or _hosts(parties.destination_count)
-    service = parties.service or _count(_rounded(parties.port_count), "port")
+    source = parties.source or _hosts(parties.source_count, parties.flows)
+    target = parties.destination or _hosts(parties.destination_count, parties.flows)
+    service = parties.service or _count(_rounded(parties.port_count, min(parties.flows, 65_536)), "port")
     flows = _count(parties.flows, "flow")
     usual = {standout.feature: standout.usual for standout in explanation}
 
@@ -165,13 +165,15 @@ def _total(lists: Iterable[tuple[tuple[str, int], ...]]) -> Counter[str]:
     return total
 
 
-def _rounded(estimate: int) -> int:
+def _rounded(estimate: int, most: int) -> int:
     """Two significant digits, which is all that a sketch knows."""
-    return round(estimate, min(0, 2 - len(str(estimate))))
+    digits = min(0, 2 - len(str(estimate)))
+    rounded = round(estimate, digits)
+    return rounded if rounded <= most else rounded - int(10**-digits)
 
 
-def _hosts(estimate: int) -> str:
-    return _count(_rounded(estimate), "host") if estimate else "unknown hosts"
+def _hosts(estimate: int, flows: int) -> str:
+    return _count(_rounded(estimate, flows), "host") if estimate else "unknown hosts"
 
 
 def _count(number: int, noun: str) -> str:

@@ -1,10 +1,11 @@
 """Listing alerts, accepting them, and taking that back."""
 
+import inspect
 from datetime import datetime
 from typing import Annotated, Any, get_args
 
 import msgspec
-from fastapi import APIRouter, HTTPException, Path, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from densewatch.alerts.grouping import Severity
@@ -14,6 +15,7 @@ from densewatch.api.paging import Cursor, Page, decode_cursor, encode_cursor
 from densewatch.api.parameters import TIME_FORMATS, Cidr, TopicName, parse_moment
 from densewatch.api.sidecar import CurrentSidecar
 from densewatch.detection.findings import Kind
+from densewatch.errors import InputError
 
 MOST_ACCEPTANCES = 1000
 
@@ -69,7 +71,14 @@ class Alert(BaseModel):
     samples: list[Sample]
 
 
-@router.get("", response_model=Page[Alert])
+async def _refuse_unknown_filters(request: Request) -> None:
+    """A misspelt filter would list every alert, perhaps to a script that accepts them."""
+    known = [name for name in inspect.signature(list_alerts).parameters if name != "sidecar"]
+    if unknown := request.query_params.keys() - known:
+        raise InputError(f"alerts have no filter {min(unknown)[:50]!r}: use {', '.join(known)}")
+
+
+@router.get("", response_model=Page[Alert], dependencies=[Depends(_refuse_unknown_filters)])
 def list_alerts(
     sidecar: CurrentSidecar,
     topic: TopicName | None = None,

@@ -85,10 +85,15 @@ def create_app(state: StateDirectory, options: ApiOptions) -> FastAPI:
 async def _wrong_request(_: Request, error: Exception) -> Response:
     detail = str(error)
     if isinstance(error, RequestValidationError):
-        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-        detail = "; ".join(faults)
+        # A parameter that two dependencies share fails twice.
+        detail = "; ".join(dict.fromkeys(map(_fault_text, error.errors()[:5])))
     # The message may quote the request, which JSON allows to hold lone surrogates.
     return JSONResponse({"detail": detail.encode(errors="replace").decode()}, 422)
+
+
+def _fault_text(fault: dict[str, Any]) -> str:
+    place = ".".join(part for part in fault["loc"] if isinstance(part, str))
+    return f"{place}: {fault['msg'].removeprefix('Value error, ')}"
 
 
 async def _unusable_state(request: Request, error: Exception) -> Response:

@@ -1,8 +1,9 @@
 """Settings of the API sidecar."""
 
+import re
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
 
 class ApiOptions(BaseModel):
@@ -16,7 +17,6 @@ class ApiOptions(BaseModel):
     )
     public_url: str | None = Field(
         default=None,
-        pattern=r"^https?://[^/\s]+(/\S*)?$",
         description="The API's address as its users see it, for links in notifications and behind a proxy.",
     )
     read_token: SecretStr | None = Field(default=None, description="Bearer token that may query and score.")
@@ -42,3 +42,10 @@ class ApiOptions(BaseModel):
     max_clustering_requests: int = Field(
         default=32, ge=1, description="Most clustering and scoring requests running or waiting at once."
     )
+
+    @field_validator("public_url")
+    @classmethod
+    def _is_a_url(cls, url: str | None) -> str | None:
+        if url is not None and not re.fullmatch(r"https?://[^/\s]+(/\S*)?", url):
+            raise ValueError("expected a URL such as https://watch.example")
+        return url

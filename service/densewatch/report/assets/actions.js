@@ -134,7 +134,7 @@ export function drawAcceptances(acceptances, remove) {
   const row = (acceptance) =>
     html(
       "div.row",
-      html("p", acceptance.summary, html("span.muted", ` since ${momentText(acceptance.created_at)}`)),
+      html("p", acceptance.summary, html("span.muted", ` · ${momentText(acceptance.created_at)}`)),
       html("button", { "data-key": acceptance.id, onclick: () => remove(acceptance) }, "Undo"),
     );
   fill(byId("acceptances"), acceptances.length > 0 && [html("h3", "Accepted as normal"), acceptances.map(row)]);

@@ -42,7 +42,7 @@ export function showHealth(topic, partitions, problems, sidecar) {
     `${numbers.length > 1 ? "partitions" : "partition"} ${numbers.slice(0, 12).join(", ")}${numbers.length > 12 ? ", …" : ""}`;
   const notices = [
     sidecar.stale
-      ? notice("critical", "Out of date:", sidecar.sidecar_problems.join("; "))
+      ? notice("critical", "Stale:", sidecar.sidecar_problems.join("; "))
       : sidecar.sidecar_problems.map((problem) => notice("warning", "The API reports:", problem)),
     problems.map((problem) => notice("warning", "Clusters are not current:", problem)),
     stale.length > 0 &&
