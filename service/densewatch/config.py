@@ -1,6 +1,8 @@
 """All settings in one flat space: flags, then DENSEWATCH_* variables, then a TOML file."""
 
+import difflib
 import json
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -59,6 +61,7 @@ class Settings(BaseSettings, StreamOptions, KafkaOptions, ApiOptions, StateOptio
 
 
 def load_settings(flags: Mapping[str, Any], file: Path | None) -> Settings:
+    _refuse_misspelt_variables()
     try:
         from_file = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
     except OSError as error:
@@ -72,6 +75,15 @@ def load_settings(flags: Mapping[str, Any], file: Path | None) -> Settings:
     for topic in settings.topics:
         settings.stream_options(topic)
     return settings
+
+
+def _refuse_misspelt_variables() -> None:
+    """Others with our prefix are let be: Kubernetes sets several for a service of that name."""
+    prefix, known = "DENSEWATCH_", [name.upper() for name in (*Settings.model_fields, "config", "workers")]
+    for name in (variable.removeprefix(prefix) for variable in os.environ if variable.startswith(prefix)):
+        for meant in difflib.get_close_matches(name.upper(), known, n=1, cutoff=0.85):
+            if meant != name.upper():
+                raise SettingsError(f"there is no setting {prefix}{name}: did you mean {prefix}{meant}?")
 
 
 def _table(text: str) -> dict[str, Any]:

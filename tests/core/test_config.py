@@ -56,3 +56,11 @@ def test_a_secret_is_not_repeated_in_an_error(toml):
     with pytest.raises(SettingsError) as error:
         load_settings({}, toml('sasl_passwrod = "hunter2"'))
     assert "hunter2" not in str(error.value)
+
+
+def test_a_misspelt_variable_is_refused_but_a_stranger_is_not(monkeypatch):
+    monkeypatch.setenv("DENSEWATCH_SERVICE_HOST", "192.0.2.1")
+    assert load_settings({}, None).host == "127.0.0.1"
+    monkeypatch.setenv("DENSEWATCH_WRITE_TOKN", "secret")
+    with pytest.raises(SettingsError, match=r"did you mean DENSEWATCH_WRITE_TOKEN\?"):
+        load_settings({}, None)
