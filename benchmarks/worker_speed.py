@@ -99,8 +99,8 @@ def throughput(brokers, count):
     goflow2, decode = MESSAGES["goflow2 v2 JSON"], msgspec.json.Decoder(Goflow2).decode_lines
     warm_up, messages = goflow2(earlier), goflow2(flows)
 
-    def measured(*arguments):
-        with Site(brokers, PARTITIONS) as site:
+    def measured(*arguments, partitions=PARTITIONS):
+        with Site(brokers, partitions) as site:
             return time_workers(site, *arguments)
 
     with Site(brokers, PARTITIONS) as site:
@@ -112,7 +112,8 @@ def throughput(brokers, count):
             *time_loop(site, river_stack(), RIVER_RECORDS),
         )
     yield "One worker, goflow2 v2 JSON (best of 3)", *max(measured(warm_up, messages) for _ in range(3))
-    yield "Two workers", *measured(warm_up, messages, 2)
+    yield "Two workers (best of 3)", *max(measured(warm_up, messages, 2) for _ in range(3))
+    yield "One worker, 8 partitions", *measured(warm_up, messages, partitions=8)
     messages[::100] = [message[:500] for message in messages[::100]]
     yield "One worker, 1% bad records", *measured(warm_up, messages)
 

@@ -18,6 +18,7 @@ from densewatch.records import Batch
 from densewatch.state.status import Status
 from tests.alerts.examples import START, eventually
 from tests.support.programs import free_port
+from tests.support.streams import write_checkpoint
 
 SCANNER = "10.66.0.5"
 
@@ -40,7 +41,7 @@ def work_through(state, topic, messages, partitions=1, **settings):
         state.journal.add_findings(outcome.findings)
         for frame in outcome.frames:
             store.history.add(frame)
-        store.write_checkpoint({"pipeline": pipeline.state()})
+        write_checkpoint(store, {"pipeline": pipeline.state()})
         status = Status.of(pipeline)
         status.end_offset, status.partition_count = len(share) + 7, partitions
         status.last_record_at = status.checkpointed_at = time.time()

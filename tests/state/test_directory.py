@@ -8,6 +8,7 @@ from densewatch.errors import NewerStateError, StateError
 from densewatch.pipeline import commands
 from densewatch.pipeline.commands import Accept, Relearn, Silence, Undo
 from densewatch.state.directory import StateDirectory
+from tests.support.streams import write_checkpoint
 
 
 def checkpoint(offset, revision=0, era=0):
@@ -27,7 +28,7 @@ def test_a_late_writer_cannot_replace_a_checkpoint_that_has_come_further(state):
     store = state.partition("flows", 0)
     for newest in (checkpoint(100), checkpoint(90, revision=1), checkpoint(0, era=1)):
         for written in (newest, checkpoint(99), checkpoint(5)):
-            store.write_checkpoint(written)
+            write_checkpoint(store, written)
         assert store.read_checkpoint() == newest
     assert len(store.checkpoints()) == 2
 
@@ -35,7 +36,7 @@ def test_a_late_writer_cannot_replace_a_checkpoint_that_has_come_further(state):
 def test_a_reader_passes_over_a_truncated_checkpoint(state):
     store = state.partition("flows", 0)
     for offset in (9, 10):
-        store.write_checkpoint(checkpoint(offset))
+        write_checkpoint(store, checkpoint(offset))
     store.checkpoints()[0].write_bytes(b"")
     assert store.read_checkpoint() == checkpoint(9)
 
@@ -43,7 +44,7 @@ def test_a_reader_passes_over_a_truncated_checkpoint(state):
 @pytest.mark.parametrize("topic", ["..", "../outside", ".hidden", "a/b", "%2E"])
 def test_a_topic_name_stays_inside_the_directory(state, topic):
     store = state.partition(topic, 0)
-    store.write_checkpoint(checkpoint(1))
+    write_checkpoint(store, checkpoint(1))
     assert store.folder.resolve().parent.parent == (state.root / "topics").resolve()
     assert state.topics() == [topic]
 

@@ -10,6 +10,7 @@ from densewatch.feeds.encode import json_lines
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
 from densewatch.records import Batch
+from densewatch.state.directory import Progress
 
 START = 1_750_000_000.0
 SCANNER, SCANNED = "10.9.9.9", "10.0.0.9"
@@ -50,3 +51,7 @@ def learnt(messages, partition=0, **options):
 
 def packed(pipeline):
     return archive.pack(pipeline.state())
+
+
+def write_checkpoint(store, checkpoint):
+    store.write_packed(Progress.of(checkpoint), archive.pack(checkpoint))

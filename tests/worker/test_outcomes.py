@@ -10,6 +10,7 @@ from densewatch.errors import NewerStateError, StateError
 from densewatch.pipeline.commands import Relearn
 from densewatch.pipeline.options import StreamOptions
 from densewatch.worker.topics import StateTopics
+from tests.support.streams import write_checkpoint
 from tests.worker.rig import FIRST_ALERTS, Rig, findings_in, until
 
 pytestmark = pytest.mark.kafka
@@ -73,7 +74,7 @@ def test_a_log_cut_short_is_refused_until_the_operator_relearns(rig):
     store = rig.work_off().partition(rig.topic, 0)
     checkpoint = store.read_checkpoint()
     checkpoint["pipeline"]["offset"] = 150  # as if an unclean election had cost the last 50 records read
-    store.write_checkpoint(checkpoint)
+    write_checkpoint(store, checkpoint)
     refusal = r"lost records that were read, up to offset 150.*state relearn"
     with pytest.raises(StateError, match=refusal), rig.working() as job:
         until(job.future.done, "the worker to stop")

@@ -68,10 +68,6 @@ class PartitionStore:
     def progress(self) -> Progress | None:
         return next((Progress.parse(path.stem) for path in self.checkpoints()), None)
 
-    def write_checkpoint(self, checkpoint: State) -> None:
-        """Store {"pipeline": Pipeline.state(), ...}."""
-        self.write_packed(Progress.of(checkpoint), archive.pack(checkpoint))
-
     def write_packed(self, progress: Progress, packed: bytes, *, durable: bool = True) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         if (before := self.progress()) and before.era < progress.era:
