@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from benchmarks.common import print_table
-from benchmarks.workers import START, Site, megabytes, native
+from benchmarks.workers import START, Site, mebibytes, native
 from densewatch.demo.incidents import ipv4, merged, port_scan
 from densewatch.demo.traffic import normal_traffic
 from tests.support.kafka_broker import broker_address
@@ -35,8 +35,8 @@ def measure(brokers, traffic, partitions, records):
         for first in range(0, READINGS * pieces, pieces):
             site.send(native(traffic(number)) for number in range(first, first + pieces))
             site.finish()
-            readings.append(megabytes(worker, "VmRSS"))
-        return traffic.__name__, partitions, site.sent, *readings, megabytes(worker, "VmHWM")
+            readings.append(mebibytes(worker, "VmRSS"))
+        return traffic.__name__, partitions, site.sent, *readings, mebibytes(worker, "VmHWM")
 
 
 def main():
@@ -47,7 +47,7 @@ def main():
         "Traffic",
         "Partitions",
         "Records",
-        *(f"MB at {n}/{READINGS}" for n in range(1, READINGS + 1)),
+        *(f"MiB at {n}/{READINGS}" for n in range(1, READINGS + 1)),
         "Peak",
     )
     with broker_address(full_jit=True) as brokers:

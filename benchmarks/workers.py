@@ -31,7 +31,7 @@ def cpu_seconds(process):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def megabytes(process, field):
+def mebibytes(process, field):
     """`field` is VmRSS for the resident size now, or VmHWM for its peak."""
     return int(Path(f"/proc/{process.pid}/status").read_text().partition(f"{field}:")[2].split()[0]) / 1024
 
