@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from densewatch import HybridGMM, archive
@@ -298,3 +299,8 @@ def test_raw_kdd_columns_give_pure_clusters(public_data):
     assert counts.sum().max() < 0.95 * len(window)
     assert counts.max(axis=1).sum() > 0.98 * len(window)
     assert np.mean(model.labels_ == -1) < 0.1
+
+
+def test_many_clusters_in_many_columns_are_found():
+    X, truth = make_blobs(2500, 50, centers=15, random_state=10)
+    assert adjusted_rand_score(truth, HybridGMM().fit_predict(X)) > 0.95

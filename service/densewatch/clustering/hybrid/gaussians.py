@@ -46,6 +46,9 @@ class Gaussians:
     def with_counts(self, counts: Floats) -> "Gaussians":
         return Gaussians(counts, self.means, self.covariances)
 
+    def uncorrelated(self) -> "Gaussians":
+        return Gaussians(self.counts, self.means, self.covariances * np.eye(self.means.shape[1]))
+
     def pooled(self, other: "Gaussians") -> "Gaussians":
         """The moments of each Gaussian together with its counterpart: equations (8) to (10), made stable."""
         counts = self.counts + other.counts

@@ -115,6 +115,9 @@ class Search:
             if taken[group].mean() > 0.5:
                 continue
             seed = Gaussians.of(points.take(group, 1), weights[group], np.ones((1, len(group))))
+            if len(group) < self._least:
+                # So few points span a flat Gaussian, which no other point could join.
+                seed = seed.uncorrelated()
             price = float(seed.prices(self._records)[0])
             # The explained points would only pay for the newcomer's share, so one point stands for them all.
             sample = em.Sample(
