@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from densewatch.arrays import Floats, Ints, State
 from densewatch.clustering import tuning
 from densewatch.clustering.ageing import DEFAULT_DECAY, HALF_LIFE_SECONDS, Ageing
+from densewatch.clustering.lineage import label_members
 from densewatch.clustering.offline import PAPER_MU, OfflineModel
 from densewatch.clustering.online import Rules
 from densewatch.clustering.store import Store
@@ -229,6 +230,13 @@ class DensityModel(OfflineModel):
         groups[~rows.potential] = self._seed_groups(rows.centers[~rows.potential])
         if (groups == NOISE).all():
             return False
+        # The strays of several round clusters look like one scattered group, which would swallow them all.
+        members = np.flatnonzero(groups != NOISE)
+        strays = np.bincount(groups[members], store.near_settled(rows.centers[members]))
+        kept = 2 * strays < np.bincount(groups[members])
+        if not kept.any():
+            return False
+        groups = label_members(groups, np.where(kept, np.cumsum(kept) - 1, NOISE))
         seeded = rows.promoted(groups)
         reach = tuning.subspace_reach(seeded, store.scales, store.axis_weights(seeded))
         self._set_epsilon(max(store.rules.epsilon, reach))

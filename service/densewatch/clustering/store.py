@@ -6,11 +6,12 @@ import numpy as np
 
 from densewatch.arrays import Bools, Floats, Ints, State
 from densewatch.clustering import online
-from densewatch.clustering.index import new_index
+from densewatch.clustering.index import NOWHERE, Finder, new_index
 from densewatch.clustering.online import FADED_TO, FOUNDED, NEXT_PRUNING, SIZE, TOTAL_WEIGHT, Rules, Table
 from densewatch.clustering.table import Rows
 
 FIRST_CAPACITY = 64
+NEAR = 1.5  # epsilons
 
 
 class Store:
@@ -44,6 +45,15 @@ class Store:
 
     def preferred(self, rows: Rows) -> Bools:
         return rows.variances <= self._table.tight_variances
+
+    def near_settled(self, X: Floats) -> Bools:
+        """Which records lie in or just outside a potential micro-cluster whose shape is known."""
+        settled = self.rows.take(self.rows.potential & (self.rows.weights >= online.SETTLED_WEIGHT))
+        if not len(settled.ids):
+            return np.zeros(len(X), np.bool_)
+        find = Finder(settled.centers, self.axis_weights(settled), self.scales)
+        near: Bools = find(X, NEAR * self.rules.epsilon)[0] != NOWHERE
+        return near
 
     def begin(self, rows: Rows, time: float) -> None:
         """Start from micro-clusters whose weights hold at `time`."""

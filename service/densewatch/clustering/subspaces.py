@@ -6,6 +6,7 @@ neighbours along the preferred axes alone.
 """
 
 import numpy as np
+from scipy.special import chdtri
 
 from densewatch.arrays import Bools, Floats, Ints
 from densewatch.clustering.summary import NOISE
@@ -13,6 +14,7 @@ from densewatch.clustering.summary import NOISE
 NEIGHBOURS, REFINEMENTS, MOST_FAILURES = 16, 4, 12
 FEWEST_AXES = 3  # of each kind
 MEDIAN_SQUARE = 0.455  # of a standard normal
+BEYOND_EDGE = 1e-3  # the share of a Gaussian group that a close edge leaves out
 
 
 def subspace_groups(points: Floats, tight_variance: float) -> Ints:
@@ -46,12 +48,28 @@ def _group_around(points: Floats, seed: int, tight_variance: float) -> Bools | N
 
     members = squares <= np.partition(squares, 2 * NEIGHBOURS - 1)[2 * NEIGHBOURS - 1]
     members &= squares <= 3 * np.partition(squares, NEIGHBOURS)[NEIGHBOURS]
+    group = _grown(points, members, tight_variance, 4.0, 2.0)
+    # On many axes the members lie on a thin shell. If it is wide, only a close edge shuts out strangers.
+    axes = int(tight.sum())
+    if group is None and (edge := chdtri(axes, BEYOND_EDGE) / axes) < 4:
+        group = _grown(points, members, tight_variance, edge, min(2, 8 ** (2 / axes)))
+    return group
+
+
+def _grown(
+    points: Floats, members: Bools, tight_variance: float, reach: float, margin: float
+) -> Bools | None:
+    """All within `reach` times the members' mean square, if hardly any lie within `margin` times that."""
     for _ in range(REFINEMENTS):
         tight = points[members].var(axis=0) <= tight_variance
-        squares = ((points[:, tight] - points[members][:, tight].mean(axis=0)) ** 2).sum(axis=1)
-        edge = 4 * squares[members].mean()
+        terms = (points[:, tight] - points[members][:, tight].mean(axis=0)) ** 2
+        squares = terms.sum(axis=1)
+        edge = reach * squares[members].mean()
         members = squares <= edge
     # A slice through a wider cloud has as many records just outside it as inside.
-    apart = np.count_nonzero(squares <= 2 * edge) <= 1.05 * members.sum()
+    apart = np.count_nonzero(squares <= margin * edge) <= 1.05 * members.sum()
+    # And where one axis among many is all that sets a group apart, it is a slice of a larger group.
+    if apart and tight.sum() > 2 * FEWEST_AXES:
+        apart = np.count_nonzero(squares[:, None] - terms <= edge, axis=0).max() < 2 * members.sum()
     enough = members.sum() >= NEIGHBOURS and min(tight.sum(), (~tight).sum()) >= FEWEST_AXES
     return members if apart and enough and edge > 0 else None
