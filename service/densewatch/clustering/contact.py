@@ -3,6 +3,8 @@
 A dip in a uniform shape can be as deep as the saddle along a streak of noise between two shapes. Breadth
 tells them apart: the two sides of a dip touch across the shape's whole width. So, as in Karypis's Chameleon,
 two pieces join if the links between them come near to the links that cutting through one would sever.
+Short links count for more, since those across a real gap are long, and a thin shape needs less contact, since
+chance takes a larger share of its few links.
 """
 
 from typing import NamedTuple
@@ -16,6 +18,8 @@ from densewatch.jit import kernel
 LINKED_VOLUME = 6.9  # how far a site's links reach, in volumes of its core
 SPARSE = 1.55  # times the typical core distance: the links of sparser sites soon count for nothing
 BROAD = 0.28  # the contact that joins two pieces, as a share of their girth
+USUAL_SPAN = 0.54  # the mean squared length of the links across a dip, as a share of the squared reach
+USUAL_GIRTH, THICKNESSES, THICKNESS_POWER = 0.9, (0.7, 2.0), 0.7  # in squares of the landscape's mass
 
 
 class Links(NamedTuple):
@@ -27,30 +31,46 @@ class Links(NamedTuple):
 
     @classmethod
     def of(cls, land: Landscape) -> "Links":
-        reaches = (land.cores / land.unit) ** 2 * LINKED_VOLUME ** (2 / max(land.dimension, 2))
+        reaches = (land.cores / land.unit) ** 2 * _reach(land)
         return cls(*_links(land.squares, reaches.astype(np.float32)))
 
 
 def join_touching(land: Landscape, links: Links, groups: Ints, levels: Floats, granularity: float) -> None:
     """Renumber `groups` in place. They run from 0, and each site joined its own at one of `levels`."""
-    strengths = land.weights * np.minimum(SPARSE * np.median(land.cores / land.unit) / levels, 1) ** 4
-    count = int(groups.max()) + 1
-    contact, girths = _contact(*links, strengths, groups, count), np.full(count, np.inf)
+    cores, count = land.cores / land.unit, int(groups.max()) + 1
+    strengths = land.weights * np.minimum(SPARSE * np.median(cores) / levels, 1) ** 4
+    contact, spans = _contact(*links, land.squares, strengths, groups, count)
+    girths, piece_cores = np.full(count, np.inf), np.ones(count)
 
     def measure(piece: int) -> None:
         sites = np.flatnonzero(groups == piece)
         in_line = sites[np.argsort(_lengthwise(land.squares, sites), kind="stable")]
         girths[piece] = _girth(*links, strengths, land.weights, in_line)
+        piece_cores[piece] = cores[sites] @ land.weights[sites] / land.weights[sites].sum()
+
+    def breadths() -> Floats:
+        shared = _shared(girths)
+        thickness = np.clip(shared / (USUAL_GIRTH * land.mass**2), *THICKNESSES)
+        usual = USUAL_SPAN * _reach(land) * np.outer(piece_cores, piece_cores)
+        shortness = usual * contact / np.maximum(spans, 1e-6 * usual * contact + 1e-300)
+        found: Floats = contact / shared * shortness**2 / thickness**THICKNESS_POWER
+        return found
 
     for piece in np.flatnonzero(contact.any(axis=1)).tolist():
         measure(piece)
-    while (breadth := contact / _shared(girths)).max() > BROAD * granularity:
+    while (breadth := breadths()).max() > BROAD * granularity:
         host, guest = divmod(int(breadth.argmax()), count)
         groups[groups == guest] = host
-        contact[host] += contact[guest]
-        contact[guest] = contact[host, [host, guest]] = 0
-        contact[:, host], contact[:, guest] = contact[host], 0
+        for sums in (contact, spans):
+            sums[host] += sums[guest]
+            sums[guest] = sums[host, host] = sums[host, guest] = 0
+            sums[:, host], sums[:, guest] = sums[host], 0
         measure(host)
+
+
+def _reach(land: Landscape) -> float:
+    """The squared length of the longest link, in squared core distances."""
+    return float(LINKED_VOLUME ** (2 / max(land.dimension, 2)))
 
 
 def _shared(girths: Floats) -> Floats:
@@ -95,17 +115,25 @@ def _girth(
 
 @kernel
 def _contact(
-    starts: Ints, others: Ints, closeness: Floats32, strengths: Floats, groups: Ints, count: int
-) -> Floats:
-    """The weight of links between each two pieces."""
-    contact = np.zeros((count, count))
+    starts: Ints,
+    others: Ints,
+    closeness: Floats32,
+    squares: Floats32,
+    strengths: Floats,
+    groups: Ints,
+    count: int,
+) -> tuple[Floats, Floats]:
+    """The weight of links between each two pieces, and its product with their squared lengths."""
+    contact, spans = np.zeros((count, count)), np.zeros((count, count))
     for site, group in enumerate(groups):
         for link in range(starts[site], starts[site + 1]):
             other = others[link]
             if groups[other] != group:
-                contact[group, groups[other]] += strengths[site] * strengths[other] * closeness[link]
-                contact[groups[other], group] = contact[group, groups[other]]
-    return contact
+                weight = strengths[site] * strengths[other] * closeness[link]
+                for here, there in ((group, groups[other]), (groups[other], group)):
+                    contact[here, there] += weight
+                    spans[here, there] += weight * squares[site, other]
+    return contact, spans
 
 
 @kernel

@@ -15,6 +15,7 @@ HEAVIEST = 30.0  # times the median weight: a flood counts for no more
 SMOOTHING, SMOOTHING_SITES = 1.45, 3.0  # how much weight a density is measured over
 FLOOR_OF_TYPICAL, FLOOR_OF_EXTENT = 0.3, 0.02  # the least core distance
 FEWEST_SITES_IN_A_LINE = 16
+MOAT = 3.0  # a jump by this factor in the distance to the next site ends a neighbourhood
 UNIFORM_CONTRAST = 0.35  # the log range of core distances that chance gives a uniform shape
 REACH, REACH_POWER, REACH_RADII = 1.17, 4.4, 3.0
 
@@ -30,6 +31,7 @@ class Landscape(NamedTuple):
     cores: Floats  # root mean square distance to the nearest records: small where they are dense
     dimension: float  # intrinsic: density goes as cores ** -dimension
     columns: int
+    mass: float  # the weight that a core distance is measured over
 
     @classmethod
     def of(
@@ -52,9 +54,10 @@ class Landscape(NamedTuple):
         squares = _squares(columns, axis_weights.T.astype(np.float32, order="C"))
         total = float(weights.sum())
         # Enough records to steady the estimate, and enough sites to see across the gaps between them.
-        mass = max(SMOOTHING * min(total, 5000) ** 0.3, min(SMOOTHING_SITES * np.median(weights), total / 20))
+        steady = SMOOTHING * min(total, 5000) ** 0.3
+        mass = max(steady, min(SMOOTHING_SITES * np.median(weights), total / 20))
         masses = np.minimum([mass, 3 * mass], total)
-        near, wide = np.sqrt(_mean_squares(squares, (radii / unit) ** 2, weights, masses))
+        near, wide = np.sqrt(_mean_squares(squares, (radii / unit) ** 2, weights, masses, steady))
         # Duplicates have no width, so they are given some.
         floor = max(FLOOR_OF_TYPICAL * np.median(near), FLOOR_OF_EXTENT / granularity**2)
         near, wide = np.hypot(near, floor), np.hypot(wide, floor)
@@ -63,7 +66,7 @@ class Landscape(NamedTuple):
         # Along a line any chance gap cuts a cluster in two, so lines are smoothed more.
         thinness = np.clip((1.4 - dimension) / 0.4, 0, 1) if len(weights) >= FEWEST_SITES_IN_A_LINE else 0
         cores = np.hypot(unit * near * (wide / near) ** thinness, resolution / granularity)
-        return cls(site_of, weights, radii, squares, unit, cores, dimension, points.shape[1])
+        return cls(site_of, weights, radii, squares, unit, cores, dimension, points.shape[1], float(mass))
 
     def contrasts(self, groups: Ints) -> tuple[Floats, Floats]:
         """Each group's typical core distance, and how much it varies: 1 in a uniform shape, 2 in a bell."""
@@ -98,8 +101,14 @@ def _squares(columns: Floats32, axis_weights: Floats32) -> Floats32:
 
 
 @kernel
-def _mean_squares(squares: Floats32, radius_squares: Floats, weights: Floats, masses: Floats) -> Floats:
-    """For each of the rising `masses`, the mean squared distance from a site to that much weight."""
+def _mean_squares(
+    squares: Floats32, radius_squares: Floats, weights: Floats, masses: Floats, steady: float
+) -> Floats:
+    """For each of the rising `masses`, the mean squared distance from a site to that much weight.
+
+    In many columns a whole cluster may be one site. So once the weight is `steady`, none is taken from
+    beyond a moat, where it would give the distance between clusters for the density within one.
+    """
     count = len(weights)
     means = np.zeros((len(masses), count))
     nearest, held = np.empty(count + 1), np.empty(count + 1)
@@ -119,10 +128,18 @@ def _mean_squares(squares: Floats32, radius_squares: Floats, weights: Floats, ma
                     total -= held[size]
                 if total >= masses[-1]:
                     limit = nearest[size - 1]
+        total = held[0]
+        for place in range(1, size):
+            shore = nearest[place - 1]
+            # Duplicates have no width to measure a moat by: they may be points of a lattice.
+            if total >= steady and shore > FLOOR_OF_EXTENT**2 and nearest[place] > MOAT**2 * shore:
+                size = place
+                break
+            total += held[place]
         for level in range(len(masses)):
-            wanted = masses[level]
+            mass = wanted = min(masses[level], total)
             for place in range(size):
                 taken = min(wanted, held[place])
-                means[level, site] += nearest[place] * taken / masses[level]
+                means[level, site] += nearest[place] * taken / mass
                 wanted -= taken
     return means
