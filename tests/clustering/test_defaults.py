@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.common import kdd99
@@ -159,6 +159,45 @@ def test_hsdstream_finds_subspace_clusters_in_few_columns():
     model = HSDStream().fit(X)
     assert score(model, X, truth) > 0.95
     assert model.cluster().preferred.sum(axis=1).tolist() == [3, 3]
+
+
+def test_long_thin_arms_in_noise_are_seldom_cut():
+    scores = []
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        arm, turn = np.arange(4600) % 2, 10 * np.sqrt(random.uniform(0.02, 1, 4600))
+        places = (21 * turn + random.uniform(-13, 13, 4600)) * np.exp(1j * (turn + np.pi * arm))
+        X = np.column_stack([places.real, places.imag])
+        stream = random.permutation(np.vstack([X, random.uniform(-280, 280, (400, 2))]))
+        scores.append(score(DenStream().fit(stream), X, arm))
+    assert np.mean(scores) > 0.9
+
+
+@pytest.mark.parametrize(("size", "width", "count"), [(800, 20, 15), (2000, 30, 15), (5000, 50, 30)])
+def test_clusters_of_one_micro_cluster_each_stay_apart(size, width, count):
+    X, truth = make_blobs(size, width, centers=count, random_state=10)
+    assert score(DenStream().fit(X), X, truth) > 0.95
+
+
+def test_a_lattice_of_repeated_values_is_one_cluster():
+    X = np.random.default_rng(0).integers(12, size=(20_000, 2))
+    assert DenStream().fit(X).n_clusters_ == 1
+
+
+@pytest.mark.parametrize(("size", "width", "count"), [(1500, 20, 3), (1500, 50, 8), (10_000, 10, 3)])
+def test_hsdstream_makes_no_cluster_of_the_strays_of_round_ones(size, width, count):
+    X, truth = make_blobs(size, width, centers=count, random_state=2)
+    assert score(HSDStream().fit(X), X, truth) > 0.95
+
+
+def test_hsdstream_takes_no_slice_of_a_cluster_for_another():
+    X, _, _ = subspace_clusters(5000, 30, 12, size=6000)
+    assert HSDStream().fit(X).n_clusters_ == 5
+
+
+def test_hsdstream_finds_loose_subspace_clusters():
+    sets = (subspace_clusters(seed, 30, 12, size=2000, deviation=0.08) for seed in range(6))
+    assert np.mean([score(HSDStream().fit(X), X, truth) for X, truth, _ in sets]) > 0.9
 
 
 @pytest.mark.usefixtures("public_data")
