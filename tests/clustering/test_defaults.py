@@ -163,10 +163,10 @@ def test_hsdstream_finds_subspace_clusters_in_few_columns():
 
 def test_long_thin_arms_in_noise_are_seldom_cut():
     scores = []
-    for seed in range(12):
+    for seed in range(20):
         random = np.random.default_rng(seed)
-        arm, turn = np.arange(4600) % 2, 10 * np.sqrt(random.uniform(0.02, 1, 4600))
-        places = (21 * turn + random.uniform(-13, 13, 4600)) * np.exp(1j * (turn + np.pi * arm))
+        arm, turn = np.arange(3000) % 2, 10 * np.sqrt(random.uniform(0.02, 1, 3000))
+        places = (21 * turn + random.uniform(-13, 13, 3000)) * np.exp(1j * (turn + np.pi * arm))
         X = np.column_stack([places.real, places.imag])
         stream = random.permutation(np.vstack([X, random.uniform(-280, 280, (400, 2))]))
         scores.append(score(DenStream().fit(stream), X, arm))

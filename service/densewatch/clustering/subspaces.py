@@ -52,6 +52,8 @@ def _group_around(points: Floats, seed: int, tight_variance: float) -> Bools | N
     # On many axes the members lie on a thin shell. If it is wide, only a close edge shuts out strangers.
     axes = int(tight.sum())
     if group is None and (edge := chdtri(axes, BEYOND_EDGE) / axes) < 4:
+        if np.count_nonzero(points[members].var(axis=0) > tight_variance) < FEWEST_AXES:
+            return None
         group = _grown(points, members, tight_variance, edge, min(2, 8 ** (2 / axes)))
     return group
 
@@ -61,11 +63,14 @@ def _grown(
 ) -> Bools | None:
     """All within `reach` times the members' mean square, if hardly any lie within `margin` times that."""
     for _ in range(REFINEMENTS):
-        tight = points[members].var(axis=0) <= tight_variance
-        terms = (points[:, tight] - points[members][:, tight].mean(axis=0)) ** 2
+        inside = points[members]
+        tight = inside.var(axis=0) <= tight_variance
+        terms = (points[:, tight] - inside[:, tight].mean(axis=0)) ** 2
         squares = terms.sum(axis=1)
         edge = reach * squares[members].mean()
-        members = squares <= edge
+        before, members = members, squares <= edge
+        if (members == before).all():
+            break
     # A slice through a wider cloud has as many records just outside it as inside.
     apart = np.count_nonzero(squares <= margin * edge) <= 1.05 * members.sum()
     # And where one axis among many is all that sets a group apart, it is a slice of a larger group.
