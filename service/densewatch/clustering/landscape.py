@@ -45,7 +45,8 @@ class Landscape(NamedTuple):
             site_of, _ = tuning.gathered(points, weights, first_reach, MOST_SITES * 3 // 4)
             axis_weights = pool_moments(weights, axis_weights, axis_weights, site_of)[1]
             weights, points, variances = pool_moments(weights, points, variances, site_of)
-        weights = np.minimum(weights, HEAVIEST * np.median(weights))
+        typical = float(np.median(weights))
+        weights = np.minimum(weights, HEAVIEST * typical)
         radii = np.sqrt((axis_weights * variances).sum(axis=1))
         extent = float(np.median(np.hypot(np.sqrt((axis_weights * points**2).sum(axis=1)), radii)))
         unit = extent or float(abs(points).max()) or 1e-100
@@ -55,7 +56,7 @@ class Landscape(NamedTuple):
         total = float(weights.sum())
         # Enough records to steady the estimate, and enough sites to see across the gaps between them.
         steady = SMOOTHING * min(total, 5000) ** 0.3
-        mass = max(steady, min(SMOOTHING_SITES * np.median(weights), total / 20))
+        mass = max(steady, min(SMOOTHING_SITES * typical, total / 20))
         masses = np.minimum([mass, 3 * mass], total)
         near, wide = np.sqrt(_mean_squares(squares, (radii / unit) ** 2, weights, masses, steady))
         # Duplicates have no width, so they are given some.
