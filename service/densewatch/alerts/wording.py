@@ -47,13 +47,14 @@ class Parties:
         servers = _total(part.top_servers for part in parts)
         client_count, server_count, port_count = count_distinct(part.sketch for part in parts)
         pair = [host for host, _ in clients.most_common(2)]
-        if len(pair) == 2 and all(servers[host] >= clients[other] / 2 for host, other in (pair, pair[::-1])):
+        alone = len(pair) == 2 and clients[pair[0]] + clients[pair[1]] > flows / 2
+        if alone and all(servers[host] >= clients[other] / 2 for host, other in (pair, pair[::-1])):
             # Two hosts on both sides are one conversation, of which some records were read backwards.
             if _refuses(pair[0], findings) and not _refuses(pair[1], findings):
                 pair.reverse()
             clients[pair[0]] += clients.pop(pair[1])
             servers[pair[1]] += servers.pop(pair[0], 0)
-        unsolicited = sum(part.replies for part in parts) > 0.75 * flows and server_count >= _MANY
+        unsolicited = sum(part.replies for part in parts) > DOMINANT_SHARE * flows and server_count >= _MANY
         return cls(
             flows=flows,
             sources=servers if unsolicited else clients,
