@@ -56,6 +56,17 @@ def test_a_day_of_attack_does_not_become_normal():
     assert len(alerts_of(verdicts.findings)) == 1
 
 
+def test_a_sweep_that_speeds_up_gently_does_not_become_normal():
+    moments = [0.0]
+    while moments[-1] < 2 * DAY:
+        moments.append(moments[-1] + HOUR * 1_000 ** -(moments[-1] / (2 * DAY)))
+    sweep = more_of(53, 0, DAY, rate=2)[: len(moments)]
+    sweep["time"], sweep["src_lo"] = START + DAY + np.array(moments), ipv4("10.0.0.6")
+    sweep["dst_lo"] = ipv4("10.20.0.1") + np.arange(len(sweep))
+    alerts = Topic().alerts(merged(office(0, 3 * DAY, rate=0.5), sweep))
+    assert sum(alert.flows for alert in alerts if alert.src_addr == "10.0.0.6") > 0.9 * len(sweep)
+
+
 @pytest.mark.parametrize("hours_a_day", [24, 1])
 @pytest.mark.parametrize(("port", "rate"), [(8883, 0.5), (53, 8)], ids=["new", "surging"])
 def test_recurring_traffic_becomes_normal_after_probation(port, rate, hours_a_day):

@@ -202,6 +202,16 @@ def test_the_false_discovery_rate_holds_with_useful_power(draw, width, fdr):
     assert recall > 0.5
 
 
+def test_a_rare_cluster_that_was_always_there_does_not_turn_into_outliers():
+    rng, count = np.random.default_rng(0), 100_000
+    rare, planted = rng.random(count) < 0.01, (rng.random(count) < 0.005) & (np.arange(count) > 6_000)
+    X = rng.normal(size=(count, 8)) + 8 * rare[:, None]
+    X[planted] = -rng.uniform(4, 12, (planted.sum(), 8))
+    outliers = Partition(columns=column_names(8)).observe(X).outliers
+    assert outliers[planted].mean() > 0.9
+    assert planted[outliers].mean() >= 0.95
+
+
 def test_the_far_tail_of_skewed_data_is_not_too_thin():
     records = np.random.default_rng(4).lognormal(sigma=0.75, size=(400_000, 3))
     p_values = Partition(columns=column_names(3)).observe(records).p_values

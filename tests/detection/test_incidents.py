@@ -11,6 +11,8 @@ from benchmarks.detection.harness import Partition, Topic, column_names, desktop
 from densewatch.demo.incidents import (
     INCIDENTS,
     dns_tunnel,
+    forged_flood,
+    host_sweep,
     huge_upload,
     ipv4,
     merged,
@@ -119,6 +121,52 @@ def test_simultaneous_incidents_stay_apart():
     assert sorted(alert.src_addr or alert.dst_addr for alert in alerts) == sorted(
         sources | {"10.0.0.80", "10.0.0.81"}
     )
+
+
+@pytest.mark.parametrize("partitions", [1, 8])
+def test_a_flood_spread_over_a_network_is_one_alert_and_hides_no_sweep(partitions):
+    rng = np.random.default_rng(0)
+    flood = forged_flood(rng, START + 2 * HOUR, size=60_000, seconds=600, target="10.9.1.0", port=80)
+    flood["dst_lo"] += rng.integers(256, size=len(flood), dtype=np.uint64)
+    sweep = host_sweep(rng, START + 2 * HOUR + 60, size=80, seconds=540)
+    alerts = warm_topic(partitions).alerts(merged(office(2 * HOUR, 900), flood, sweep))
+    assert [alert.src_addr for alert in alerts] == [None, "10.0.0.6"]
+
+
+def test_floods_of_different_services_on_neighbouring_hosts_stay_apart():
+    rng = np.random.default_rng(0)
+    large = forged_flood(rng, START + 2 * HOUR, target="10.9.1.1", port=80)
+    small = forged_flood(rng, START + 2 * HOUR + 10, size=1_000, seconds=30, target="10.9.1.2", port=22)
+    assert [alert.dst_addr for alert in warm_topic().alerts(merged(large, small))] == ["10.9.1.1", "10.9.1.2"]
+
+
+def test_a_flood_does_not_hide_a_later_scan_of_its_victim():
+    rng = np.random.default_rng(0)
+    flood = forged_flood(rng, START + 2 * HOUR, size=80_000, seconds=800, target="10.0.0.9", port=8_080)
+    scan = port_scan(rng, START + 2 * HOUR + 200, size=120, seconds=600)
+    alerts = warm_topic().alerts(merged(office(2 * HOUR, 900), flood, scan))
+    assert [(alert.src_addr, alert.dst_addr) for alert in alerts] == [
+        (None, "10.0.0.9"),
+        ("10.0.0.5", "10.0.0.9"),
+    ]
+
+
+def test_a_flood_is_not_laid_on_a_host_that_its_victim_scans():
+    rng, topic = np.random.default_rng(0), Topic()
+    flood = forged_flood(rng, START + HOUR, target="10.0.0.5", port=25_565)
+    scan = port_scan(rng, START + HOUR - 60, size=5_000, seconds=30)
+    flood["proto"], flood["tcp_flags"] = 17, -1
+    scan["src_port"], scan["dst_port"] = rng.integers(1_024, 65_536, (2, 5_000))
+    scan["rev_bytes"], scan["rev_packets"], scan["tcp_flags"] = 40, 1, -1
+    alerts = topic.alerts(split_by_direction(merged(office(0, HOUR + 300), flood, scan)))
+    assert max(alerts, key=lambda alert: alert.flows).dst_addr == "10.0.0.5"
+
+
+def test_a_reflection_from_several_services_names_its_victim():
+    flows = reflection(np.random.default_rng(0), START + 2 * HOUR)
+    flows["src_port"] = np.resize([53, 123, 389, 1_900], len(flows))
+    flows["dst_port"] = 4_444
+    assert [alert.dst_addr for alert in warm_topic().alerts(flows)] == ["10.0.0.81"]
 
 
 def test_a_scan_is_explained_in_plain_units_with_samples_at_their_offsets():

@@ -16,7 +16,7 @@ CAPACITY = 512
 FAMILIES = 16
 _INDEX_MASK = CAPACITY - 1
 _CANDIDATES = 256
-_FORGOTTEN_WEIGHT = 0.05
+_FORGOTTEN_WEIGHT, _ESTABLISHED_WEIGHT = 0.05, 10.0
 _REACH = 1.2
 
 # What a window's records may teach.
@@ -33,8 +33,14 @@ class Measures(NamedTuple):
 
 
 class Baseline:
-    def __init__(self, width: int, one_sided_from: int, least_radius: float) -> None:
-        """On axes from `one_sided_from` on, lying below a cell is no distance at all."""
+    def __init__(
+        self, width: int, one_sided_from: int, least_radius: float, guarded: tuple[int, ...] = ()
+    ) -> None:
+        """On axes from `one_sided_from` on, lying below a cell is no distance at all.
+
+        On the `guarded` axes the highest usual value rises only slowly.
+        """
+        self._guarded = list(guarded)
         self._floors = np.where(np.arange(width) < one_sided_from, -np.inf, 0).astype(np.float32)
         self._least_radius = self.radius = least_radius
         self._count = 0
@@ -75,6 +81,13 @@ class Baseline:
         points[:, axes] = centres[axes] = 0
         return Measures(*_measure(points, centres, self._count, self._floors, self._pull, self.radius))
 
+    def shares(self, measures: Measures, rows: Ints) -> Floats:
+        """The share of the weight in the cell that holds each record; 0 unless that cell is established."""
+        weights = self._cells["weight"]
+        own = weights[measures.nearest[rows]]
+        held = (measures.gaps[rows] < self.radius) & (own >= _ESTABLISHED_WEIGHT)
+        return np.where(held, own / max(weights.sum(), _ESTABLISHED_WEIGHT), 0.0)
+
     def vouch(self, points: Floats32, weights: Floats) -> None:
         """Learn points without a wait."""
         self._admit(points, weights)
@@ -108,6 +121,11 @@ class Baseline:
             self._admit(points[pardoned], pardons[pardons > 0])
         settled = (waiting["weight"] > 0) & (waiting["on_probation"] == 0)
         settled &= now - waiting["born"] >= settling
+        if self._guarded and settled.any():
+            # Or a scan that speeds up gently would lead the baseline along, a step at each settling.
+            highest = self.centres[:, self._guarded].max(axis=0)
+            beyond = (self._sites.T[:, self._guarded] > highest).any(axis=1)
+            settled &= ~beyond | (now - waiting["born"] >= min(now / 2, probation))
         self._admit(self._sites.T[settled], waiting["weight"][settled])
         waiting[settled] = 0
         return pardoned

@@ -1,7 +1,8 @@
 """What each flow's client and server have been doing lately, in tables of a fixed size.
 
 Each table is set-associative. A newcomer replaces the least active entry of its set, and clients of a server
-under heavy fan-in may take only idle entries, so a flood of forged addresses displaces nothing.
+under heavy fan-in may take only idle entries or each other's until they come back. So a flood of forged
+addresses displaces nothing, and a scanner within it is still counted.
 """
 
 import math
@@ -49,6 +50,7 @@ ROLES = np.dtype(
     [
         ("client", "<i8"),
         ("server", "<i8"),
+        ("block", "<i8"),  # the server's sixteenth of its /16, or of its /48 in IPv6
         ("service", "<i4"),
         ("port", "<i4"),
         ("reply", "?"),
@@ -77,6 +79,7 @@ _RATE_SECONDS, _HABIT_SECONDS = 120.0, 7_200.0
 _FAN_IN_EPOCH, _PORTS_EPOCH, _HOSTS_EPOCH = 60.0, 600.0, 3_600.0
 _REGULAR_AFTER = 300.0  # seconds for which a client has used a service
 _CROWD = 64.0
+_IN_CROWD = 1e300  # in `born`: the client came in a crowd, and has not come back
 _TOP_RANK = 15
 
 
@@ -128,6 +131,8 @@ def _assign_roles(flows: Array, roles: Array) -> None:
         service = service_of(flow["proto"], port)
         brief = flow["packets"] <= BRIEF_PACKETS and flow["rev_packets"] <= BRIEF_PACKETS
         role["client"], role["server"], role["service"], role["port"] = client, server, service, port
+        high, low = (flow["src_hi"], flow["src_lo"]) if reply else (flow["dst_hi"], flow["dst_lo"])
+        role["block"] = mix((high if high else low) >> np.uint64(16), low & np.uint64(15))
         # An answered flow up to an ephemeral port is more likely the tail of a conversation the other way.
         tail = flow["rev_packets"] > 0 and 0 < flow["src_port"] < FIRST_EPHEMERAL_PORT <= port
         role["reply"], role["probe"] = reply, brief and not tail
@@ -140,12 +145,14 @@ def _find(entries: Array, table: int, key: int, now: float, epoch_length: float,
     for index in range(first, first + _WAYS):
         if entries[index]["key"] == key:
             return index
-    weakest, least = _SCRATCH, math.inf if displace else 0.0
+    weakest, least = _SCRATCH, math.inf
     for index in range(first, first + _WAYS):
         entry = entries[index]
         age = now - entry["seen"]
         if entry["key"] == 0 or age > 2 * epoch_length:
             return index
+        if not displace and entry["born"] != _IN_CROWD:
+            continue
         activity = (entry["peers"] + entry["flows"] / (1 + age / _RATE_SECONDS)) / (1 + age / epoch_length)
         if activity < least:
             weakest, least = index, activity
@@ -221,8 +228,13 @@ def _place(
                 entries[_SCRATCH], votes[_SCRATCH_VOTE] = entries[index], votes[min(index, _SCRATCH_VOTE)]
                 index = _SCRATCH
             entry = entries[index]
-            pause = max(now - entry["seen"], 0.0) if entry["key"] == key else math.inf
+            returning = entry["key"] == key
+            pause = max(now - entry["seen"], 0.0) if returning else math.inf
             _visit(entry, key, now, epoch_length, peer)
+            if returning:
+                entry["born"] = min(entry["born"], entry["seen"])
+            elif not displace:
+                entry["born"] = _IN_CROWD
             peers = position(entry["peers"], FAN_SCALE)
             if table == _SERVERS:
                 points[row, FAN_IN] = peers

@@ -170,6 +170,9 @@ class Detector:
         excused = self._space.excuse(placed) if self._pace.warm else np.empty(0, np.int64)
         measures = baseline.measure(placed.points)
         p_values = self._calibration.p_values(measures.scores)
+        if len(rare := np.flatnonzero(p_values <= TAIL)):
+            # A rare habit scores high. Once flagged it would teach nothing, fade, and score higher still.
+            p_values[rare] = np.maximum(p_values[rare], baseline.shares(measures, rare))
         if len(excused):
             measures.scores[excused], p_values[excused] = self._calibration.median_score, 0.5
             measures.gaps[excused] = 0.0

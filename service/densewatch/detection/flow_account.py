@@ -1,6 +1,7 @@
 """Describes a case of unusual flows: who took part, what stands out, and what else it may belong with."""
 
 from collections import Counter
+from ipaddress import ip_network
 
 import numpy as np
 
@@ -121,6 +122,11 @@ def _keys(case: Case, cast: _Cast) -> tuple[str, ...]:
         keys.add(f"{cast.host} {service}")
     if cast.host and (cast.scope in (AS_CLIENT, AS_SERVER) or (cast.replying and not cast.server)):
         keys.add(cast.host)
+    if cast.scope == AS_SERVER:
+        # A flood of many servers is one incident, and may have begun as a surge.
+        keys |= {f"{_network(server)} {service}" for server, _ in cast.servers.most_common(1)}
+        if not cast.host:
+            keys |= {"spread", f"surge {service}"}
     # One probe of a sweep says nothing about its target, so it must not join that host's incidents.
     focused = case.total > 2 and quantity(case.high[HOSTS_PROBED], context.FAN_SCALE) < 2.5
     if cast.server and (focused or len(cast.flows) > 3 or not cast.probing):
@@ -140,6 +146,10 @@ def _pattern(case: Case, cast: _Cast, surge: Standout | None, any_port: bool) ->
     if surge:
         return Pattern(lows, highs, service=cast.service, surge_level=float(surge.actual))
     return Pattern(lows, highs, cast.host, None if any_port else cast.service)
+
+
+def _network(host: str) -> str:
+    return str(ip_network((host, 64 if ":" in host else 24), strict=False))
 
 
 def _hosts(addresses: tuple[tuple[int, int], ...]) -> Counter[str]:

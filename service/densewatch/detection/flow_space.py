@@ -33,13 +33,16 @@ _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS = 20, 45
 # Until the baseline has seen every hour of a day, a new shape on a known service is to be expected.
 _DAY, _FIRST_DAY_SHARE = 86_400.0, 0.25
 _FEW_HOSTS = 2.7  # units: about 16
+_ONE_FLOW, _FEW_CLIENTS = 0.07, 1.5  # units: one flow lately, and about 5 clients
 _STRANGEST = 1.4  # a flow counts in full at a stranger's distance, and for about two at most
 _LEAST_UPLOAD, _UPLOAD_RATIO, _ACK_BYTES = 20e6, 8.0, 200
 
 
 class FlowSpace(Space):
     def __init__(self) -> None:
-        self.baseline = Baseline(WIDTH, one_sided_from=NEW_SERVICE, least_radius=1.0)
+        self.baseline = Baseline(
+            WIDTH, one_sided_from=NEW_SERVICE, least_radius=1.0, guarded=(HOSTS_PROBED, PORTS_PROBED)
+        )
         self.surges = Surges(_SERVICE_SLOTS, ratio=4.0)
         self.evidence = Evidence(cases=96, samples=16, width=WIDTH, words=FLOW.itemsize // 8)
         self._context = context.HostContext()
@@ -87,8 +90,12 @@ class FlowSpace(Space):
         excess = points - usual > _STANDS_OUT
         probing = excess[:, PORTS_PROBED] | roles["probe"] & excess[:, NEW_SERVICE]
         subjects = roles["client"] & ~SCOPE_BITS | np.where(probing, AS_CLIENT, roles["service"])
-        crowded = excess[:, FAN_IN] & ~(excess[:, PORTS_PROBED] | excess[:, HOSTS_PROBED] | excess[:, RATE])
-        subjects = np.where(crowded, roles["server"] & ~SCOPE_BITS | AS_SERVER, subjects)
+        # Clients that come once add up to nothing by themselves, even if larger crowds are usual.
+        passing = roles["probe"] & (points[:, RATE] < _ONE_FLOW) & (points[:, FAN_IN] > _FEW_CLIENTS)
+        crowded = excess[:, FAN_IN] | passing
+        crowded &= ~(excess[:, PORTS_PROBED] | excess[:, HOSTS_PROBED] | excess[:, RATE])
+        # By block, or a flood that is spread over a network would fill every case.
+        subjects = np.where(crowded, roles["block"] & ~SCOPE_BITS | AS_SERVER, subjects)
 
         sent = np.where(roles["reply"], records["rev_bytes"], records["bytes"])
         returned = np.where(roles["reply"], records["bytes"], records["rev_bytes"])
