@@ -124,7 +124,7 @@ class Baseline:
         if self._guarded and settled.any():
             # Or a scan that speeds up gently would lead the baseline along, a step at each settling.
             highest = self.centres[:, self._guarded].max(axis=0)
-            beyond = (self._sites.T[:, self._guarded] > highest).any(axis=1)
+            beyond = (self._sites.T[:, self._guarded] > highest + self.radius / 2).any(axis=1)
             settled &= ~beyond | (now - waiting["born"] >= min(now / 2, probation))
         self._admit(self._sites.T[settled], waiting["weight"][settled])
         waiting[settled] = 0
