@@ -87,6 +87,15 @@ def test_a_modest_tunnel_of_usual_queries_is_found_on_eight_partitions():
     ]
 
 
+@pytest.mark.parametrize("partitions", [1, 8])
+def test_a_tunnel_through_one_socket_is_found_in_its_few_records(partitions):
+    tunnel = dns_tunnel(np.random.default_rng(0), START + 2 * HOUR, size=10, seconds=300)
+    tunnel["src_port"], tunnel["duration"] = 45_000, 30
+    tunnel["bytes"], tunnel["rev_bytes"], tunnel["packets"], tunnel["rev_packets"] = 70_000, 90_000, 300, 300
+    alerts = warm_topic(partitions).alerts(merged(office(2 * HOUR, 900), tunnel))
+    assert [alert.src_addr for alert in alerts] == ["10.0.0.8"]
+
+
 def test_a_refused_scan_without_flags_or_telling_ports_is_blamed_on_the_scanner():
     for seed in range(4):
         rng, topic = np.random.default_rng(seed), Topic()
@@ -101,7 +110,7 @@ def test_a_refused_scan_without_flags_or_telling_ports_is_blamed_on_the_scanner(
 def test_a_few_larger_flows_of_a_known_service_are_news_only_after_a_whole_day(hours, alerts):
     larger = more_of(53, hours * HOUR, HOUR, rate=0.1)[:60]
     larger["src_lo"], larger["dst_lo"] = ipv4("10.0.1.10"), ipv4("10.0.9.0") + np.arange(60) % 3
-    larger["bytes"], larger["packets"], larger["duration"] = 90_000, 200, 20
+    larger["bytes"], larger["packets"], larger["duration"] = 50_000, 40, 20
     assert len(Topic().alerts(merged(office(0, (hours + 1) * HOUR, rate=0.5), larger))) == alerts
 
 

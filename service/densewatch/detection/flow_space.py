@@ -19,7 +19,7 @@ from densewatch.detection.context import (
 )
 from densewatch.detection.directions import DIRECTED_AXES, Directions
 from densewatch.detection.evidence import Case, Evidence
-from densewatch.detection.features import IS_OTHER, MISSING, RETURNED, SENT, quantity
+from densewatch.detection.features import IS_OTHER, MISSING, PACKETS, RETURNED, SENT, quantity
 from densewatch.detection.findings import Pattern
 from densewatch.detection.flow_account import AS_CLIENT, AS_SERVER, AS_UPLOADER, SCOPE_BITS, flow_account
 from densewatch.detection.spaces import Account, Blame, Placed, Space
@@ -34,6 +34,7 @@ _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS = 20, 45
 _DAY, _FIRST_DAY_SHARE = 86_400.0, 0.25
 _FEW_HOSTS = 2.7  # units: about 16
 _ONE_FLOW, _FEW_CLIENTS = 0.07, 1.5  # units: one flow lately, and about 5 clients
+_DNS, _MANY_PACKETS, _BULKY_DNS_FLOWS = features.UDP << 16 | 53, 2.8, 6  # 2.8 units: about 50
 _STRANGEST = 1.4  # a flow counts in full at a stranger's distance, and for about two at most
 _LEAST_UPLOAD, _UPLOAD_RATIO, _ACK_BYTES = 20e6, 8.0, 200
 
@@ -102,7 +103,7 @@ class FlowSpace(Space):
         # A download's acknowledgements add up too, but they come in small packets.
         packets = np.where(roles["reply"], records["rev_packets"], records["packets"])
         uploads = np.where((sent > returned) & (sent / _ACK_BYTES > packets) & excess[:, SENT], sent, 0)
-        weights = self._weights(points, points - usual, gaps, age)
+        weights = self._weights(points, roles["service"], points - usual, gaps, age)
         upload_weights = uploads / max(_LEAST_UPLOAD, _UPLOAD_RATIO * self._usual_upload())
         uploading = upload_weights > 2 * weights
         subjects = np.where(uploading, roles["client"] & ~SCOPE_BITS | AS_UPLOADER, subjects)
@@ -158,7 +159,7 @@ class FlowSpace(Space):
         self._services = state["services"]["counts"].copy()
         self._publish(state["services"]["trusting"])
 
-    def _weights(self, points: Floats32, steps: Floats32, gaps: Floats, age: float) -> Floats:
+    def _weights(self, points: Floats32, services: Ints, steps: Floats32, gaps: Floats, age: float) -> Floats:
         radius, far = self.baseline.radius, self.baseline.far
         strangeness = ((gaps - radius) / (far - radius)).clip(0.0, _STRANGEST) ** 2
         excess = steps > _STANDS_OUT
@@ -166,6 +167,9 @@ class FlowSpace(Space):
         weights: Floats = strangeness / np.where(behaviours, _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS)
         if age < _DAY:
             weights[(steps[:, NEW_SERVICE:] < _STANDS_OUT / 2).all(axis=1)] *= _FIRST_DAY_SHARE
+        # A tunnel that keeps its socket open puts many queries into each of a few records.
+        queries = (services == _DNS) & (points[:, PACKETS] > _MANY_PACKETS)
+        weights[queries] = strangeness[queries] / _BULKY_DNS_FLOWS
         # A one-way record without ports has no direction, so answering a few hosts looks like probing them.
         undirected = (points[:, IS_OTHER] > 0) & (points[:, RETURNED] == MISSING) & ~excess[:, NEW_SERVICE]
         weights[
