@@ -171,6 +171,15 @@ def test_a_flood_is_not_laid_on_a_host_that_its_victim_scans():
     assert max(alerts, key=lambda alert: alert.flows).dst_addr == "10.0.0.5"
 
 
+def test_a_few_reflectors_on_a_high_port_are_not_each_a_scanner():
+    rng = np.random.default_rng(0)
+    flows = reflection(rng, START + HOUR, size=8_000, seconds=160, port=11_211)
+    flows["src_lo"] = ipv4("198.51.100.0") + rng.integers(30, size=len(flows))
+    flows["bytes"], flows["packets"] = 1_400, 1
+    alerts = Topic().alerts(split_by_direction(merged(office(0, HOUR + 300), flows)))
+    assert [alert.dst_addr for alert in alerts] == ["10.0.0.81"]
+
+
 def test_a_reflection_from_several_services_names_its_victim():
     flows = reflection(np.random.default_rng(0), START + 2 * HOUR)
     flows["src_port"] = np.resize([53, 123, 389, 1_900], len(flows))

@@ -15,7 +15,14 @@ from densewatch.detection.context import (
     RATE,
 )
 from densewatch.detection.evidence import Case
-from densewatch.detection.features import FIRST_REGISTERED_PORT, PORT, quantity, service_name
+from densewatch.detection.features import (
+    FIRST_EPHEMERAL_PORT,
+    FIRST_REGISTERED_PORT,
+    PORT,
+    UDP,
+    quantity,
+    service_name,
+)
 from densewatch.detection.findings import Kind, Pattern, Standout, Traffic
 from densewatch.detection.spaces import Account
 from densewatch.records import FLOW, address_text, native_flow
@@ -133,6 +140,15 @@ def _keys(case: Case, cast: _Cast) -> tuple[str, ...]:
         keys.add(f"{cast.server} {service}")
     if cast.client and cast.server and cast.probing:
         keys.add(" ".join(sorted((cast.client, cast.server))))
+    # Replies from a high service port to lower ports are read as a scan. They belong with the other replies.
+    (protocol, port), *others = set(cast.flows[["proto", "src_port"]].tolist())
+    if (
+        cast.server
+        and not others
+        and protocol == UDP
+        and FIRST_REGISTERED_PORT <= port < FIRST_EPHEMERAL_PORT
+    ):
+        keys.add(f"{cast.server} {UDP << 16 | port}")
     return tuple(sorted(keys))
 
 
