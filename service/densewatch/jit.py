@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,6 +20,11 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile into each calling kernel, which spares a per-record call its array reference counting."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def portable(function: Function) -> Function:
+    """Inlined into kernels, and plain Python to other callers, who then wait for no compiler."""
+    return cast(Function, register_jitable(inline="always", error_model="numpy")(function))
 
 
 def lean(function: Function) -> Function:

@@ -24,7 +24,7 @@ from densewatch.detection.features import (
     service_port,
 )
 from densewatch.detection.repetition import REPETITION, count_repeats
-from densewatch.jit import inlined, kernel
+from densewatch.jit import inlined, kernel, portable
 
 # A flow's point is its features up to SCATTER followed by these. Only an excess of them is unusual.
 CONTEXT_FEATURES = (
@@ -112,7 +112,7 @@ def host_hash(high: np.uint64, low: np.uint64) -> int:
     return mix(mix(high, 0), low)  # type: ignore[arg-type]
 
 
-@inlined
+@portable
 def service_of(protocol: int, port: int) -> int:
     return (protocol & 0xFF) << 16 | min(port, FIRST_EPHEMERAL_PORT)
 

@@ -148,7 +148,7 @@ def _keys(case: Case, cast: _Cast) -> tuple[str, ...]:
         and protocol == UDP
         and FIRST_REGISTERED_PORT <= port < FIRST_EPHEMERAL_PORT
     ):
-        keys.add(f"{cast.server} {UDP << 16 | port}")
+        keys.add(f"{cast.server} {context.service_of(UDP, port)}")
     return tuple(sorted(keys))
 
 

@@ -34,7 +34,7 @@ _BEHAVIOUR_FLOWS, _NOVELTY_FLOWS = 20, 45
 _DAY, _FIRST_DAY_SHARE = 86_400.0, 0.25
 _FEW_HOSTS = 2.7  # units: about 16
 _ONE_FLOW, _FEW_CLIENTS = 0.07, 1.5  # units: one flow lately, and about 5 clients
-_DNS, _MANY_PACKETS, _BULKY_DNS_FLOWS = features.UDP << 16 | 53, 2.8, 6  # 2.8 units: about 50
+_DNS, _MANY_PACKETS, _BULKY_DNS_FLOWS = context.service_of(features.UDP, 53), 2.8, 6  # 2.8 units: about 50
 _STRANGEST = 1.4  # a flow counts in full at a stranger's distance, and for about two at most
 _LEAST_UPLOAD, _UPLOAD_RATIO, _ACK_BYTES = 20e6, 8.0, 200
 
