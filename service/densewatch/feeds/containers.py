@@ -111,9 +111,8 @@ def _spooled_parquet(blocks: Iterator[bytes]) -> Iterator[list[bytes]]:
 
 
 def _encoding(head: bytes) -> str:
-    encoding = json.detect_encoding(
-        head
-    )  # by the byte-order mark, or where the zeros of wide characters fall
+    # By the byte-order mark, or where the zeros of wide characters fall.
+    encoding = json.detect_encoding(head)
     if encoding != "utf-8":
         return encoding
     guess = charset_normalizer.from_bytes(head.rpartition(b"\n")[0], cp_isolation=[encoding, "cp1252"]).best()

@@ -39,8 +39,9 @@ class Exemplars:
             self._fold()
 
     def retain(self, tracked_ids: Ints) -> None:
-        self.current()
-        self._tracked = np.sort(tracked_ids)
+        if self._backlog:
+            self._fold()
+        self._tracked = tracked_ids
         self._fold()
 
     def current(self) -> tuple[Ints, Array]:
