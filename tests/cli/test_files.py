@@ -40,7 +40,7 @@ def test_analyze_writes_every_result(tmp_path):
     summary, records = json.loads((out / "summary.json").read_text()), records_in(out)
     assert (summary["accepted"], summary["skipped"], summary["rejected"]) == (len(normal) + 700, 0, 1)
     assert len(records) == summary["accepted"]
-    assert {float(record["score"]) for record in records[:1000]} == {0}
+    assert {record["score"] for record in records[:1000]} == {"0.0"}
     assert sum(record["outlier"] == "1" for record in records[-700:]) > 600
     (alert,) = map(json.loads, (out / "alerts.jsonl").read_text().splitlines())
     assert alert["src_addr"] == SCANNER
