@@ -34,7 +34,10 @@ LIVE_RATE, LIVE_SCANS, SCAN_INTERVAL = 20_000, 30, 0.5
 
 
 def time_workers(site, warm_up, messages, workers=1):
-    """Flows a second and CPU seconds a flow over a backlog, which builds up while the workers are paused."""
+    """Flows a second, CPU seconds a flow, micro-clusters a partition and the share of outliers.
+
+    The flows are a backlog, which builds up while the workers are paused.
+    """
     # The run is short, so it checkpoints ten times as often as by default, lest it leave that work out.
     flags = "--checkpoint-interval", "1", "--kafka-setting", "session.timeout.ms=60000"
     processes = [site.start_worker(*flags, *SHORT_WARM_UP) for _ in range(workers)]
@@ -50,15 +53,18 @@ def time_workers(site, warm_up, messages, workers=1):
         process.send_signal(signal.SIGCONT)
     seconds = site.finish() - started
     used = sum(map(cpu_seconds, processes)) - used
-    accepted = sum(status.tally.accepted for status in site.state.statuses())
+    statuses = site.state.statuses()
+    accepted = sum(status.tally.accepted for status in statuses)
     assert accepted > 0.98 * site.sent, "the feed was not understood"
     for process in processes:
         site.kill(process)
-    return len(messages) / seconds, used / len(messages)
+    micro_clusters = sum(status.micro_clusters for status in statuses) // len(statuses)
+    outliers = sum(status.tally.outliers for status in statuses) / accepted
+    return len(messages) / seconds, used / len(messages), micro_clusters, f"{outliers:.2%}"
 
 
 def time_loop(site, handle, count):
-    """The same for a bare consumer with the worker's settings, from its first messages on."""
+    """The first two for a bare consumer with the worker's settings, from its first messages on."""
     settings = {"bootstrap.servers": site.brokers, "group.id": "loop"}
     with contextlib.closing(
         Consumer(CONSUMER_SETTINGS | settings | {"enable.auto.commit": False})
@@ -199,12 +205,12 @@ def main():
 
     def beside_the_loop(rows):
         loop = None
-        for name, rate, cpu in rows:
+        for name, rate, cpu, *learnt in rows:
             loop = loop or rate
-            yield name, rate, rate / loop, cpu * 1e6
+            yield name, rate, rate / loop, cpu * 1e6, *(learnt or ("", ""))
 
     with broker_address(full_jit=True) as brokers:
-        header = "Path", "Flows/s", "Against the first row", "CPU microseconds a flow"
+        header = "Path", "Flows/s", "Against the first row", "CPU µs a flow", "Micro-clusters", "Outliers"
         print_table("Throughput on Kafka", header, beside_the_loop(throughput(brokers, count)))
         print_table("Delays and idling", ("Measure", "Value", "Unit"), timings(brokers))
 
