@@ -13,7 +13,7 @@ from benchmarks.common import data_path, kdd99, print_table, real_flows, unit_sc
 from densewatch import DenStream, HDDStream, HSDStream, archive
 from densewatch.clustering.summary import MicroClusters
 from densewatch.demo.traffic import normal_traffic
-from densewatch.detection.features import flow_features
+from densewatch.flows.features import flow_features
 
 PAPER = {"mu": 10, "beta": 0.2, "decay": 0.25, "stream_speed": 1000, "n_init": 1000}
 BATCH = 10_000

@@ -20,7 +20,7 @@ from benchmarks.workers import START, Site, cpu_seconds, native
 from densewatch.cli.runtime import tune_interpreter
 from densewatch.demo.incidents import forged_flood, merged, port_scan
 from densewatch.demo.traffic import normal_traffic
-from densewatch.worker.consumer import BATCH_MESSAGES, BATCH_SECONDS, CONSUMER_SETTINGS
+from densewatch.kafka.worker.consumer import BATCH_MESSAGES, BATCH_SECONDS, CONSUMER_SETTINGS
 from tests.support.feed_writers import MESSAGES
 from tests.support.kafka_broker import broker_address
 from tests.support.programs import free_port

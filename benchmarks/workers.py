@@ -14,10 +14,10 @@ from confluent_kafka.admin import AdminClient
 
 from densewatch.feeds.encode import json_lines
 from densewatch.feeds.files import Messages
-from densewatch.records import Batch
+from densewatch.flows.records import Batch
+from densewatch.kafka.options import KafkaOptions
+from densewatch.kafka.replay import send
 from densewatch.state.directory import StateDirectory
-from densewatch.worker.options import KafkaOptions
-from densewatch.worker.replay import send
 
 START = 1.7e9
 

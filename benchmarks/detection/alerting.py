@@ -10,7 +10,7 @@ from benchmarks.detection.disguises import disguises
 from benchmarks.detection.harness import DAY, Topic, alerts_of, desktop, end_times, luflow, repeated
 from densewatch.demo.incidents import INCIDENTS, merged, split_by_direction
 from densewatch.demo.traffic import normal_traffic
-from densewatch.records import address_text
+from densewatch.flows.addresses import address_text
 
 # Small, middling and large: (size, seconds).
 VARIANTS = {

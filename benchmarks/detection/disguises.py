@@ -2,7 +2,7 @@
 
 from densewatch.demo import incidents
 from densewatch.demo.incidents import ipv4
-from densewatch.records import ABSENT
+from densewatch.flows.schema import ABSENT
 
 
 def changed(flows, **fields):

@@ -11,12 +11,12 @@ from benchmarks.common import data_path
 from densewatch.alerts.grouping import group, summarise
 from densewatch.clock import Clock
 from densewatch.demo.incidents import merged
-from densewatch.detection.detector import Detector, Verdicts
-from densewatch.detection.features import flow_features
-from densewatch.detection.options import DetectionOptions
 from densewatch.feeds.files import read_batches
 from densewatch.feeds.options import FeedOptions
-from densewatch.records import Batch
+from densewatch.flows.features import flow_features
+from densewatch.flows.records import Batch
+from densewatch.scoring.detector import Detector, Verdicts
+from densewatch.scoring.options import DetectionOptions
 
 DAY = 86_400
 

@@ -8,8 +8,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from benchmarks.common import kdd99, print_table, unit_scaled
 from benchmarks.detection.harness import Partition, column_names, luflow
 from densewatch.demo.incidents import ipv4
-from densewatch.detection.features import flow_features
-from densewatch.detection.options import DetectionOptions
+from densewatch.flows.features import flow_features
+from densewatch.scoring.options import DetectionOptions
 
 
 def luflow_pair(first, second, addresses=True):

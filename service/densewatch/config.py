@@ -13,9 +13,9 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from densewatch.api.options import ApiOptions
 from densewatch.errors import SettingsError
+from densewatch.kafka.options import KafkaOptions
 from densewatch.pipeline.options import StreamOptions
 from densewatch.state.options import StateOptions
-from densewatch.worker.options import KafkaOptions
 
 
 class Settings(BaseSettings, StreamOptions, KafkaOptions, ApiOptions, StateOptions):

@@ -5,7 +5,7 @@ import json
 import time
 
 from densewatch.alerts.listing import AlertFilter
-from densewatch.detection.findings import Finding, Pattern, Traffic
+from densewatch.findings import Finding, Pattern, Traffic
 from densewatch.pipeline.tally import Tally
 from densewatch.state.status import Status
 

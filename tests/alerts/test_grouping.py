@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from densewatch.alerts.grouping import alert_id, alert_json, group, linking_gap, summarise
-from densewatch.detection.findings import Finding, Standout
+from densewatch.findings import Finding, Standout
 from tests.alerts import examples
 
 

@@ -12,9 +12,9 @@ from densewatch.api.server import serve
 from densewatch.demo.incidents import merged, port_scan
 from densewatch.demo.traffic import normal_traffic
 from densewatch.feeds.encode import json_lines
+from densewatch.flows.records import Batch
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
-from densewatch.records import Batch
 from densewatch.state.status import Status
 from tests.alerts.examples import START, eventually
 from tests.support.programs import free_port

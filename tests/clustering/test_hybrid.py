@@ -9,8 +9,8 @@ from sklearn.metrics import adjusted_rand_score
 from densewatch import HybridGMM, archive
 from densewatch.clustering.summary import Clustering, MicroClusters
 from densewatch.demo.traffic import normal_traffic
-from densewatch.detection.features import flow_features
 from densewatch.errors import SettingsError
+from densewatch.flows.features import flow_features
 from tests.support.gaussian_reference import oracle_labels, q_values
 from tests.support.gaussian_streams import SCRIPTED_EVENTS, draw, events_by_window, scripted, wandering
 

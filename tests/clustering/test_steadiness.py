@@ -8,8 +8,8 @@ import pytest
 from densewatch.clustering.hysteresis import settle
 from densewatch.clustering.lineage import Lineage
 from densewatch.demo.traffic import OFFICE, normal_traffic
-from densewatch.detection.features import FLOW_FEATURES, flow_features
 from densewatch.feeds.files import read_batches
+from densewatch.flows.features import FLOW_FEATURES, flow_features
 from densewatch.pipeline.learner import Learner
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline

@@ -3,7 +3,7 @@ import pytest
 
 from densewatch import archive
 from densewatch.errors import CorruptStateError, NewerStateError
-from densewatch.records import FLOW
+from densewatch.flows.schema import FLOW
 
 STATE = {"matrix": np.arange(6.0).reshape(2, 3), "flows": np.ones(2, FLOW), "nested": {3: [None, "é", b"\0"]}}
 

@@ -6,9 +6,10 @@ import numpy as np
 from densewatch.alerts.grouping import group, summarise
 from densewatch.demo.traffic import EPISODE_SECONDS, normal_traffic, story
 from densewatch.feeds.encode import json_lines
+from densewatch.flows.addresses import address_text
+from densewatch.flows.records import Batch
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
-from densewatch.records import Batch, address_text
 
 NOW = 1_700_000_000.0
 PARTITIONS, RETAINED_BYTES = 4, 5 * 2**20  # of the embedded broker

@@ -6,7 +6,7 @@ from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.files import read_batches
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsers import joined
-from densewatch.records import ABSENT, FLOW, native_flow
+from densewatch.flows.schema import ABSENT, FLOW, native_flow
 
 NATIVE = {
     "time": 1700000000.25,

@@ -6,7 +6,7 @@ import pytest
 from densewatch.feeds import blocks
 from densewatch.feeds.files import read_messages
 from densewatch.feeds.options import FeedOptions
-from densewatch.records import ABSENT
+from densewatch.flows.schema import ABSENT
 from tests.feeds.examples import decode, flows_of, message, read, varied_flows
 from tests.support import feed_writers as writers
 from tests.support.feed_writers import FILES, MESSAGES

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from densewatch.detection.findings import Finding
 from densewatch.errors import NewerStateError, StateError
+from densewatch.findings import Finding
 from densewatch.pipeline import commands
 from densewatch.pipeline.commands import Accept, Relearn, Silence, Undo
 from densewatch.state.directory import StateDirectory

@@ -10,7 +10,7 @@ from ipaddress import ip_address
 import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from densewatch.records import native_flow
+from densewatch.flows.schema import native_flow
 
 NAMES = {1: "ICMP", 6: "TCP", 17: "UDP", 47: "GRE", 58: "IPv6-ICMP"}
 MAC = "02:00:5e:10:20:30"

@@ -7,9 +7,9 @@ import numpy as np
 from densewatch import archive
 from densewatch.demo.traffic import normal_traffic
 from densewatch.feeds.encode import json_lines
+from densewatch.flows.records import Batch
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
-from densewatch.records import Batch
 from densewatch.state.directory import Progress
 
 START = 1_750_000_000.0

@@ -2,9 +2,9 @@
 
 import os
 
-from densewatch.worker.clients import Clients
-from densewatch.worker.options import KafkaOptions
-from densewatch.worker.topics import Cluster
+from densewatch.kafka.clients import Clients
+from densewatch.kafka.options import KafkaOptions
+from densewatch.kafka.topics import Cluster
 
 
 def die_and_then_find_no_broker(starts, address, _stop):

@@ -13,11 +13,11 @@ import time
 from pathlib import Path
 
 from densewatch.cli.supervisor import stop_on_signal
+from densewatch.kafka import checkpoints
+from densewatch.kafka.clients import Clients
+from densewatch.kafka.worker.consumer import run_worker
 from densewatch.pipeline.options import StreamOptions
 from densewatch.state.directory import StateDirectory
-from densewatch.worker import checkpoints
-from densewatch.worker.clients import Clients
-from densewatch.worker.consumer import run_worker
 from tests.worker.rig import FIRST_ALERTS, PATIENCE, Rig, until
 
 _PROCESSES = multiprocessing.get_context("forkserver")

@@ -16,15 +16,15 @@ from densewatch import archive
 from densewatch.alerts import grouping
 from densewatch.demo.traffic import story
 from densewatch.feeds.encode import json_lines
+from densewatch.flows.records import Batch
+from densewatch.kafka.clients import Clients
+from densewatch.kafka.mirror import run_mirror
+from densewatch.kafka.options import KafkaOptions
+from densewatch.kafka.topics import Cluster
+from densewatch.kafka.worker.consumer import run_worker
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
-from densewatch.records import Batch
 from densewatch.state.directory import StateDirectory
-from densewatch.worker.clients import Clients
-from densewatch.worker.consumer import run_worker
-from densewatch.worker.mirror import run_mirror
-from densewatch.worker.options import KafkaOptions
-from densewatch.worker.topics import Cluster
 
 PATIENCE = 120  # seconds; long enough for cold kernels on a busy machine
 FIRST_ALERTS = 22_000  # messages of `traffic` that take in its first scan

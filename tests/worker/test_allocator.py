@@ -8,7 +8,7 @@ import pytest
 TABLES = """
 import mmap, sys
 import numpy as np
-from densewatch.worker.allocator import spare_memory
+from densewatch.kafka.worker.allocator import spare_memory
 
 def resident():
     return int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE >> 20

@@ -7,9 +7,9 @@ import pytest
 
 from densewatch import archive
 from densewatch.errors import NewerStateError, StateError
+from densewatch.kafka.topics import StateTopics
 from densewatch.pipeline.commands import Relearn
 from densewatch.pipeline.options import StreamOptions
-from densewatch.worker.topics import StateTopics
 from tests.support.streams import write_checkpoint
 from tests.worker.rig import FIRST_ALERTS, Rig, findings_in, until
 

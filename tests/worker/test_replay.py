@@ -3,7 +3,7 @@ import pytest
 
 from densewatch.errors import BrokerError, InputError
 from densewatch.feeds.files import Messages
-from densewatch.worker.replay import send
+from densewatch.kafka.replay import send
 from tests.worker.rig import Rig
 
 pytestmark = pytest.mark.kafka

@@ -7,9 +7,9 @@ import pytest
 from confluent_kafka import admin
 
 from densewatch.errors import BrokerError, SettingsError
-from densewatch.worker.clients import Clients
-from densewatch.worker.options import KafkaOptions
-from densewatch.worker.topics import Cluster, StateTopics
+from densewatch.kafka.clients import Clients
+from densewatch.kafka.options import KafkaOptions
+from densewatch.kafka.topics import Cluster, StateTopics
 from tests.support.kafka_broker import PASSWORDS
 from tests.support.programs import free_port
 from tests.worker.rig import Rig

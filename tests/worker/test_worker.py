@@ -8,11 +8,11 @@ from confluent_kafka import Producer, TopicPartition
 
 from densewatch.demo.broker import embedded_broker
 from densewatch.errors import BrokerError
+from densewatch.kafka.checkpoints import Finder, Publisher, Snapshot
+from densewatch.kafka.clients import Clients
+from densewatch.kafka.topics import Cluster, StateTopics
 from densewatch.pipeline.commands import Accept, Relearn, Silence, Undo
 from densewatch.state.directory import Progress
-from densewatch.worker.checkpoints import Finder, Publisher, Snapshot
-from densewatch.worker.clients import Clients
-from densewatch.worker.topics import Cluster, StateTopics
 from tests.worker.rig import FIRST_ALERTS, Rig, traffic, until
 
 pytestmark = pytest.mark.kafka
@@ -97,7 +97,7 @@ def test_a_sidecar_elsewhere_sees_the_partitions_and_commands_the_worker(rig):
 
 
 def test_spent_commands_leave_kafka_and_a_host_that_was_away_cannot_bring_them_back(rig, monkeypatch):
-    monkeypatch.setattr("densewatch.worker.mirror._PRUNE_SECONDS", 0)
+    monkeypatch.setattr("densewatch.kafka.mirror._PRUNE_SECONDS", 0)
     here, away = rig.state("here").journal, rig.state("away").journal
     acceptance = Accept(topic=rig.topic, alert_id="a", patterns=())
     deleted, brief = Silence(expires=time.time() + 600, port=1), Silence(expires=time.time() + 2, port=2)

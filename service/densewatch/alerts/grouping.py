@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 
 from densewatch.alerts.wording import Parties, describe
-from densewatch.detection.findings import LINKING_RECORDS, LINKING_SECONDS, Finding, Kind, Sample, Standout
+from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Finding, Kind, Sample, Standout
 
 Severity: TypeAlias = Literal["info", "warning", "critical"]
 

@@ -8,7 +8,7 @@ import msgspec
 from densewatch.alerts.database import packed
 from densewatch.alerts.grouping import Alert, alert_id, alert_json, linking_gap, summarise
 from densewatch.alerts.wording import DOMINANT_SHARE, Parties
-from densewatch.detection.findings import Finding
+from densewatch.findings import Finding
 
 # An incident may never end, so only this many of its earliest findings, and of its latest, are kept whole.
 KEPT_AT_EACH_END = 5_000

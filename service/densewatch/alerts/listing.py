@@ -14,7 +14,7 @@ import msgspec
 from densewatch.alerts.database import bounds
 from densewatch.alerts.grouping import Severity
 from densewatch.alerts.states import AlertState
-from densewatch.detection.findings import Kind
+from densewatch.findings import Kind
 
 # With fewer hosts than this in a network it is quicker to sort their alerts than to walk all in order.
 _FEW_HOSTS = 40_000

@@ -7,7 +7,7 @@ from sqlite3 import Connection
 from typing import Any, Literal, TypeAlias
 
 from densewatch.alerts.database import bounds
-from densewatch.detection.findings import LINKING_RECORDS, LINKING_SECONDS
+from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS
 from densewatch.pipeline.commands import Accept, Silence
 from densewatch.state.status import Status
 

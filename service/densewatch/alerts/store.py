@@ -15,7 +15,7 @@ from densewatch.alerts.database import Database
 from densewatch.alerts.grouping import linking_gap
 from densewatch.alerts.listing import AlertFilter, AlertPage, Position, documents_of, list_alerts
 from densewatch.alerts.states import AlertState
-from densewatch.detection.findings import Finding, Pattern
+from densewatch.findings import Finding, Pattern
 from densewatch.pipeline.commands import Accept, Command, Silence, Undo, standing
 from densewatch.state.directory import StateDirectory
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from densewatch.detection.distinct import count_distinct
-from densewatch.detection.features import TCP
-from densewatch.detection.findings import Finding, Kind, Standout
+from densewatch.findings import Finding, Kind, Standout
+from densewatch.flows.features import TCP
+from densewatch.scoring.distinct import count_distinct
 
 DOMINANT_SHARE = 2 / 3
 _MANY = 8

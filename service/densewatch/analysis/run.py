@@ -16,15 +16,15 @@ from densewatch.analysis.labels import RecordWriter
 from densewatch.api.partitions import describe_partition
 from densewatch.errors import InputError
 from densewatch.feeds.files import read_batches
+from densewatch.flows.records import Batch
 from densewatch.pipeline.models import build_model
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
 from densewatch.pipeline.tally import Tally
-from densewatch.records import Batch
-from densewatch.report.render import render_report
 from densewatch.state.directory import StateDirectory
 from densewatch.state.status import Status
 from densewatch.views.topic import Query, TopicView
+from densewatch.web.render import render_report
 
 TOPIC = "files"
 RESULTS = ("records.csv", "alerts.jsonl", "clusters.json", "summary.json", "report.html")

@@ -14,8 +14,8 @@ from densewatch.alerts.states import AlertState
 from densewatch.api.paging import Cursor, Page, decode_cursor, encode_cursor
 from densewatch.api.parameters import TIME_FORMATS, Cidr, TopicName, parse_moment
 from densewatch.api.sidecar import CurrentSidecar
-from densewatch.detection.findings import Kind
 from densewatch.errors import InputError
+from densewatch.findings import Kind
 
 MOST_ACCEPTANCES = 1000
 

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, HTTPException, Response
 
-from densewatch.report.files import assets
+from densewatch.web.files import assets
 
 router = APIRouter(include_in_schema=False)
 

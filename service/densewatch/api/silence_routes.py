@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from densewatch.api.paging import Cursor, Limit, Page, paged
 from densewatch.api.parameters import Cidr, TopicName, date_of, epoch_seconds
 from densewatch.api.sidecar import CurrentSidecar
-from densewatch.detection.findings import Kind
 from densewatch.errors import InputError
+from densewatch.findings import Kind
 from densewatch.pipeline import commands
 
 MOST_SILENCES = 1000

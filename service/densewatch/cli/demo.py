@@ -22,13 +22,13 @@ from densewatch.demo.rehearsal import rehearse_defaults
 from densewatch.demo.traffic import story
 from densewatch.feeds.encode import json_lines
 from densewatch.feeds.files import Messages
+from densewatch.flows.records import Batch
+from densewatch.kafka.options import KafkaOptions
+from densewatch.kafka.replay import send
+from densewatch.kafka.worker.consumer import run_worker
 from densewatch.pipeline.options import StreamOptions
-from densewatch.records import Batch
 from densewatch.state.directory import StateDirectory
 from densewatch.views.catalog import Catalog
-from densewatch.worker.consumer import run_worker
-from densewatch.worker.options import KafkaOptions
-from densewatch.worker.replay import send
 
 TOPIC = "demo"
 SHOWN_CLUSTERS, SETTLED_SIGHTINGS = 12, 4

@@ -26,7 +26,7 @@ def decode(settings: Settings, files: Sequence[Path]) -> None:
 def replay(
     settings: Settings, files: Sequence[Path], speed: float | None, rate: float | None, partitions: int | None
 ) -> None:
-    from densewatch.worker.replay import send
+    from densewatch.kafka.replay import send
 
     start_logging()
     topic = settings.destination()

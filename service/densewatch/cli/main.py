@@ -11,9 +11,9 @@ from densewatch.cli.flags import with_settings
 from densewatch.cli.runtime import tune_interpreter
 from densewatch.errors import DensewatchError
 from densewatch.feeds.options import FeedOptions
+from densewatch.kafka.options import KafkaOptions
 from densewatch.pipeline.options import StreamOptions
 from densewatch.state.options import StateOptions
-from densewatch.worker.options import KafkaOptions
 
 if TYPE_CHECKING:
     from densewatch.config import Settings

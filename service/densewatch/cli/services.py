@@ -12,8 +12,8 @@ from densewatch.state.directory import StateDirectory
 
 
 def run_worker(settings: Settings, stop: threading.Event) -> None:
+    from densewatch.kafka.worker import consumer
     from densewatch.pipeline.models import build_model
-    from densewatch.worker import consumer
 
     start_logging()
     _require_input(settings)
@@ -24,7 +24,7 @@ def run_worker(settings: Settings, stop: threading.Event) -> None:
 
 def run_api(settings: Settings, stop: threading.Event) -> None:
     from densewatch.api.server import serve
-    from densewatch.worker.mirror import run_mirror
+    from densewatch.kafka.mirror import run_mirror
 
     start_logging()
     state = StateDirectory(settings.state_dir)

@@ -76,7 +76,7 @@ def _run_child(job: Job, first: bool) -> None:
 
 def _may_pass(error: DensewatchError, first: bool) -> bool:
     """Trouble with Kafka does, unless it is a refusal or the brokers have never answered."""
-    from densewatch.worker.clients import AccessError, UnreachableError
+    from densewatch.kafka.clients import AccessError, UnreachableError
 
     final = (AccessError, UnreachableError) if first else AccessError
     return isinstance(error, BrokerError) and not isinstance(error, final)

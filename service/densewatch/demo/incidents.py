@@ -12,8 +12,8 @@ import numpy as np
 from numpy.random import Generator
 
 from densewatch.arrays import Array, Floats
-from densewatch.detection.features import ACK, FIN, PSH, RST, SYN, TCP, UDP
-from densewatch.records import ABSENT, FLOW
+from densewatch.flows.features import ACK, FIN, PSH, RST, SYN, TCP, UDP
+from densewatch.flows.schema import ABSENT, FLOW
 
 _COMPLETE = SYN | ACK | PSH | FIN
 _CROWD, _CROWD_SIZE = "198.18.0.0", 2**17

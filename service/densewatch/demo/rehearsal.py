@@ -9,10 +9,10 @@ from densewatch.arrays import Array
 from densewatch.demo.incidents import merged, port_scan
 from densewatch.demo.traffic import normal_traffic
 from densewatch.feeds.encode import json_lines
+from densewatch.flows.records import Batch
 from densewatch.pipeline.commands import Accept
 from densewatch.pipeline.options import ModelName, StreamOptions
 from densewatch.pipeline.partition import Pipeline
-from densewatch.records import Batch
 from densewatch.state.history import History
 from densewatch.views.topic import Query, TopicView
 

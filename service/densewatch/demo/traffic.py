@@ -8,8 +8,8 @@ import numpy as np
 
 from densewatch.arrays import Array
 from densewatch.demo.incidents import forged_flood, ipv4, merged, port_scan
-from densewatch.detection.features import ACK, FIN, PSH, SYN, TCP, UDP
-from densewatch.records import FLOW
+from densewatch.flows.features import ACK, FIN, PSH, SYN, TCP, UDP
+from densewatch.flows.schema import FLOW
 
 ICMP = 1
 STORY_RATE = 20  # flows a second of the normal mix

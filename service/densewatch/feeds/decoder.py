@@ -28,7 +28,7 @@ from densewatch.feeds.parsers import (
 from densewatch.feeds.recognition import Sample
 from densewatch.feeds.schema import MALFORMED, MAX_FIELDS, MAX_MESSAGE_BYTES, TOO_LARGE, UNRECOGNISED
 from densewatch.feeds.vectors import vector_layout
-from densewatch.records import Batch, Rejection
+from densewatch.flows.records import Batch, Rejection
 
 # Almost any stray JSON could be a vector, so it takes several of one shape to settle on that feed.
 VECTORS_TO_AGREE = 16

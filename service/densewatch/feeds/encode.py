@@ -11,7 +11,9 @@ import numpy as np
 from densewatch.arrays import Array
 from densewatch.feeds.scalars import IPV4_PREFIX
 from densewatch.feeds.vectors import CLOCK
-from densewatch.records import ABSENT, NO_ADDRESS, Batch
+from densewatch.flows.addresses import NO_ADDRESS
+from densewatch.flows.records import Batch
+from densewatch.flows.schema import ABSENT
 
 _INTEGERS = ("src_port", "dst_port", "proto", "bytes", "packets", "rev_bytes", "rev_packets", "tcp_flags")
 _Flow = msgspec.defstruct("_Flow", ["time", "duration", "src_addr", "dst_addr", *_INTEGERS], gc=False)

@@ -26,7 +26,7 @@ from densewatch.feeds.parsers import joined
 from densewatch.feeds.schema import TOO_LARGE, UNRECOGNISED
 from densewatch.feeds.tables import read_table
 from densewatch.feeds.vectors import listed, positions
-from densewatch.records import Batch, Rejection
+from densewatch.flows.records import Batch, Rejection
 
 log = logging.getLogger(__name__)
 

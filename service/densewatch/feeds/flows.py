@@ -9,8 +9,8 @@ from densewatch.feeds.columns import Columns
 from densewatch.feeds.protocols import ICMP, ICMPV6, TCP, WITH_PORTS
 from densewatch.feeds.scalars import IPV4_PREFIX
 from densewatch.feeds.schema import ROLES
+from densewatch.flows.schema import ABSENT, FLOW
 from densewatch.jit import lean, lean_step
-from densewatch.records import ABSENT, FLOW
 
 LAST_TIME = 1e11  # in the year 5138, so that a start plus a duration is still a date
 LARGEST_COUNT = 2.0**53  # beyond it a double no longer holds every whole number

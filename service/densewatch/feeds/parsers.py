@@ -27,7 +27,8 @@ from densewatch.feeds.schema import (
     plain,
     shortened,
 )
-from densewatch.records import FLOW, Batch, Rejection
+from densewatch.flows.records import Batch, Rejection
+from densewatch.flows.schema import FLOW
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _CELLS_AT_ONCE = 1 << 15  # keeps the working set in the processor's cache, and memory bounded

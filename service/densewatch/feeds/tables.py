@@ -13,7 +13,7 @@ from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsers import joined
 from densewatch.feeds.schema import MAX_MESSAGE_BYTES
 from densewatch.feeds.table_shape import ZEEK_FIELDS, Table, find_table, split, zeek_table
-from densewatch.records import Batch
+from densewatch.flows.records import Batch
 
 _LONGEST_CELL_LINES = 20
 _NOT_OPEN = -_LONGEST_CELL_LINES  # too far back for any line to close it

@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from densewatch.detection.findings import Pattern
+from densewatch.findings import Pattern
 
 KEPT_UNDOINGS = 10_000
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Ints, State
 from densewatch.clustering.summary import NOISE
+from densewatch.flows.schema import FLOW
 from densewatch.jit import kernel, lean_step
-from densewatch.records import FLOW
 
 UNTRACKED_KEPT = 512
 LONGEST_BACKLOG = 512

@@ -8,7 +8,7 @@ from densewatch.arrays import Array, Floats, State
 from densewatch.clock import Ticks
 from densewatch.clustering.base import StreamModel
 from densewatch.clustering.summary import NOISE, Clustering
-from densewatch.detection.features import flow_features
+from densewatch.flows.features import flow_features
 from densewatch.pipeline.exemplars import Exemplars
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.models import build_model, model_class

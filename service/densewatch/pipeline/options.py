@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from densewatch.detection.options import DetectionOptions
 from densewatch.feeds.options import FeedOptions
+from densewatch.scoring.options import DetectionOptions
 
 ModelName = Literal["denstream", "hddstream", "hsdstream", "hybrid-gmm"]
 

@@ -10,18 +10,18 @@ import numpy as np
 
 from densewatch.arrays import Bools, Floats, Ints, State
 from densewatch.clock import Clock
-from densewatch.detection.detector import Detector
-from densewatch.detection.features import FLOW_FEATURES, flow_features
-from densewatch.detection.findings import Finding
 from densewatch.errors import SettingsError
 from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.options import FeedOptions
+from densewatch.findings import Finding
+from densewatch.flows.features import FLOW_FEATURES, flow_features
+from densewatch.flows.records import Batch
 from densewatch.pipeline.commands import Accept, Command, Relearn, Silence, Undo, standing
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.learner import Learner
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.tally import Tally
-from densewatch.records import Batch
+from densewatch.scoring.detector import Detector
 
 # What was learnt under one value of these settings means nothing under another.
 BINDING_SETTINGS = ("model", "model_params", *FeedOptions.model_fields)

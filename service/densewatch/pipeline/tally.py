@@ -2,7 +2,7 @@
 
 import msgspec
 
-from densewatch.records import Batch
+from densewatch.flows.records import Batch
 
 KEPT_REJECTIONS = 20
 EXCERPT_BYTES = 300

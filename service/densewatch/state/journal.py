@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from densewatch.detection.findings import Finding
+from densewatch.findings import Finding
 from densewatch.pipeline.commands import Command, spent
 from densewatch.state.sqlite import Connection, Layout
 

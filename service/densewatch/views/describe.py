@@ -8,9 +8,10 @@ import numpy as np
 
 from densewatch.alerts.wording import size_text
 from densewatch.arrays import Array, Floats
-from densewatch.detection import features as flow
-from densewatch.detection.context import roles_of
-from densewatch.records import address_text, native_flow
+from densewatch.flows import features as flow
+from densewatch.flows.addresses import address_text
+from densewatch.flows.schema import native_flow
+from densewatch.scoring.context import roles_of
 from densewatch.views.pooling import Pool, is_provisional
 from densewatch.views.shapes import Axis, Cluster, MicroCluster, Share, TypicalFlow
 

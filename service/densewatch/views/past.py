@@ -7,9 +7,10 @@ from datetime import datetime
 import numpy as np
 
 from densewatch.arrays import Floats
+from densewatch.flows.records import MOST_PARTITIONS
+from densewatch.flows.schema import FLOW
 from densewatch.pipeline.learner import Learner
 from densewatch.pipeline.tracker import TIMELINE_CLUSTERS, TIMELINE_POINTS
-from densewatch.records import FLOW, MOST_PARTITIONS
 from densewatch.views.describe import flow_label, typical_flow
 from densewatch.views.pooling import topic_id
 from densewatch.views.shapes import ClusterEvent, Clusters, Series, Timeline, moment_of

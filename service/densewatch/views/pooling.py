@@ -11,8 +11,8 @@ from densewatch.arrays import Array, Floats, Ints
 from densewatch.clustering.base import StreamModel
 from densewatch.clustering.lineage import PROVISIONAL, Descent, label_members
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
+from densewatch.flows.records import MOST_PARTITIONS
 from densewatch.pipeline.frames import Frame
-from densewatch.records import MOST_PARTITIONS
 
 Serial = TypeVar("Serial", int, Ints)
 

@@ -9,9 +9,9 @@ import numpy as np
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.summary import NOISE
 from densewatch.errors import InputError
+from densewatch.flows.records import Batch
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.partition import Pipeline, Stages, features_of
-from densewatch.records import Batch
 from densewatch.state.history import History
 from densewatch.views.describe import FLOW_AXES, describe_clusters, describe_micro_clusters
 from densewatch.views.past import Past

@@ -1,1 +1,0 @@
-"""Features, the baseline, p-values and findings."""

@@ -1,0 +1,1 @@
+"""Flow records: their fields, addresses and features."""

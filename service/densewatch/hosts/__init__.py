@@ -1,0 +1,1 @@
+"""The host stage: conversations, profiles, roles and rules."""

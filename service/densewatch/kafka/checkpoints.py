@@ -1,0 +1,192 @@
+"""Checkpoints in Kafka, where the next owner of a partition finds them.
+
+A checkpoint is cut into chunks, which commit in one transaction with the input offset. The brokers refuse
+the transaction of a worker that has dropped out of the group, so compaction never keeps its chunks in place
+of newer ones. The committed offset carries a note of where its checkpoint starts.
+
+Readers do not wait for transactions to end, since a killed worker's stays open for a minute. They follow the
+note, or else go by `Progress`: even a checkpoint that was never committed is a true state of its partition.
+"""
+
+import contextlib
+import logging
+import time
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from densewatch.errors import BrokerError
+from densewatch.kafka import envelope
+from densewatch.kafka.clients import Clients, explained
+from densewatch.state.directory import Progress
+
+_log = logging.getLogger(__name__)
+CHUNK_BYTES = 512 * 1024  # half of Kafka's default message limit
+_SLOWEST_LINK = 1e6  # bytes a second, for the time that a large transaction is allowed
+_MOST_UNFINISHED = 64
+Place = tuple[str, int]  # topic and partition
+
+
+class Snapshot(NamedTuple):
+    place: Place
+    progress: Progress
+    packed: bytes
+
+
+class Assembler:
+    """Joins chunks, which those of other workers may come between."""
+
+    def __init__(self) -> None:
+        self._unfinished: dict[str, list[bytes]] = {}
+
+    def add(self, message: Message) -> Snapshot | None:
+        """The checkpoint that this chunk completes, if any."""
+        fields = envelope.read_headers(message)
+        try:
+            topic, partition, *_, index = (message.key() or b"").decode().split("/")
+            place, progress = (topic, int(partition)), Progress.parse(fields["progress"])
+            position, count, token = int(index), int(fields["chunks"]), fields["token"]
+        except (ValueError, KeyError):
+            _log.warning(
+                "skipping offset %s of %s, which is no checkpoint", message.offset(), message.topic()
+            )
+            return None
+        chunks = self._unfinished.pop(token, [])
+        if position != len(chunks):
+            return None  # compaction has taken the start
+        chunks.append(message.value() or b"")
+        if len(chunks) == count:
+            return Snapshot(place, progress, b"".join(chunks))
+        self._unfinished[token] = chunks
+        if len(self._unfinished) > _MOST_UNFINISHED:
+            del self._unfinished[next(iter(self._unfinished))]
+        return None
+
+
+class Publisher:
+    """For use by one thread."""
+
+    def __init__(self, clients: Clients, topic: str) -> None:
+        self._clients, self._topic = clients, topic
+        self._id = f"{topic}.{uuid.uuid4().hex}"
+        self._producer: Producer | None = None
+
+    def publish(self, snapshots: Sequence[Snapshot], membership: Any) -> None:
+        """Commit all or none, provided that `membership` is still that of the consumer group."""
+        size = sum(len(snapshot.packed) for snapshot in snapshots)
+        deadline = time.monotonic() + self._clients.options.broker_timeout + size / _SLOWEST_LINK
+
+        def time_left() -> float:
+            return max(0.1, deadline - time.monotonic())
+
+        producer, self._producer = self._producer, None  # one that fails midway is not used again
+        try:
+            if producer is None:
+                settings = {"linger.ms": 0, "retry.backoff.ms": 20}
+                producer = self._clients.producer(settings, {"transactional.id": self._id})
+                producer.init_transactions(time_left())
+            producer.begin_transaction()
+            starts = [self._produce(producer, snapshot) for snapshot in snapshots]
+            if producer.flush(time_left()):
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+            offsets = [
+                TopicPartition(*place, progress.offset, f"{start[0]} {progress}")
+                for (place, progress, _), start in zip(snapshots, starts, strict=True)
+            ]
+            producer.send_offsets_to_transaction(offsets, membership, time_left())
+            producer.commit_transaction(time_left())
+            self._producer = producer
+        except KafkaException as failure:
+            if producer is not None and failure.args[0].txn_requires_abort():
+                with contextlib.suppress(KafkaException):
+                    producer.abort_transaction(time_left())
+                    self._producer = producer
+            raise explained(
+                failure.args[0], f"write checkpoints to topic {self._topic} as transactional id {self._id}"
+            ) from None
+
+    def _produce(self, producer: Producer, snapshot: Snapshot) -> list[int]:
+        """Returns a list that receives the chunks' offsets as they are delivered."""
+        offsets: list[int] = []
+
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            if error:
+                raise KafkaException(error)
+            offsets.append(message.offset() or 0)
+
+        (topic, partition), progress, packed = snapshot
+        cuts = range(0, len(packed), CHUNK_BYTES)
+        headers = envelope.headers(progress=progress, chunks=len(cuts), token=uuid.uuid4().hex)
+        for index, cut in enumerate(cuts):
+            # With the era in the key, compaction keeps the last checkpoint of a model that was given up.
+            chunk, key = packed[cut : cut + CHUNK_BYTES], f"{topic}/{partition}/{progress.era}/{index}"
+            producer.produce(self._topic, chunk, key, 0, on_delivery=delivered, headers=headers)
+        return offsets
+
+
+class Finder:
+    """Looks up the newest checkpoints of some partitions."""
+
+    def __init__(self, clients: Clients, topic: str) -> None:
+        self._topic, self._timeout = topic, clients.options.broker_timeout
+        self._consumer = clients.reader({"fetch.wait.max.ms": 10})
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def newer_than(self, known: dict[Place, Progress | None]) -> tuple[list[Snapshot], dict[Place, Progress]]:
+        """The checkpoints that have come further than those known, and how far the committed ones have."""
+        try:
+            notes = self._notes(known)
+            committed = {place: progress for place, (_, progress) in notes.items()}
+            behind = {p for p, mine in known.items() if p not in notes or not mine or mine < committed[p]}
+            noted = {place: committed[place] for place in behind & notes.keys()}
+            found = self._read(min(notes[place][0] for place in noted), noted) if noted else {}
+            # Notes go when offsets expire or are reset. Their checkpoints are still there.
+            if rest := behind - found.keys():
+                found |= self._read(0, dict.fromkeys(rest))
+                committed = {place: progress for place, progress in committed.items() if place not in rest}
+        except KafkaException as failure:
+            raise explained(failure.args[0], f"read the group's offsets and topic {self._topic}") from None
+        return [s for s in found.values() if not (mine := known[s.place]) or mine < s.progress], committed
+
+    def bounds(self, place: Place) -> tuple[int, int]:
+        """The oldest offset of an input partition, and the next to be written."""
+        try:
+            return self._consumer.get_watermark_offsets(TopicPartition(*place), self._timeout)
+        except KafkaException as failure:
+            raise explained(failure.args[0], f"find the offsets of topic {place[0]}") from None
+
+    def _notes(self, places: Collection[Place]) -> dict[Place, tuple[int, Progress]]:
+        notes = {}
+        for offset in self._consumer.committed([TopicPartition(*place) for place in places], self._timeout):
+            with contextlib.suppress(ValueError):
+                start, progress = (offset.metadata or "").split()
+                notes[offset.topic, offset.partition] = int(start), Progress.parse(progress)
+        return notes
+
+    def _read(self, start: int, wanted: Mapping[Place, Progress | None]) -> dict[Place, Snapshot]:
+        """For each place the checkpoint that is named, or else the newest."""
+        assembler, found, awaited = Assembler(), dict[Place, Snapshot](), set(wanted)
+        self._consumer.assign([TopicPartition(self._topic, 0, start)])
+        self._consumer.list_topics(self._topic, self._timeout)  # or it would look for the leader in a second
+        while awaited:
+            message = self._consumer.poll(self._timeout)
+            if message is None:
+                raise BrokerError(f"Kafka does not answer a read of topic {self._topic}")
+            if error := message.error():
+                if error.code() == KafkaError._PARTITION_EOF:
+                    break
+                raise KafkaException(error)
+            if not (snapshot := assembler.add(message)) or snapshot.place not in awaited:
+                continue
+            place, progress = snapshot.place, snapshot.progress
+            if progress == wanted[place]:
+                found[place] = snapshot
+                awaited.remove(place)
+            elif wanted[place] is None and (place not in found or found[place].progress <= progress):
+                found[place] = snapshot
+        self._consumer.unassign()
+        return found

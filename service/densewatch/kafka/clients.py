@@ -1,0 +1,191 @@
+"""Kafka clients configured from the options, and their failures put into words."""
+
+import logging
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from densewatch.errors import BrokerError, SettingsError
+from densewatch.kafka.options import KafkaOptions
+
+Client = TypeVar("Client")
+Settings = dict[str, Any]
+
+_log = logging.getLogger(__name__)
+# The guarantees rest on these, so they are the only settings that a user may not pass.
+_RESERVED = {
+    "group.id",
+    "transactional.id",
+    "auto.offset.reset",
+    "enable.auto.commit",
+    "enable.partition.eof",
+    "delivery.report.only.error",
+}
+_SECRET_NAME = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
+_COMMON: Settings = {
+    "client.id": "densewatch",
+    "allow.auto.create.topics": False,
+    "reconnect.backoff.max.ms": 2000,
+    "socket.keepalive.enable": True,
+    "log.connection.close": False,
+}
+
+
+class AccessError(BrokerError):
+    """Kafka answers, and refuses. Unlike an outage, this does not pass by itself."""
+
+
+class UnreachableError(BrokerError):
+    """No broker answers."""
+
+
+def explained(error: KafkaError, action: str) -> BrokerError:
+    if "AUTHORIZATION_FAILED" in error.name():
+        return AccessError(f"Kafka does not let this user {action} ({error.str()}): grant it in the ACLs")
+    return BrokerError(f"cannot {action}: {error.str()}")
+
+
+class OccasionalLog:
+    """Logs a recurring trouble once a minute, not each time it is met."""
+
+    def __init__(self, logger: logging.Logger) -> None:
+        self._logger = logger
+        self._logged_at: dict[object, float] = {}
+
+    def warning(self, trouble: object, message: str, *arguments: object) -> None:
+        now = time.monotonic()
+        if now - self._logged_at.get(trouble, -60.0) >= 60.0:
+            self._logged_at[trouble] = now
+            self._logger.warning(message, *arguments)
+
+
+class Clients:
+    """Makes clients. A user's librdkafka settings override the defaults given here and by callers."""
+
+    def __init__(self, options: KafkaOptions) -> None:
+        self.options = options
+        self._chosen = _connection_settings(options) | _passed_settings(options)
+        if not self._chosen["bootstrap.servers"]:
+            raise SettingsError("no Kafka brokers are set: pass --brokers host:port")
+        self._secrets = [value for name, value in self._chosen.items() if value and _SECRET_NAME.search(name)]
+        self._troubles = OccasionalLog(_log)
+        self._last_error: KafkaError | None = None
+        self.connected = False  # until then the caller reports a failure itself, in one message
+
+    def admin(self, fixed: Settings | None = None) -> AdminClient:
+        return self._make(AdminClient, {}, fixed)
+
+    def consumer(self, defaults: Settings, fixed: Settings | None = None) -> Consumer:
+        ours = {"group.id": self.options.group, "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
+        settings = ours | defaults
+        if self.setting("message.max.bytes"):  # librdkafka then raises its fetch size to match
+            settings.pop("fetch.max.bytes", None)
+        return self._make(Consumer, settings, fixed)
+
+    def reader(self, defaults: Settings) -> Consumer:
+        """A consumer of state topics, which is assigned them by hand and never joins the group."""
+        fixed = {
+            "auto.offset.reset": "earliest",
+            "enable.partition.eof": True,
+            "isolation.level": "read_uncommitted",
+        }
+        return self.consumer({"queued.max.messages.kbytes": 8192} | defaults, fixed)
+
+    def producer(self, defaults: Settings, fixed: Settings | None = None) -> Producer:
+        return self._make(Producer, {"enable.idempotence": True} | defaults, fixed)
+
+    def setting(self, name: str) -> str | None:
+        return self._chosen.get(name)
+
+    def unreachable(self) -> BrokerError:
+        """Why the brokers did not answer, going by the last error that a client reported."""
+        error = self._last_error
+        advice = {
+            KafkaError._AUTHENTICATION: "check the SASL user name, password and mechanism",
+            KafkaError._SSL: "check --tls-ca-file, that the port is a TLS listener, and if it needs "
+            "--tls-cert-file",
+        }.get(error.code() if error else 0, "check --brokers, that Kafka is up, and if it needs TLS or SASL")
+        cause = f" ({self._redact(error.str())})" if error else ""
+        kind = AccessError if self.refused and not self.connected else UnreachableError
+        return kind(f"cannot reach Kafka at {self._chosen['bootstrap.servers']}{cause}: {advice}")
+
+    @property
+    def refused(self) -> bool:
+        """Whether the brokers turned us away, which waiting does not cure."""
+        return self._last_error is not None and self._last_error.code() == KafkaError._AUTHENTICATION
+
+    def log(self, level: int, message: str, *arguments: object) -> None:
+        """Receives librdkafka's own log, which the binding sends to anything with this method."""
+        level = logging.INFO if self.setting("debug") else logging.DEBUG
+        _log.log(level, "%s", self._redact(message % arguments))
+
+    def _make(
+        self, kind: Callable[[Settings], Client], defaults: Settings, fixed: Settings | None = None
+    ) -> Client:
+        callbacks = {"logger": self, "error_cb": self._note_error}
+        try:
+            return kind(_COMMON | defaults | self._chosen | (fixed or {}) | callbacks)
+        except KafkaException as error:
+            raise SettingsError(f"a Kafka setting is wrong: {self._redact(error.args[0].str())}") from None
+        except (TypeError, ValueError) as error:
+            raise SettingsError(f"a Kafka setting is wrong: {self._redact(str(error))}") from None
+
+    def _note_error(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:  # which follows the error that says why
+            self._last_error = error
+            if self.connected:
+                self._troubles.warning(error.code(), "Kafka: %s; retrying", self._redact(error.str()))
+
+    def _redact(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[secret]")
+        return text
+
+
+def _connection_settings(options: KafkaOptions) -> dict[str, str]:
+    files = {
+        "ssl.ca.location": options.tls_ca_file,
+        "ssl.certificate.location": options.tls_cert_file,
+        "ssl.key.location": options.tls_key_file,
+    }
+    settings = {name: str(path) for name, path in files.items() if path}
+    transport = "SSL" if options.tls or settings else "PLAINTEXT"
+    password = options.sasl_password.get_secret_value() if options.sasl_password else None
+    if options.sasl_password_file:
+        password = _read(options.sasl_password_file).rstrip("\r\n")
+    if bool(options.sasl_username) != bool(password):
+        raise SettingsError("SASL needs both --sasl-username and a password (--sasl-password-file)")
+    if options.sasl_username and password:
+        transport = f"SASL_{transport}"
+        settings["sasl.mechanism"] = options.sasl_mechanism
+        settings |= {"sasl.username": options.sasl_username, "sasl.password": password}
+    return settings | {"bootstrap.servers": options.brokers or "", "security.protocol": transport}
+
+
+def _passed_settings(options: KafkaOptions) -> dict[str, str]:
+    settings = {}
+    path = options.kafka_settings_file
+    for number, line in enumerate(_read(path).splitlines() if path else [], 1):
+        name, equals, value = (part.strip() for part in line.partition("="))
+        if name and not name.startswith("#"):
+            if not equals:  # not quoted back, for it may be a stray part of a secret
+                raise SettingsError(f"line {number} of {path} has no '=': write each setting as name=value")
+            settings[name] = value
+    settings |= {name: str(value) for name, value in options.kafka_setting.items()}
+    if reserved := ", ".join(sorted(_RESERVED & settings.keys())):
+        raise SettingsError(f"densewatch's guarantees depend on its own choice of {reserved}: remove it")
+    return settings
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise SettingsError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise SettingsError(f"cannot read {path}: save it as UTF-8 text") from None

@@ -1,0 +1,315 @@
+"""The worker: a member of the consumer group, with a pipeline for each partition that it is given."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from densewatch.arrays import Ints
+from densewatch.errors import BrokerError, SettingsError, StateError
+from densewatch.kafka.checkpoints import Finder, Place, Publisher
+from densewatch.kafka.clients import AccessError, Clients, OccasionalLog, Settings, explained
+from densewatch.kafka.mirror import Mirror
+from densewatch.kafka.options import KafkaOptions
+from densewatch.kafka.outbox import Outbox
+from densewatch.kafka.topics import Cluster, StateTopics
+from densewatch.kafka.worker.allocator import MANY_PARTITIONS, spare_memory
+from densewatch.kafka.worker.batches import by_partition, separate_errors
+from densewatch.kafka.worker.compiling import CompilationAbandoned, between_compiler_passes
+from densewatch.kafka.worker.recovery import Recovery
+from densewatch.kafka.worker.saver import Saver
+from densewatch.kafka.worker.task import Task
+from densewatch.kafka.worker.watch import TopicWatch
+from densewatch.pipeline.commands import Command, Silence
+from densewatch.pipeline.options import StreamOptions
+from densewatch.state.directory import StateDirectory
+
+_log = logging.getLogger(__name__)
+BATCH_MESSAGES, BATCH_SECONDS = 8_000, 0.1
+_TICK_SECONDS = 0.7  # between rounds of commands, checkpoints and status
+_IDLE_REPORT_SECONDS = 4.0
+# Two batches are fetched ahead. A fetch grows tenfold in memory once it is decompressed and split up.
+CONSUMER_SETTINGS: Settings = {
+    "queued.min.messages": 2 * BATCH_MESSAGES,
+    "queued.max.messages.kbytes": 12_288,
+    "fetch.max.bytes": 1 << 20,
+    "fetch.queue.backoff.ms": 5,
+    "topic.metadata.refresh.interval.ms": 3000,
+}
+# The shortest session that brokers allow by default, since a killed worker's partitions wait that long.
+# Heartbeats come from librdkafka's own thread, so compiling kernels cannot miss one.
+_CLASSIC_GROUP_SETTINGS = {
+    "group.protocol": "classic",
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 6000,
+    "heartbeat.interval.ms": 500,
+}
+_INCURABLE = (KafkaError.INVALID_SESSION_TIMEOUT, KafkaError.INCONSISTENT_GROUP_PROTOCOL)
+
+
+def run_worker(
+    kafka: KafkaOptions,
+    stream_options: Callable[[str], StreamOptions],
+    state: StateDirectory,
+    stop: threading.Event,
+) -> None:
+    """Consume until `stop`, then checkpoint and leave the group."""
+    clients, topics = Clients(kafka), StateTopics.of(kafka.group)
+    if looped := {kafka.dead_letter_topic, *topics}.intersection(kafka.topic):
+        raise SettingsError(f"the worker writes to topic {looped.pop()}, so it cannot also read it")
+    state.claim(kafka.group)
+    try:
+        cluster = Cluster(clients, stop)
+    except BrokerError:
+        if stop.is_set():
+            return
+        raise
+    watch, mirror = TopicWatch(cluster, kafka.topic), Mirror(clients, cluster, state, models=False)
+    if kafka.dead_letter_topic:
+        cluster.ensure(kafka.dead_letter_topic)
+    watch.refresh()
+
+    # When a helper fails, the worker stops cleanly and the failure is raised here.
+    with ThreadPoolExecutor(2, "helper") as threads:
+        finished = threading.Event()
+        helpers = [threads.submit(mirror.run, finished), threads.submit(watch.run, finished)]
+
+        def stopping() -> bool:
+            return stop.is_set() or any(helper.done() for helper in helpers)
+
+        try:
+            while not (stopping() or watch.facts):
+                state.note_heartbeat()
+                if not stop.wait(0.3):
+                    with suppress(BrokerError):
+                        watch.refresh(1.0)
+            with (
+                closing(Outbox(clients, topics)) as outbox,
+                closing(Finder(clients, topics.checkpoints)) as finder,
+            ):
+                recovery = Recovery(state, stream_options, finder, mirror.has_commands)
+                _Worker(clients, state, watch, outbox, recovery, stopping).run()
+        finally:
+            finished.set()
+    for helper in helpers:
+        helper.result()
+
+
+class _Worker:
+    def __init__(
+        self,
+        clients: Clients,
+        state: StateDirectory,
+        watch: TopicWatch,
+        outbox: Outbox,
+        recovery: Recovery,
+        stopping: Callable[[], bool],
+    ) -> None:
+        self._options, self._state, self._watch = clients.options, state, watch
+        self._outbox, self._recovery, self._stopping = outbox, recovery, stopping
+        self._tasks: dict[Place, Task] = {}
+        self._just_released: set[Place] = set()
+        self._commands: list[Command] = []
+        self._rebalances = 0
+        self._troubles = OccasionalLog(_log)
+        group = {} if clients.setting("group.protocol") == "consumer" else _CLASSIC_GROUP_SETTINGS
+        self._consumer = clients.consumer(CONSUMER_SETTINGS | group, {"auto.offset.reset": "error"})
+        publisher = Publisher(clients, StateTopics.of(self._options.group).checkpoints)
+        self._saver = Saver(self._options, outbox, publisher, self._consumer.consumer_group_metadata)
+
+    def run(self) -> None:
+        topics = self._options.topic
+        self._consumer.subscribe(list(topics), self._on_assign, self._on_revoke, self._on_lost)
+        _log.info("joining group %s to read %s", self._options.group, ", ".join(topics))
+        ticked_at = active_at = time.monotonic()
+        try:
+            while not self._stopping():
+                messages = self._poll()
+                caught_up = len(messages) < BATCH_MESSAGES
+                records, errors = separate_errors(messages)
+                if records:
+                    for place, values, offsets in by_partition(records, topics):
+                        self._take(place, values, offsets)
+                    active_at = time.monotonic()
+                for message in errors:
+                    self._handle_error(message)
+                if (now := time.monotonic()) - ticked_at >= _TICK_SECONDS:
+                    self._tick(now - active_at, caught_up=caught_up)
+                    ticked_at = now
+            self._release(list(self._tasks))
+        finally:
+            # After a failure a pipeline may be halfway through a batch, so closing must not save it.
+            self._tasks.clear()
+            self._stopping = lambda: True
+            self._saver.close()
+            self._consumer.close()
+
+    def _poll(self) -> list[Message]:
+        self._just_released.clear()
+        try:
+            messages = self._consumer.consume(BATCH_MESSAGES, BATCH_SECONDS)
+        except KafkaException as failure:
+            raise explained(failure.args[0], f"stay in group {self._options.group}") from None
+        # A partition that went and came back within the poll may have messages from both times in it.
+        for place in self._just_released & self._tasks.keys():
+            self._reposition(self._tasks[place])
+        return messages
+
+    def _take(self, place: Place, values: Sequence[bytes | None], offsets: Ints) -> None:
+        task = self._tasks.get(place)
+        if task is None or place in self._just_released:
+            return
+        if offsets[0] < task.pipeline.offset:
+            raise self._recovery.log_was_cut(task)
+        try:
+            with between_compiler_passes(self._while_compiling):
+                outcome = task.consume(values, offsets)
+        except CompilationAbandoned:
+            self._drop([place])  # halfway through a batch, so its last checkpoint stands
+            return
+        self._outbox.send_rejections(place, outcome.batch.rejections)
+        if outcome.findings:
+            self._outbox.send_findings(outcome.findings)
+            with self._saver.writing(task, "findings"):  # if this fails, the mirror brings them back
+                self._state.journal.add_findings(outcome.findings)
+        for frame in outcome.frames:
+            with self._saver.writing(task, "history"):
+                task.store.history.add(frame)
+
+    def _while_compiling(self) -> None:
+        self._state.note_heartbeat()
+        if self._stopping():
+            raise CompilationAbandoned
+
+    def _tick(self, quiet_seconds: float, *, caught_up: bool) -> None:
+        self._state.note_heartbeat()
+        self._check_topic_ids()
+        self._apply_commands()
+        # Status comes last, so that whoever sees a stream's final offset finds its checkpoint too.
+        self._saver.save_due(self._tasks.values(), quiet_seconds, caught_up=caught_up)
+        self._report(self._tasks.values())
+        if len(self._tasks) >= MANY_PARTITIONS:
+            spare_memory()
+
+    def _check_topic_ids(self) -> None:
+        for (topic, _), task in self._tasks.items():
+            if task.topic_id != self._watch.facts[topic].id:
+                raise self._recovery.recreated(task.place)
+
+    def _apply_commands(self) -> None:
+        try:
+            self._commands = [
+                c for c in self._state.journal.commands() if c.topic and not isinstance(c, Silence)
+            ]
+        except StateError as error:
+            self._troubles.warning("commands", "%s", error)
+        for task in self._tasks.values():
+            task.pipeline.apply(self._commands)
+
+    def _report(self, tasks: Collection[Task]) -> None:
+        now, statuses = time.monotonic(), []
+        positions = self._consumer.position([TopicPartition(*task.place) for task in tasks]) if tasks else []
+        for task, position in zip(tasks, positions, strict=True):
+            if (end := self._consumer.get_watermark_offsets(position, cached=True)[1]) >= 0:
+                # Transaction markers at the end of a log are passed over without being delivered.
+                task.end_offset = task.pipeline.offset if position.offset >= end else end
+            if now - task.reported_at > _IDLE_REPORT_SECONDS and not task.store.progress():
+                task.saved = None  # its files were deleted
+            partitions = self._watch.facts[task.store.topic].partitions
+            news = task.progress, task.saved, task.end_offset, partitions, len(task.problems)
+            if news != task.reported or now - task.reported_at > _IDLE_REPORT_SECONDS:
+                task.reported, task.reported_at = news, now
+                statuses.append(task.status(partitions, self._rebalances))
+                with self._saver.writing(task, "status"):
+                    task.store.write_status(statuses[-1])
+            if task.rejected_share > 0.5:
+                last = task.pipeline.tally.latest_rejected[-1]
+                message = "most records of %s are rejected (%s: %s)"
+                self._troubles.warning(task.store.topic, message, task.store.topic, last.reason, last.detail)
+        self._outbox.send_statuses(statuses)
+
+    def _handle_error(self, message: Message) -> None:
+        error = message.error() or KafkaError(KafkaError.UNKNOWN)
+        if error.code() == KafkaError._AUTO_OFFSET_RESET:
+            if task := self._tasks.get((message.topic() or "", message.partition() or 0)):
+                self._return_to_the_log(task)
+        elif error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:  # which the watch reports
+            failure = explained(
+                error, f"read {', '.join(self._options.topic)} in group {self._options.group}"
+            )
+            if error.code() in _INCURABLE:
+                raise SettingsError(f"{failure}: change that with --kafka-setting, or use another --group")
+            if error.fatal() or isinstance(failure, AccessError):
+                raise failure
+            self._troubles.warning(error.code(), "%s; retrying", failure)
+
+    def _return_to_the_log(self, task: Task) -> None:
+        """The offset that the task needs is not in its partition."""
+        with self._tolerating_outage():  # after which the same error comes again
+            self._watch.refresh()
+            self._check_topic_ids()
+            self._recovery.return_to_the_log(task)
+        self._reposition(task)
+
+    def _reposition(self, task: Task) -> None:
+        # Unlike a seek, this also works on a partition whose fetcher an error has stopped.
+        self._consumer.incremental_unassign([TopicPartition(*task.place)])
+        self._consumer.incremental_assign([TopicPartition(*task.place, task.pipeline.offset)])
+
+    @contextmanager
+    def _tolerating_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except AccessError:
+            raise
+        except BrokerError as error:
+            self._troubles.warning("outage", "%s; retrying", error)
+            self._state.note_heartbeat()
+            time.sleep(0.2)
+
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        places = [(partition.topic, partition.partition) for partition in partitions]
+        self._rebalances += bool(places)
+        while places and places[0] not in self._tasks and not self._stopping():
+            with self._tolerating_outage():
+                self._restore(places)
+        offsets = {place: task.pipeline.offset for place, task in self._tasks.items()}
+        consumer.incremental_assign([TopicPartition(*place, offsets.get(place, 0)) for place in places])
+
+    def _restore(self, places: Sequence[Place]) -> None:
+        self._watch.refresh()
+        if unknown := {topic for topic, _ in places} - self._watch.facts.keys():
+            raise BrokerError(f"Kafka does not describe topic {unknown.pop()} yet")
+        if len(self._tasks) + len(places) >= MANY_PARTITIONS:
+            spare_memory()
+        tasks = self._recovery.restore(places, self._watch.facts)
+        self._tasks |= {task.place: task for task in tasks}
+        _log.info("reading %s", _listed(tasks))
+
+    def _on_revoke(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._release([(partition.topic, partition.partition) for partition in partitions])
+
+    def _on_lost(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        # Another worker may own them already, so they are dropped unsaved.
+        if tasks := self._drop([(partition.topic, partition.partition) for partition in partitions]):
+            _log.warning("this worker was cut off from its group, and lost %s", _listed(tasks))
+
+    def _release(self, places: Sequence[Place]) -> None:
+        if tasks := self._drop(places):
+            self._saver.save_all(tasks)
+            self._report(tasks)
+            _log.info("left %s", _listed(tasks))
+
+    def _drop(self, places: Sequence[Place]) -> list[Task]:
+        self._rebalances += 1
+        self._just_released.update(places)
+        return [self._tasks.pop(place) for place in places if place in self._tasks]
+
+
+def _listed(tasks: Sequence[Task], most: int = 8) -> str:
+    names = [f"{task.store.topic}/{task.store.partition} at offset {task.pipeline.offset}" for task in tasks]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,1 @@
+"""The baseline, p-values, and findings on vectors."""
