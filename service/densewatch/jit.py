@@ -1,6 +1,7 @@
 """The one place that decides how kernels are compiled."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,7 @@ import numba
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_IMPORT = re.compile(r"^from ([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
@@ -43,12 +45,26 @@ def _cached(function: Function, **options: bool) -> Function:
     compiled = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
     # Numba checks only the kernel's own file, so after an upgrade it would run the old callees and constants.
     if index := getattr(getattr(compiled, "_cache", None), "_cache_file", None):
-        index._source_stamp = _digest(Path(function.__code__.co_filename).parent)
+        index._source_stamp = _digest(function.__module__, Path(function.__code__.co_filename))
     return cast(Function, compiled)
 
 
 @cache
-def _digest(package: Path) -> str:
-    """Of all that a package's kernels may build on: its own modules and the top-level ones."""
-    sources = sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+def _digest(module: str, source: Path) -> str:
+    """Of all that a module's kernels may build on: itself, and what it imports from its own tree."""
+    root = source.parents[module.count(".")]
+    sources, waiting = {source}, [source]
+    while waiting:
+        found = _imports(root, waiting.pop()) - sources
+        sources |= found
+        waiting += found
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
+
+
+@cache
+def _imports(root: Path, source: Path) -> set[Path]:
+    found = set()
+    for package, names in _IMPORT.findall(source.read_text("utf-8")):
+        base = root.joinpath(*package.split("."))
+        found |= {base.with_suffix(".py"), *(base / f"{name}.py" for name in re.findall(r"\w+", names))}
+    return set(filter(Path.is_file, found))

@@ -50,7 +50,7 @@ def normal_traffic(start: float, seconds: float, rate: float, seed: int = 0) -> 
     random = np.random.default_rng(seed)
     shares = np.array([service.share for service in OFFICE.values()])
     kinds = random.choice(len(OFFICE), round(seconds * rate), p=shares / shares.sum())
-    flows = np.empty(len(kinds), FLOW)
+    flows = np.zeros(len(kinds), FLOW)
     for kind, service in enumerate(OFFICE.values()):
         rows = np.flatnonzero(kinds == kind)
         flows[rows] = _conversations(service, len(rows), random)

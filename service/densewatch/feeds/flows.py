@@ -9,11 +9,8 @@ from densewatch.feeds.columns import Columns
 from densewatch.feeds.protocols import ICMP, ICMPV6, TCP, WITH_PORTS
 from densewatch.feeds.scalars import IPV4_PREFIX
 from densewatch.feeds.schema import ROLES
-from densewatch.flows.schema import ABSENT, FLOW
+from densewatch.flows.schema import ABSENT, FLOW, LARGEST_COUNT, LAST_TIME
 from densewatch.jit import lean, lean_step
-
-LAST_TIME = 1e11  # in the year 5138, so that a start plus a duration is still a date
-LARGEST_COUNT = 2.0**53  # beyond it a double no longer holds every whole number
 
 _, _, _TIME, _DURATION, _BYTES, _PACKETS, _REV_BYTES, _REV_PACKETS = range(8)
 _SRC_PORT, _DST_PORT, _PROTO, _TCP_FLAGS, _END, _LOGGED, _RATE = range(8, len(ROLES))
@@ -24,7 +21,7 @@ _LIMITS = np.array(
 
 def assemble(columns: Columns, sampling: str) -> tuple[Array, Bools]:
     """FLOW rows, and for each role and row whether its value is impossible."""
-    flows = np.empty(columns.values.shape[1], FLOW)
+    flows = np.zeros(columns.values.shape[1], FLOW)
     impossible = np.zeros(columns.values.shape, bool)
     usual_rate = float(sampling) if sampling.isdigit() else 1.0
     _assemble(columns.values, columns.addresses, usual_rate, flows, impossible)

@@ -13,7 +13,7 @@ from densewatch.feeds.catalogue import VECTOR
 from densewatch.feeds.cells import Cells
 from densewatch.feeds.columns import EMPTY, LOCAL, NO_FIELD, READ, UNREADABLE, Columns, Plan, Step
 from densewatch.feeds.dates import read_time
-from densewatch.feeds.flows import LAST_TIME, assemble
+from densewatch.feeds.flows import assemble
 from densewatch.feeds.layout import Layout, allowed_feeds
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.schema import (
@@ -28,6 +28,7 @@ from densewatch.feeds.schema import (
     Source,
     shortened,
 )
+from densewatch.flows.schema import LAST_TIME
 
 log = logging.getLogger(__name__)
 
