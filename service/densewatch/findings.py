@@ -1,10 +1,11 @@
-"""What a partition reports of unusual records. A finding is immutable and covers new records only."""
+"""What a stage reports of unusual records. A finding is immutable, and `flows` counts new records only."""
 
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 
 Kind: TypeAlias = Literal["outliers", "new_cluster", "surge"]
+Severity: TypeAlias = Literal["info", "warning", "critical"]
 
 # Findings that share a key belong together if no more than this lies between them.
 LINKING_SECONDS = 900.0
@@ -14,14 +15,18 @@ LINKING_RECORDS = 9_000.0
 class Pattern(Struct, frozen=True, omit_defaults=True):
     """Behaviour that an operator can accept, in terms that hold in every partition.
 
-    It is a box around the records: in the fixed units of flows, or in a vector's own.
+    For vectors it is a box around the records. For flows it is whatever matches every field given.
     """
 
-    low: tuple[float, ...]
-    high: tuple[float, ...]
-    host: str | None = None  # the box holds only for flows of this host
-    service: int | None = None  # and only for this service
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+    host: str | None = None  # an address, or a network
+    service: int | None = None  # the protocol times 65,536, plus the port
     surge_level: float | None = None  # the recent record count that a surge reached
+    rule: str | None = None
+    measure: str | None = None  # which of the rule's, and so the host's part: the scanner or the scanned
+    peer: str | None = None  # an address, or a network
+    hours: tuple[int, ...] = ()  # of the week in UTC, from Monday at 0:00; all if empty
 
 
 class Standout(Struct, frozen=True):
@@ -52,12 +57,47 @@ class Traffic(Struct, frozen=True):
     usual_upload_bytes: int = 0
 
 
+class Gauge(Struct, frozen=True):
+    """What a rule measured, against its limit."""
+
+    name: str  # in an operator's words, such as "hosts that did not answer"
+    unit: str  # such as "in an hour" or "bit/s"
+    limit: float
+    usual: float | None  # the host's own peak; None while it has no history
+    role_usual: float | None  # the peak of most hosts in its role
+    points: tuple[tuple[float, float], ...]  # epoch seconds and the value
+
+
+class Episode(Struct, frozen=True, kw_only=True):
+    """One spell of a host over one limit, as a whole so far. A later finding's replaces an earlier one's."""
+
+    id: str
+    rule: str
+    measure: str
+    host: str | None  # None where it concerns a network or an exporter
+    severity: Severity
+    raised: float
+    pause: float  # seconds without a flow after which it is over
+    summary: str
+    src_addr: str | None
+    dst_addr: str | None
+    flows: int
+    bytes: int
+    top_sources: tuple[tuple[str, int], ...]
+    top_destinations: tuple[tuple[str, int], ...]
+    top_services: tuple[tuple[str, int], ...]
+    source_count: int
+    destination_count: int
+    gauge: Gauge
+    history: bool = False  # all of it was replayed as history
+
+
 class Finding(Struct, frozen=True):
     id: str
     topic: str
     partition: int
     offset: int  # of the record at which it was emitted
-    kind: Kind
+    kind: str  # a `Kind`, unless a newer release wrote it
     first_seen: float  # epoch seconds, or record counts if not `timed`
     last_seen: float
     timed: bool
@@ -69,3 +109,4 @@ class Finding(Struct, frozen=True):
     standouts: tuple[Standout, ...] = ()
     samples: tuple[Sample, ...] = ()
     traffic: Traffic | None = None  # None for vectors
+    episode: Episode | None = None  # from the host stage, whose shard is then the `partition`

@@ -4,14 +4,12 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import msgspec
 
 from densewatch.alerts.wording import Parties, describe
-from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Finding, Kind, Sample, Standout
-
-Severity: TypeAlias = Literal["info", "warning", "critical"]
+from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Finding, Gauge, Sample, Severity, Standout
 
 _SHOWN = 5
 _WARNING_EVIDENCE, _CRITICAL_EVIDENCE = 2.0, 50.0
@@ -33,7 +31,7 @@ class PortCount(msgspec.Struct, frozen=True):
 class Alert(msgspec.Struct, frozen=True):
     id: str
     topic: str
-    kind: Kind
+    kind: str
     severity: Severity
     first_seen: float  # epoch seconds, or record counts if not `timed`
     last_seen: float
@@ -47,6 +45,14 @@ class Alert(msgspec.Struct, frozen=True):
     top_destinations: tuple[HostCount, ...]
     top_ports: tuple[PortCount, ...]
     samples: tuple[Sample, ...]
+    rule: str = "outliers"  # the gravest of `rules`
+    rules: tuple[str, ...] = ("outliers",)
+    host: str | None = None  # the home host that it is about; the first, if several share a cause
+    hosts: tuple[str, ...] = ()
+    raised: float | None = None
+    gauge: Gauge | None = None
+    history: bool = False  # replayed as history, so nobody is notified
+    pause: float = LINKING_SECONDS  # it stays open for this long after its last flow
 
 
 def linking_gap(finding: Finding) -> float:
@@ -91,7 +97,7 @@ def summarise(findings: Iterable[Finding]) -> Alert | None:
     if evidence < 1:
         return None
     earliest, last_seen = ordered[0], max(finding.last_seen for finding in ordered)
-    kinds: Counter[Kind] = Counter()
+    kinds: Counter[str] = Counter()
     for finding in ordered:
         kinds[finding.kind] += finding.flows
     kind = kinds.most_common(1)[0][0]

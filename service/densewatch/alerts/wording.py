@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from densewatch.findings import Finding, Kind, Standout
+from densewatch.findings import Finding, Standout
 from densewatch.flows.features import TCP
 from densewatch.scoring.distinct import count_distinct
 
@@ -92,7 +92,7 @@ class Parties:
         return leaders[0][0] if leaders and leaders[0][1] >= DOMINANT_SHARE * self.flows else None
 
 
-def describe(kind: Kind, parties: Parties, explanation: Sequence[Standout], span: float | None) -> str:
+def describe(kind: str, parties: Parties, explanation: Sequence[Standout], span: float | None) -> str:
     during = f" in {duration_text(span)}" if span is not None and span >= 0.5 else ""
     if parties.port_count:
         return _describe_flows(kind, parties, explanation, during)
@@ -106,7 +106,7 @@ def describe(kind: Kind, parties: Parties, explanation: Sequence[Standout], span
     return what + during + _contrast(explanation, phrases)
 
 
-def _describe_flows(kind: Kind, parties: Parties, explanation: Sequence[Standout], during: str) -> str:
+def _describe_flows(kind: str, parties: Parties, explanation: Sequence[Standout], during: str) -> str:
     source = parties.source or _hosts(parties.source_count, parties.flows)
     target = parties.destination or _hosts(parties.destination_count, parties.flows)
     service = parties.service or _count(_rounded(parties.port_count, min(parties.flows, 65_536)), "port")

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from densewatch.feeds.options import FeedOptions
+from densewatch.hosts.options import HostOptions
 from densewatch.scoring.options import DetectionOptions
 
 ModelName = Literal["denstream", "hddstream", "hsdstream", "hybrid-gmm"]
@@ -22,7 +23,7 @@ def _unquoted(value: Any) -> Any:
 Argument = Annotated[bool | int | float | str | None, BeforeValidator(_unquoted)]
 
 
-class StreamOptions(FeedOptions, DetectionOptions):
+class StreamOptions(FeedOptions, DetectionOptions, HostOptions):
     model: ModelName = Field(default="denstream", description="The clustering model.")
     model_params: dict[str, Argument] = Field(
         default_factory=dict, description="Arguments for the model's class, in place of its own tuning."

@@ -1,0 +1,14 @@
+"""What the partition stage hands to the host stage."""
+
+from typing import NamedTuple
+
+from densewatch.arrays import Array, Floats, Ints
+
+
+class Arrivals(NamedTuple):
+    """Flows in merged order. How they are cut into batches changes nothing."""
+
+    flows: Array
+    stream_times: Floats  # the calendar of its partition's clock at each flow; NaN before it has one
+    partitions: Ints
+    offsets: Ints
