@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from densewatch.clustering.denstream import DenStream
-    from densewatch.clustering.hybrid import HybridGMM
+    from densewatch.clustering.gmm import HybridGMM
     from densewatch.clustering.projected import HDDStream, HSDStream
 
 __all__ = ["DenStream", "HDDStream", "HSDStream", "HybridGMM"]
@@ -14,7 +14,7 @@ _MODULES = {
     "DenStream": "denstream",
     "HDDStream": "projected",
     "HSDStream": "projected",
-    "HybridGMM": "hybrid",
+    "HybridGMM": "gmm",
 }
 
 

@@ -10,8 +10,8 @@ from scipy.stats import chi2
 from sklearn.cluster import DBSCAN
 from sklearn.mixture import GaussianMixture
 
-from densewatch.clustering.hybrid import density, em, kernels
-from densewatch.clustering.hybrid.gaussians import Gaussians
+from densewatch.clustering.gmm import density, em, kernels
+from densewatch.clustering.gmm.gaussians import Gaussians
 from tests.support import gaussian_reference as reference
 
 WIDTHS = [2, 3, 7, 10]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from densewatch import DenStream
-from densewatch.clustering.index import Finder
+from densewatch.clustering.online.index import Finder
 from tests.clustering.transcription import PaperDenStream
 
 

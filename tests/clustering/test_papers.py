@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from densewatch import DenStream, HDDStream, HSDStream
-from densewatch.clustering.index import Finder
-from densewatch.clustering.reachability import Preference, dbscan, predecon
+from densewatch.clustering.offline.reachability import Preference, dbscan, predecon
+from densewatch.clustering.online.index import Finder
 from tests.clustering.transcription import PaperDenStream, PaperHDDStream, PaperHSDStream
 
 COMMON = {"mu": 10, "beta": 0.21}

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from densewatch.clustering.hysteresis import settle
 from densewatch.clustering.lineage import Lineage
+from densewatch.clustering.offline.hysteresis import settle
 from densewatch.demo.traffic import OFFICE, normal_traffic
 from densewatch.feeds.files import read_batches
 from densewatch.flows.features import FLOW_FEATURES, flow_features

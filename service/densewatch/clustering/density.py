@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from densewatch.arrays import Floats, Ints, State
-from densewatch.clustering import tuning
-from densewatch.clustering.ageing import DEFAULT_DECAY, HALF_LIFE_SECONDS, Ageing
 from densewatch.clustering.lineage import label_members
-from densewatch.clustering.offline import PAPER_MU, OfflineModel
-from densewatch.clustering.online import Rules
-from densewatch.clustering.store import Store
+from densewatch.clustering.offline.model import PAPER_MU, OfflineModel
+from densewatch.clustering.online import tuning
+from densewatch.clustering.online.ageing import DEFAULT_DECAY, HALF_LIFE_SECONDS, Ageing
+from densewatch.clustering.online.kernel import Rules
+from densewatch.clustering.online.store import Store
+from densewatch.clustering.online.table import Rows
 from densewatch.clustering.summary import NOISE, MicroClusters
-from densewatch.clustering.table import Rows
 from densewatch.errors import SettingsError
 
 PAPER_BETA = 0.2

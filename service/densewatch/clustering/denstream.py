@@ -4,8 +4,8 @@ import numpy as np
 
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.density import DensityModel
-from densewatch.clustering.online import Rules
-from densewatch.clustering.reachability import dbscan
+from densewatch.clustering.offline.reachability import dbscan
+from densewatch.clustering.online.kernel import Rules
 from densewatch.clustering.summary import NOISE, MicroClusters
 from densewatch.jit import kernel
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from densewatch.arrays import Bools, Floats, Ints, State
-from densewatch.clustering.index import Finder
+from densewatch.clustering.online.index import Finder
 from densewatch.clustering.summary import NOISE, MicroClusters
 
 KEPT_EVENTS = 1000

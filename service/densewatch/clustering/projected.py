@@ -8,11 +8,11 @@ import numpy as np
 
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.density import DensityModel
-from densewatch.clustering.index import gather
-from densewatch.clustering.offline import PAPER_MU
-from densewatch.clustering.online import Rules
-from densewatch.clustering.reachability import Preference, predecon
-from densewatch.clustering.subspaces import subspace_groups
+from densewatch.clustering.offline.model import PAPER_MU
+from densewatch.clustering.offline.reachability import Preference, predecon
+from densewatch.clustering.online.index import gather
+from densewatch.clustering.online.kernel import Rules
+from densewatch.clustering.online.subspaces import subspace_groups
 from densewatch.clustering.summary import NOISE, MicroClusters
 
 TIGHT_SHARE_OF_SPREAD = 0.35

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats
-from densewatch.clustering.hybrid import kernels
-from densewatch.clustering.hybrid.gaussians import Gaussians
+from densewatch.clustering.gmm import kernels
+from densewatch.clustering.gmm.gaussians import Gaussians
 
 FARTHEST = 1e50  # so that squared distances stay finite
 FENCE_EXTENTS = 20.0  # the background ends here, so that one wild value cannot thin it to nothing

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats
-from densewatch.clustering.hybrid import kernels
-from densewatch.clustering.hybrid.gaussians import Gaussians
+from densewatch.clustering.gmm import kernels
+from densewatch.clustering.gmm.gaussians import Gaussians
 from densewatch.jit import kernel
 
 

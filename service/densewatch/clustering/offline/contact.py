@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats, Floats32, Ints
-from densewatch.clustering.landscape import Landscape
+from densewatch.clustering.offline.landscape import Landscape
 from densewatch.jit import kernel
 
 LINKED_VOLUME = 6.9  # how far a site's links reach, in volumes of its core

@@ -7,9 +7,9 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.optimize import brentq
 
 from densewatch.arrays import Floats, Ints
-from densewatch.clustering.hybrid import kernels
-from densewatch.clustering.hybrid.gaussians import Gaussians
-from densewatch.clustering.hybrid.units import Units
+from densewatch.clustering.gmm import kernels
+from densewatch.clustering.gmm.gaussians import Gaussians
+from densewatch.clustering.gmm.units import Units
 from densewatch.clustering.summary import NOISE, MicroClusters
 
 MOST_DENSITIES = 1 << 18  # held at once, however many rows and components there are

@@ -5,10 +5,18 @@ from typing import Any
 import numpy as np
 
 from densewatch.arrays import Bools, Floats, Ints, State
-from densewatch.clustering import online
-from densewatch.clustering.index import NOWHERE, Finder, new_index
-from densewatch.clustering.online import FADED_TO, FOUNDED, NEXT_PRUNING, SIZE, TOTAL_WEIGHT, Rules, Table
-from densewatch.clustering.table import Rows
+from densewatch.clustering.online import kernel
+from densewatch.clustering.online.index import NOWHERE, Finder, new_index
+from densewatch.clustering.online.kernel import (
+    FADED_TO,
+    FOUNDED,
+    NEXT_PRUNING,
+    SIZE,
+    TOTAL_WEIGHT,
+    Rules,
+    Table,
+)
+from densewatch.clustering.online.table import Rows
 
 FIRST_CAPACITY = 64
 NEAR = 1.5  # epsilons
@@ -48,7 +56,7 @@ class Store:
 
     def near_settled(self, X: Floats) -> Bools:
         """Which records lie in or just outside a potential micro-cluster whose shape is known."""
-        settled = self.rows.take(self.rows.potential & (self.rows.weights >= online.SETTLED_WEIGHT))
+        settled = self.rows.take(self.rows.potential & (self.rows.weights >= kernel.SETTLED_WEIGHT))
         if not len(settled.ids):
             return np.zeros(len(X), np.bool_)
         find = Finder(settled.centers, self.axis_weights(settled), self.scales)
@@ -68,12 +76,12 @@ class Store:
             if len(self) == len(self._table.rows.ids):
                 self.replace(self.rows)
             rest: list[Any] = [column[done:] for column in (X, times, positions, taken_by, distances)]
-            done += online.learn(self._table, self._index, self.rules, *rest)
+            done += kernel.learn(self._table, self._index, self.rules, *rest)
         return done
 
     def prune(self, time: float) -> None:
         """Bring the weights to `time`, and drop the micro-clusters that have faded."""
-        online.prune(self._table, self._index, self.rules, time)
+        kernel.prune(self._table, self._index, self.rules, time)
         self.reindex()
 
     def replace(self, rows: Rows) -> None:
@@ -89,7 +97,7 @@ class Store:
         """Call after changing `scales` or `tight_variance`."""
         self._table.inverse_scales[:] = 1 / self.scales
         self._table.tight_variances[:] = self.tight_variance * self.scales**2
-        online.reindex(self._table, self._index, self.rules)
+        kernel.reindex(self._table, self._index, self.rules)
 
     def _allocate(self, capacity: int) -> None:
         width = len(self.scales)

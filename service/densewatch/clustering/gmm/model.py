@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from densewatch.arrays import Floats, Ints, State
 from densewatch.clustering import discoveries
 from densewatch.clustering.base import StreamModel
-from densewatch.clustering.hybrid.memory import Memory, Rules
-from densewatch.clustering.hybrid.mixture import Judge, Mixture
+from densewatch.clustering.gmm.memory import Memory, Rules
+from densewatch.clustering.gmm.mixture import Judge, Mixture
 from densewatch.clustering.summary import Clustering, MicroClusters
 from densewatch.errors import SettingsError
 

@@ -11,7 +11,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from densewatch.arrays import Array, Floats, Ints, aligned_zeros
-from densewatch.clustering.lanes import LANES, closest_lanes
+from densewatch.clustering.online.lanes import LANES, closest_lanes
 from densewatch.jit import lean, lean_step
 
 # Each kind has a tree of its own. For a plain int, Numba would compile each callee once per value.

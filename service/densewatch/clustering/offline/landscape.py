@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats, Floats32, Ints
-from densewatch.clustering import tuning
+from densewatch.clustering.online import tuning
+from densewatch.clustering.online.table import pool_moments
 from densewatch.clustering.summary import MicroClusters
-from densewatch.clustering.table import pool_moments
 from densewatch.jit import kernel
 
 MOST_SITES = 2048  # the work is quadratic, so more micro-clusters than this are merged first

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats, Ints
-from densewatch.clustering.index import (
+from densewatch.clustering.online.index import (
     NOWHERE,
     OUTLIER,
     POTENTIAL,
@@ -23,7 +23,7 @@ from densewatch.clustering.index import (
     nearest,
     remove,
 )
-from densewatch.clustering.table import Rows
+from densewatch.clustering.online.table import Rows
 from densewatch.jit import lean, lean_step
 
 SIZE, FOUNDED = range(2)  # Table.counts

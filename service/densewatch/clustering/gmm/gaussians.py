@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from densewatch.arrays import Bools, Floats, Ints
-from densewatch.clustering.hybrid import kernels
+from densewatch.clustering.gmm import kernels
 
 
 @dataclass(frozen=True, slots=True)

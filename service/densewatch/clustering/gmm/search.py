@@ -9,8 +9,8 @@ from scipy.special import chdtri
 
 from densewatch.arrays import Bools, Floats, Ints
 from densewatch.clustering.discoveries import ORDINARY_ABOVE
-from densewatch.clustering.hybrid import density, em, kernels
-from densewatch.clustering.hybrid.gaussians import Gaussians
+from densewatch.clustering.gmm import density, em, kernels
+from densewatch.clustering.gmm.gaussians import Gaussians
 
 NEW = -1
 OWNED = 0.01  # partial EM ignores points for which a component is less responsible

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from densewatch.arrays import Floats, Ints, State
-from densewatch.clustering.hybrid.gaussians import Gaussians
-from densewatch.clustering.hybrid.search import NEW, Search
-from densewatch.clustering.hybrid.units import Survey, Units, background
+from densewatch.clustering.gmm.gaussians import Gaussians
+from densewatch.clustering.gmm.search import NEW, Search
+from densewatch.clustering.gmm.units import Survey, Units, background
 from densewatch.clustering.summary import MicroClusters
 
 # A component's share is the last window's, which calibrates the noise test, with this much of its past.

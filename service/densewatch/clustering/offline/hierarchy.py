@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from densewatch.arrays import Array, Floats, Floats32, Ints
-from densewatch.clustering.contact import Links, join_touching
-from densewatch.clustering.landscape import Landscape
+from densewatch.clustering.offline.contact import Links, join_touching
+from densewatch.clustering.offline.landscape import Landscape
 from densewatch.clustering.summary import NOISE
 from densewatch.jit import inlined, kernel
 

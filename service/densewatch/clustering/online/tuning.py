@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from densewatch.arrays import Floats, Ints
-from densewatch.clustering.index import gather
-from densewatch.clustering.table import Rows
+from densewatch.clustering.online.index import gather
+from densewatch.clustering.online.table import Rows
 
 LEAST_WEIGHT = 1.2  # two records, not too long apart
 FEW_RECORDS = 3.5  # a typical micro-cluster lighter than this is not worth dividing

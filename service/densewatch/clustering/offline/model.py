@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats, Ints
-from densewatch.clustering import hierarchy, hysteresis, tuning
 from densewatch.clustering.base import StreamModel
-from densewatch.clustering.index import NOWHERE, Finder
-from densewatch.clustering.landscape import Landscape
+from densewatch.clustering.offline import hierarchy, hysteresis
+from densewatch.clustering.offline.landscape import Landscape
+from densewatch.clustering.online import tuning
+from densewatch.clustering.online.index import NOWHERE, Finder
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 
 PAPER_MU = 10.0

@@ -1,0 +1,1 @@
+"""The offline step: clusters, formed from micro-clusters on request."""

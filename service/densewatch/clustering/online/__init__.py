@@ -1,0 +1,1 @@
+"""The online step: micro-clusters, kept record by record."""
