@@ -19,7 +19,7 @@ import zstandard
 from densewatch.arrays import State
 from densewatch.errors import CorruptStateError, NewerStateError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of the container; each component inside has its own, in `densewatch.versions`
 _MAGIC = b"densewch"
 _HEADER = struct.Struct("<8sII")
 _ARRAY_EXTENSION = 1

@@ -7,8 +7,11 @@ import numpy as np
 
 from densewatch.arrays import Floats, State
 from densewatch.jit import kernel
+from densewatch.versions import Format
 
 _SEEN, _CALENDAR, _ELAPSED, _BEHIND = range(4)
+
+_FORMAT = Format("clock")
 
 
 class Ticks(NamedTuple):
@@ -45,10 +48,12 @@ class Clock:
         )
 
     def state(self) -> State:
-        return {"recent": self._recent, "ordered": self._ordered, "readings": self._readings}
+        return _FORMAT.stamp({"recent": self._recent, "ordered": self._ordered, "readings": self._readings})
 
     def restore(self, state: State) -> None:
-        self._recent, self._ordered, self._readings = (state[name].copy() for name in self.state())
+        state = _FORMAT.upgrade(state)
+        self._recent, self._ordered = state["recent"].copy(), state["ordered"].copy()
+        self._readings = state["readings"].copy()
 
 
 @kernel

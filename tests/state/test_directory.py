@@ -57,9 +57,9 @@ def test_a_directory_belongs_to_the_first_group_that_claims_it(state):
 
 
 def test_a_directory_or_journal_of_a_newer_release_is_refused(state):
-    (state.root / "owner.json").write_text('{"version": 2}')
+    (state.root / "owner.json").write_text('{"version": 99}')
     database = sqlite3.connect(state.root / "journal.sqlite")
-    database.execute("PRAGMA user_version = 2")
+    database.execute("PRAGMA user_version = 99")
     database.close()
     with pytest.raises(NewerStateError, match="upgrade"):
         state.claim("one")

@@ -18,8 +18,10 @@ from densewatch.clustering.lineage import Event, Lineage
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 from densewatch.errors import StateError
 from densewatch.jit import lean
+from densewatch.versions import Format, known_fields
 
 LARGEST_VALUE = 1e100  # sums of squares of anything larger overflow
+_FORMAT = Format("model")
 
 
 class StreamModel(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -178,13 +180,14 @@ class StreamModel(ClusterMixin, BaseEstimator, ABC):  # type: ignore[misc]
                 "lineage": self._lineage.state(),
                 "model": self._state(),
             }
-        return state
+        return _FORMAT.stamp(state)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
+        state = _FORMAT.upgrade(state)
         if state.get("model") != cls.__name__:
             raise StateError(f"this state holds a {state.get('model')}, not a {cls.__name__}")
-        model = cls(**state["params"])
+        model = cls(**known_fields(cls, state["params"]))
         if learnt := state.get("learnt"):
             model.start(learnt["width"])
             model.n_seen_ = learnt["seen"]

@@ -29,11 +29,13 @@ from densewatch.feeds.recognition import Sample
 from densewatch.feeds.schema import MALFORMED, MAX_FIELDS, MAX_MESSAGE_BYTES, TOO_LARGE, UNRECOGNISED
 from densewatch.feeds.vectors import vector_layout
 from densewatch.flows.records import Batch, Rejection
+from densewatch.versions import Format
 
 # Almost any stray JSON could be a vector, so it takes several of one shape to settle on that feed.
 VECTORS_TO_AGREE = 16
 _MOST_HELD = 64
 _RECORDS_TRIED = 256  # of one message
+_FORMAT = Format("decoder")
 
 
 class _Opinion(NamedTuple):
@@ -79,12 +81,14 @@ class Decoder:
         return self._settle(self._vector_layout(1 + others))
 
     def state(self) -> State:
-        return {
+        state = {
             "layout": msgspec.to_builtins(self._parser.layout) if self._parser else None,
             "held": [[offset, message] for offset, message, _ in self._held],
         }
+        return _FORMAT.stamp(state)
 
     def restore(self, state: State) -> None:
+        state = _FORMAT.upgrade(state)
         layout = msgspec.convert(state["layout"], Layout | None)
         allowed = [feed.name for feed in allowed_feeds(self._options)]
         allowed += [VECTOR] * (self._options.feed in ("auto", VECTOR) and not self._options.field_map)

@@ -4,7 +4,7 @@ from confluent_kafka import Message
 
 from densewatch.errors import NewerStateError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Headers = list[tuple[str, str | bytes | None]]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Ints, State
 from densewatch.clustering.summary import NOISE
-from densewatch.flows.schema import FLOW
+from densewatch.flows.schema import FLOW, as_flows
 from densewatch.jit import kernel, lean_step
 
 UNTRACKED_KEPT = 512
@@ -55,7 +55,7 @@ class Exemplars:
         return {"keys": self._keys, "flows": self._flows, "tracked": self._tracked}
 
     def restore(self, state: State) -> None:
-        self._keys, self._flows, self._tracked = state["keys"], state["flows"], state["tracked"]
+        self._keys, self._flows, self._tracked = state["keys"], as_flows(state["flows"]), state["tracked"]
 
     def _fold(self) -> None:
         keys = np.concatenate([self._keys, *(keys for keys, _ in self._backlog)])

@@ -7,6 +7,10 @@ import numpy as np
 
 from densewatch.arrays import Array, Floats, Ints, State
 from densewatch.clustering.summary import MicroClusters
+from densewatch.flows.schema import as_flows
+from densewatch.versions import Format, known_fields
+
+_FORMAT = Format("frame")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,11 +33,14 @@ class Frame:
 
     def state(self) -> State:
         micro = {column.name: getattr(self.micro, column.name) for column in fields(self.micro)}
-        return {column.name: getattr(self, column.name) for column in fields(self)} | {"micro": micro}
+        values = {column.name: getattr(self, column.name) for column in fields(self)}
+        return _FORMAT.stamp(values | {"micro": micro})
 
     @classmethod
     def from_state(cls, state: State) -> "Frame":
-        values: State = state | {"micro": MicroClusters(**state["micro"])}
+        values = known_fields(cls, _FORMAT.upgrade(state))
+        values["micro"] = MicroClusters(**known_fields(MicroClusters, values["micro"]))
+        values["exemplars"] = as_flows(values["exemplars"])
         return cls(**values)
 
 

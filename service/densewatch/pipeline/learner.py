@@ -9,13 +9,29 @@ from densewatch.clock import Ticks
 from densewatch.clustering.base import StreamModel
 from densewatch.clustering.summary import NOISE, Clustering
 from densewatch.flows.features import flow_features
+from densewatch.flows.schema import FLOW, as_flows
 from densewatch.pipeline.exemplars import Exemplars
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.models import build_model, model_class
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.tracker import Tracker
+from densewatch.versions import Format
 
 KEPT_OUTLIERS, KEPT_PORTRAITS = 100, 200
+
+
+def _name_the_fields_of_flows(state: State) -> State:
+    """Version 1 kept each cluster's flow as bare bytes."""
+    layout = [("time", "<f8"), ("duration", "<f8")]
+    layout += [(name, "<u8") for name in ("src_hi", "src_lo", "dst_hi", "dst_lo")]
+    layout += [(name, "<i8") for name in ("bytes", "packets", "rev_bytes", "rev_packets")]
+    layout += [(name, "<i4") for name in ("src_port", "dst_port", "proto", "tcp_flags")]
+    rows = state.pop("portraits")
+    flows = np.frombuffer(b"".join(rows.values()), layout)
+    return state | {"representatives": {"clusters": list(rows), "flows": flows}}
+
+
+_FORMAT = Format("learner", _name_the_fields_of_flows)
 
 
 class Learner:
@@ -90,16 +106,21 @@ class Learner:
         }
 
     def state(self) -> State:
-        return {
+        flows = np.frombuffer(b"".join(self.portraits.values()), FLOW)
+        state = {
             "model": self.model.state(),
             "tracker": self.tracker.state(),
             "exemplars": self._exemplars.state(),
             "outliers": self._outliers,
-            "portraits": self.portraits,
+            "representatives": {"clusters": list(self.portraits), "flows": flows},
         }
+        return _FORMAT.stamp(state)
 
     def restore(self, state: State) -> None:
+        state = _FORMAT.upgrade(state)
         self.model = model_class(self._model_name).from_state(state["model"])
         self.tracker.restore(state["tracker"])
         self._exemplars.restore(state["exemplars"])
-        self._outliers, self.portraits = state["outliers"], state["portraits"]
+        self._outliers, kept = state["outliers"], state["representatives"]
+        flows = as_flows(kept["flows"])
+        self.portraits = {c: flow.tobytes() for c, flow in zip(kept["clusters"], flows, strict=True)}

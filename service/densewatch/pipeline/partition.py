@@ -22,9 +22,11 @@ from densewatch.pipeline.learner import Learner
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.tally import Tally
 from densewatch.scoring.detector import Detector
+from densewatch.versions import Format
 
 # What was learnt under one value of these settings means nothing under another.
 BINDING_SETTINGS = ("model", "model_params", *FeedOptions.model_fields)
+_FORMAT = Format("partition")
 
 
 @dataclass(slots=True)
@@ -147,12 +149,13 @@ class Pipeline:
         if self.stages:
             columns, detector, learner = self.stages
             state["stages"] = {"columns": columns, "detector": detector.state(), "learner": learner.state()}
-        return state
+        return _FORMAT.stamp(state)
 
     @classmethod
     def from_state(cls, state: State, options: StreamOptions | None = None) -> "Pipeline":
         """Continue under `options`, or under the stored ones. Changing a binding setting is refused."""
-        stored = StreamOptions.model_validate(state["options"])
+        state = _FORMAT.upgrade(state)
+        stored = StreamOptions.from_stored(state["options"])
         pipeline = cls(options or stored, state["topic"], state["partition"])
         changed = [
             name for name in BINDING_SETTINGS if getattr(stored, name) != getattr(pipeline.options, name)
@@ -164,14 +167,20 @@ class Pipeline:
             )
         pipeline.offset, pipeline.acceptances = state["offset"], list(state["acceptances"])
         pipeline.relearnt_at, pipeline.revision = state["relearnt_at"], state["revision"]
-        pipeline.tally = msgspec.convert(state["tally"], Tally)
-        pipeline.clock.restore(state["clock"])
-        if not changed:
+        # A component that was not stored starts fresh.
+        pipeline.tally = msgspec.convert(state.get("tally", {}), Tally)
+        if "clock" in state:
+            pipeline.clock.restore(state["clock"])
+        if "decoder" in state and not changed:
             pipeline.decoder.restore(state["decoder"])
         if stages := state.get("stages"):
             pipeline.stages = pipeline._build_stages(stages["columns"] and tuple(stages["columns"]))
-            pipeline.stages.detector.restore(stages["detector"])
-            pipeline.stages.learner.restore(stages["learner"])
+            if "detector" in stages:
+                pipeline.stages.detector.restore(stages["detector"])
+            else:
+                pipeline.acceptances = []  # so that they are applied to the new one
+            if "learner" in stages:
+                pipeline.stages.learner.restore(stages["learner"])
         return pipeline
 
     def _build_stages(self, columns: tuple[str, ...] | None) -> Stages:

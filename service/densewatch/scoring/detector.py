@@ -14,6 +14,7 @@ from densewatch.clock import Ticks
 from densewatch.clustering import discoveries
 from densewatch.findings import Finding, Pattern
 from densewatch.flows.records import Batch
+from densewatch.flows.schema import FLOW, as_flows
 from densewatch.scoring.acceptance import Acceptances
 from densewatch.scoring.baseline import EXCUSED, NOTHING, ORDINARY, OUTLIER, STRANGER, Measures
 from densewatch.scoring.calibration import TAIL, Calibration
@@ -23,6 +24,7 @@ from densewatch.scoring.pacing import WINDOW_RECORDS, Pace, WarmUp
 from densewatch.scoring.reporting import Reporter, Stretch
 from densewatch.scoring.spaces import Placed, Space
 from densewatch.scoring.vector_space import VectorSpace
+from densewatch.versions import Format, known_fields
 
 __all__ = ["Detector", "Verdicts", "WarmUp"]
 
@@ -32,6 +34,21 @@ _MOST_HELD_VECTORS = 5_000
 _WINDOW_SHARE, _FLOOR_RECORDS = 0.5, 10_000
 _GUARDING_FDR = 0.08  # a stricter setting flags fewer records, but must not let more into the baseline
 _YOUNG = 0.4  # of warm-up; until then a score says more about the baseline than about the record
+
+
+def _widen_samples(state: State) -> State:
+    evidence = state["space"]["evidence"]
+    if "context" in state["space"]:
+        layout = [
+            (name, FLOW[name]) for name in FLOW.names if not name.startswith(("exp", "rec", "sam", "tra"))
+        ]
+        old = evidence["samples"]
+        flows = as_flows(np.frombuffer(old[..., 1:].tobytes(), layout))
+        evidence["samples"] = np.dstack([old[..., :1], flows.view(np.int64).reshape(*old.shape[:2], -1)])
+    return state
+
+
+_FORMAT = Format("detector", _widen_samples)
 
 
 class Verdicts(NamedTuple):
@@ -127,7 +144,7 @@ class Detector:
         return self._pace.warm_up()
 
     def state(self) -> State:
-        return {
+        state = {
             "pace": self._pace.state(),
             "threshold": self._threshold,
             "window": self._window.first(self._pace.window_records)._asdict(),
@@ -137,9 +154,11 @@ class Detector:
             "acceptances": self._acceptances.state(),
             "reporter": self._reporter.state(),
         }
+        return _FORMAT.stamp(state)
 
     def restore(self, state: State) -> None:
-        self._pace = Pace(self._pace.options, **state["pace"])
+        state = _FORMAT.upgrade(state)
+        self._pace = Pace(self._pace.options, **known_fields(Pace, state["pace"]))
         self._threshold, self._held = state["threshold"], state["held"]
         for name, column in self._window.first(self._pace.window_records)._asdict().items():
             column[:] = state["window"][name]

@@ -23,7 +23,7 @@ from densewatch.state.journal import Journal
 from densewatch.state.status import Status
 
 _log = logging.getLogger(__name__)
-LAYOUT_VERSION = 1
+LAYOUT_VERSION = 2
 KEPT_CHECKPOINTS = 2
 _ROOM_BYTES = 4 << 20
 
@@ -141,7 +141,8 @@ class StateDirectory:
         try:
             with FileLock(self.root / "owner.lock", timeout=10):
                 owner = self._read_owner()
-                if owner is None:
+                # Marking the directory as ours makes an earlier release stop before it touches anything.
+                if owner is None or (owner.version < LAYOUT_VERSION and owner.group == group):
                     owner = _Owner(LAYOUT_VERSION, group)
                     archive.write_atomically(self.root / "owner.json", msgspec.json.encode(owner))
         except OSError as error:

@@ -24,6 +24,8 @@ class Layout(NamedTuple):
     source: str  # what fills a new file
     busy_seconds: float
     check: str = "SELECT 'ok' FROM sqlite_schema LIMIT 1"  # gives "ok" at opening, unless it is damaged
+    # The last leads to `version`. They share one transaction, so none may commit or call `executescript`.
+    migrations: tuple[Callable[[sqlite3.Connection], None], ...] = ()
 
 
 class Connection:
@@ -49,6 +51,7 @@ class Connection:
             try:
                 if self._database is None or self._damaged or not self._is_same_file():
                     self._database = self._open()
+                self._version_of(self._database)  # a newer process may have upgraded the open file
                 with self._database:
                     self._database.execute(begin)
                     yield self._database
@@ -79,23 +82,40 @@ class Connection:
             if self._database:
                 self._database.close()
                 self._database = None
-            if condemned or not self._is_whole():
+            if not self._is_whole() or condemned:  # in this order, since a newer file only looks damaged
                 self._begin_again()
             database = sqlite3.connect(self._path, self._layout.busy_seconds, check_same_thread=False)
+            try:
+                self._migrate(database)
+            except BaseException:
+                database.close()
+                raise
             # A power cut may cost the last entries, which their source gives back.
             database.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
             self._file, self._damaged = self._path.stat(), False
         self.openings += 1
         return database
 
+    def _version_of(self, database: sqlite3.Connection) -> int:
+        version: int = database.execute("PRAGMA user_version").fetchone()[0]
+        if version > self._layout.version:
+            raise NewerStateError(f"{self._path} was written by a newer release: upgrade densewatch")
+        return version
+
+    def _migrate(self, database: sqlite3.Connection) -> None:
+        if behind := self._layout.version - self._version_of(database):
+            with database:
+                database.execute("BEGIN IMMEDIATE")
+                for step in self._layout.migrations[-behind:]:
+                    step(database)
+                database.execute(f"PRAGMA user_version = {self._layout.version}")
+
     def _is_whole(self) -> bool:
         if not self._path.exists() or not self._path.stat().st_size:
             return False
         try:
             with closing(sqlite3.connect(self._path, self._layout.busy_seconds)) as database:
-                (version,) = database.execute("PRAGMA user_version").fetchone()
-                if version > self._layout.version:
-                    raise NewerStateError(f"{self._path} was written by a newer release: upgrade densewatch")
+                version = self._version_of(database)
                 return bool(version) and list(database.execute(self._layout.check)) == [("ok",)]
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:  # which is how some damaged headers show
