@@ -105,14 +105,14 @@ def test_a_young_alert_fires_once_although_its_id_and_severity_change(
     assert (sent["alert_id"], sent["severity"]) == (alert["id"], "critical")
 
 
-@pytest.mark.parametrize("resting", [False, True])
+@pytest.mark.parametrize("deferred", [False, True])
 @pytest.mark.parametrize("other_has_fired", [False, True])
 @pytest.mark.parametrize("other_at", [-1500, 1500])
 def test_a_merge_leaves_no_gap_and_fires_no_ended_id_again(
-    add, store, state, clock, port, monkeypatch, other_at, other_has_fired, resting
+    add, store, state, clock, port, monkeypatch, other_at, other_has_fired, deferred
 ):
     monkeypatch.setattr(delivery, "SETTLING_SECONDS", 60)
-    monkeypatch.setattr("densewatch.alerts.store._REST_FACTOR", 1e9 * resting)
+    monkeypatch.setattr("densewatch.alerts.store._DEFER_FACTOR", 1e9 * deferred)
     clock.ahead = -200  # Alertmanager takes an alert that ends in its future for firing
     sender = Alertmanager(f"http://127.0.0.1:{port}", store, state.root, clock=clock)
     with alertmanager(state.root, port) as instance:
@@ -141,8 +141,8 @@ def test_silencing_and_accepting_end_it_at_once(add, store, state, sender, port,
     with alertmanager(state.root, port) as instance:
         for act, expected in (
             (lambda: add(finding()), 1),
-            (lambda: store.obey(silence), 0),
-            (lambda: store.obey(Undo.of(silence)), 1),
+            (lambda: store.submit(silence), 0),
+            (lambda: store.submit(Undo.of(silence)), 1),
             (lambda: store.accept(listed(store)[0]["id"]), 0),
         ):
             act()
@@ -154,13 +154,13 @@ def test_what_came_and_went_in_an_outage_is_sent_unless_it_was_silenced(
     add, store, state, sender, port, clock
 ):
     silence = Silence(expires=clock() + 60, cidr="10.0.0.6/32")
-    store.obey(silence)
+    store.submit(silence)
     add(finding(), finding(src="10.0.0.6"))
     sender.deliver()
     assert "cannot deliver" in sender.problem
     report(state, at=2000)
     store.catch_up()
-    store.obey(Undo.of(silence))
+    store.submit(Undo.of(silence))
     assert [alert["state"] for alert in listed(store)] == ["resolved"] * 2
     with alertmanager(state.root, port) as instance:
         for _ in range(2):  # it keeps firing long enough to notify

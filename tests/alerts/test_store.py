@@ -201,7 +201,7 @@ def test_a_silence_hides_earlier_and_later_alerts_until_it_expires(add, store, c
         "six": finding(3, src="2001:db9::1", dst="2001:db8::2"),
     }
     add(*list(incidents.values())[::2])
-    store.obey(Silence(expires=clock() + 60, **matchers))
+    store.submit(Silence(expires=clock() + 60, **matchers))
     add(*list(incidents.values())[1::2])
     states = dict(zip(incidents, reversed(states_of(store)), strict=True))
     assert {name for name, state in states.items() if state == "silenced"} == hidden
@@ -214,9 +214,9 @@ def test_an_alert_stays_hidden_until_its_last_silence_is_lifted(add, store, cloc
     add(finding())
     silences = [Silence(expires=clock() + 60, port=22), Silence(expires=clock() + 60, kind="outliers")]
     for silence in silences:
-        store.obey(silence)
+        store.submit(silence)
     for silence, expected in zip(silences, ("silenced", "open"), strict=True):
-        store.obey(Undo.of(silence))
+        store.submit(Undo.of(silence))
         assert states_of(store) == [expected]
 
 
@@ -231,7 +231,7 @@ def test_accepting_gives_one_command_that_another_sidecar_follows(add, store, st
     # The other hears of the command first, and never knows the alert under that id.
     elsewhere = StateDirectory(tmp_path / "elsewhere")
     other = AlertStore(elsewhere)
-    other.obey(command)
+    other.submit(command)
     elsewhere.journal.add_findings(findings)
     other.catch_up()
     add(findings[2])

@@ -66,7 +66,7 @@ class Alertmanager:
         self._client = httpx.Client(auth=(address.username, address.password) if address.userinfo else None)
         self._path = folder / f"alertmanager-{hashlib.sha256(self.name.encode()).hexdigest()[:16]}.json"
         self._resend_at = 0.0
-        self._sighted_at: dict[int, float] = {}
+        self._first_listed_at: dict[int, float] = {}
         try:
             self._ledger = msgspec.json.decode(self._path.read_bytes(), type=Ledger)
         except (FileNotFoundError, msgspec.DecodeError, UnicodeError):
@@ -99,16 +99,21 @@ class Alertmanager:
         """What the instance should now have been told."""
         told, notices = self._ledger.notices, {}
         alerts = self._store.headlines(max(self._ledger.since, now - CATCH_UP_SECONDS), _MOST_ALERTS)
-        self._sighted_at = {alert.incident: self._sighted_at.get(alert.incident, now) for alert in alerts}
+        self._first_listed_at = {
+            alert.incident: self._first_listed_at.get(alert.incident, now) for alert in alerts
+        }
         current = {f"{alert.id} {alert.kind} {alert.severity}": alert for alert in alerts}
         # What takes over from a firing alert must not wait, or the incident would resolve and fire again.
-        heirs = {
+        successors = {
             self._store.incident_of(notice.labels["alert_id"])
             for key, notice in told.items()
             if key not in current and notice.ended_at is None
         }
         for key, alert in current.items():
-            settled = alert.incident in heirs or now - self._sighted_at[alert.incident] >= SETTLING_SECONDS
+            settled = (
+                alert.incident in successors
+                or now - self._first_listed_at[alert.incident] >= SETTLING_SECONDS
+            )
             if key in told or settled:
                 notices[key] = _next_notice(alert, told.get(key), now)
         # These were superseded or deleted, or changed a label, which makes another alert of them.

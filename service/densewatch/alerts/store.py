@@ -21,7 +21,7 @@ from densewatch.state.directory import StateDirectory
 
 THIN_SECONDS = 86_400.0  # how long findings wait for the evidence that would make them an alert
 _STEP = 500  # findings or incidents in one transaction
-_REST_FACTOR = 10  # a growing alert takes at most about a tenth of a core
+_DEFER_FACTOR = 10  # a growing alert takes at most about a tenth of a core
 _MOST_PATTERN_BYTES = 500_000  # a command travels in one Kafka message
 
 
@@ -41,7 +41,7 @@ class AlertStore:
     def __init__(self, state: StateDirectory, clock: Callable[[], float] = time.time) -> None:
         self._state, self._clock = state, clock
         self._database = Database(state.root / "alerts.sqlite")
-        self._resting_until: dict[int, float] = {}
+        self._deferred_until: dict[int, float] = {}
         self._applied: object = None  # the commands, and the opening of the file that they were applied to
         self._next_expiry = math.inf
         self._caught_up_with: int | None = None  # an opening of the file
@@ -55,7 +55,7 @@ class AlertStore:
         """Take in all that the journal holds."""
         while self.advance():
             pass
-        self._resting_until.clear()
+        self._deferred_until.clear()
         self.advance()
 
     def advance(self) -> bool:
@@ -69,17 +69,19 @@ class AlertStore:
                 incidents.link(database, finding, emitted_at)
             if entries:
                 database.execute("UPDATE progress SET sequence = ?", (entries[-1][0],))
-            self._resting_until = {n: end for n, end in self._resting_until.items() if end > time.monotonic()}
+            self._deferred_until = {
+                n: end for n, end in self._deferred_until.items() if end > time.monotonic()
+            }
             changes = database.execute("SELECT number, changed FROM incidents WHERE changed").fetchall()
             if self.rebuilding and len(entries) < _STEP:
-                self._resting_until.clear()
+                self._deferred_until.clear()
             for number, change in changes:
-                if change == incidents.ABSORBED or number not in self._resting_until:
+                if change == incidents.ABSORBED or number not in self._deferred_until:
                     started = time.thread_time()
                     incidents.refresh(database, number)
                     states.restate(database, "incident = ?", number)
-                    rest = _REST_FACTOR * (time.thread_time() - started)
-                    self._resting_until[number] = time.monotonic() + rest
+                    delay = _DEFER_FACTOR * (time.thread_time() - started)
+                    self._deferred_until[number] = time.monotonic() + delay
             if database.execute("SELECT 1 FROM alerts WHERE NOT ended LIMIT 1").fetchall():
                 states.resolve(database, self._state.statuses(), now)
         if len(entries) < _STEP:
@@ -91,7 +93,7 @@ class AlertStore:
 
         True if more waits.
         """
-        now, doomed = self._clock(), set()
+        now, expired = self._clock(), set()
         self._state.journal.prune_commands(now)
         with self._database.writing() as database:
             for rows, seconds in (
@@ -103,13 +105,13 @@ class AlertStore:
             ):
                 (count,) = database.execute(f"SELECT count(*) FROM (SELECT {rows})").fetchone()
                 oldest = database.execute(f"SELECT {rows} ORDER BY grew_at LIMIT {_STEP}").fetchall()
-                doomed |= {
+                expired |= {
                     (number,)
                     for place, (number, grew_at) in enumerate(oldest)
                     if grew_at < now - seconds or place < count - most_alerts
                 }
-            database.executemany("DELETE FROM incidents WHERE number = ?", doomed)
-        return len(doomed) >= _STEP
+            database.executemany("DELETE FROM incidents WHERE number = ?", expired)
+        return len(expired) >= _STEP
 
     def page(self, wanted: AlertFilter, limit: int, after: Position | None = None) -> AlertPage:
         with self._database.reading() as database:
@@ -176,7 +178,7 @@ class AlertStore:
             # Findings already on their way still count as accepted. Later ones are of other behaviour.
             until = max(finding.last_seen for finding in findings) + linking_gap(findings[0])
             about = {"topic": alert["topic"], "alert_id": alert["id"], "summary": alert["summary"]}
-            self.obey(Accept(**about, patterns=_patterns(findings), until=until))
+            self.submit(Accept(**about, patterns=_patterns(findings), until=until))
         return self.document(alert_id)
 
     def unaccept(self, alert_id: str) -> bytes | None:
@@ -184,10 +186,10 @@ class AlertStore:
         if (number := self.incident_of(alert_id)) is not None:
             for acceptance in self.acceptances():
                 if self.incident_of(acceptance.alert_id) == number:
-                    self.obey(Undo.of(acceptance))
+                    self.submit(Undo.of(acceptance))
         return self.document(alert_id)
 
-    def obey(self, command: Command) -> None:
+    def submit(self, command: Command) -> None:
         """Record a command for every worker and sidecar, and apply it here at once."""
         self._state.journal.add_command(command)
         with self._writing():

@@ -43,4 +43,4 @@ def delete_acceptance(sidecar: CurrentSidecar, acceptance_id: Annotated[str, Pat
     acceptance = next((one for one in sidecar.alerts.acceptances() if one.id == acceptance_id), None)
     if acceptance is None:
         raise HTTPException(404, "there is no such acceptance; /v1/acceptances lists those in force")
-    sidecar.alerts.obey(Undo.of(acceptance))
+    sidecar.alerts.submit(Undo.of(acceptance))

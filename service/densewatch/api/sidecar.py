@@ -29,7 +29,7 @@ class Sidecar:
         self.state, self.options = state, options
         self.catalog, self.alerts = Catalog(state), AlertStore(state)
         self.slots = ClusteringSlots(options.max_clustering_requests)
-        self.failures: dict[str, str] = {}  # of the chores whose last round failed
+        self.failures: dict[str, str] = {}  # of the tasks whose last round failed
         urls = list(options.alertmanager)
         if options.alertmanager_file:
             urls += read_secret("alertmanager", options.alertmanager_file).split()
@@ -43,9 +43,9 @@ class Sidecar:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Each chore has a thread, so that a hanging Alertmanager delays nothing else."""
+        """Each task has a thread, so that a hanging Alertmanager delays nothing else."""
         retention = self.options.alert_retention_days * 86_400
-        chores: list[tuple[str, Callable[[], bool | None], float]] = [
+        tasks: list[tuple[str, Callable[[], bool | None], float]] = [
             (_GROUPING, self.alerts.advance, GROUPING_SECONDS),
             (_DISK, self.state.check_room, DISK_CHECK_SECONDS),
             (
@@ -56,12 +56,10 @@ class Sidecar:
             *((f"delivery to {one.name}", one.deliver, DELIVERY_SECONDS) for one in self.alertmanagers),
         ]
         stop = threading.Event()
-        threads = [
-            threading.Thread(target=self._repeat, args=(*chore, stop), daemon=True) for chore in chores
-        ]
+        threads = [threading.Thread(target=self._repeat, args=(*task, stop), daemon=True) for task in tasks]
         threads.append(threading.Thread(target=self._warm_up, args=(stop,), daemon=True))
         # So that the first request already finds the alerts of a short journal.
-        self._attempt(*chores[0][:2])
+        self._attempt(*tasks[0][:2])
         for thread in threads:
             thread.start()
         try:
@@ -82,16 +80,16 @@ class Sidecar:
                     return
 
     def _repeat(
-        self, name: str, chore: Callable[[], bool | None], pause: float, stop: threading.Event
+        self, name: str, task: Callable[[], bool | None], pause: float, stop: threading.Event
     ) -> None:
         while not stop.is_set():
-            # Locks are not fair, so even a chore with more to do lets the others in.
-            more = self._attempt(name, chore)
+            # Locks are not fair, so even a task with more to do lets the others in.
+            more = self._attempt(name, task)
             stop.wait(0.001 if more else min(pause, _RETRY_SECONDS) if name in self.failures else pause)
 
-    def _attempt(self, name: str, chore: Callable[[], bool | None]) -> bool:
+    def _attempt(self, name: str, task: Callable[[], bool | None]) -> bool:
         try:
-            more = chore()
+            more = task()
         except Exception as error:  # such as a full disk, which may pass
             if name not in self.failures:
                 foreseen = isinstance(error, DensewatchError | OSError)

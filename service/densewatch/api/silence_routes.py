@@ -82,7 +82,7 @@ def create_silence(sidecar: CurrentSidecar, new: NewSilence) -> Silence:
             409, f"there are already {MOST_SILENCES} silences: delete some, or use wider networks"
         )
     silence = commands.Silence(expires=expires, comment=new.comment, **matchers)
-    sidecar.alerts.obey(silence)
+    sidecar.alerts.submit(silence)
     return _describe(silence)
 
 
@@ -92,7 +92,7 @@ def delete_silence(sidecar: CurrentSidecar, silence_id: Annotated[str, Path(max_
     silence = next((one for one in sidecar.alerts.silences() if one.id == silence_id), None)
     if silence is None:
         raise HTTPException(404, "there is no such silence, or it has expired")
-    sidecar.alerts.obey(commands.Undo.of(silence))
+    sidecar.alerts.submit(commands.Undo.of(silence))
 
 
 def _describe(silence: commands.Silence) -> Silence:

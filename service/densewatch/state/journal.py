@@ -96,9 +96,9 @@ class Journal:
             return list(self._commands)
 
     def prune_commands(self, now: float) -> None:
-        if doomed := spent(self.commands(), now):
+        if expired := spent(self.commands(), now):
             with self._transaction() as database:
-                database.executemany("DELETE FROM commands WHERE id = ?", [(one,) for one in doomed])
+                database.executemany("DELETE FROM commands WHERE id = ?", [(one,) for one in expired])
 
     def position(self, source: str) -> int:
         """How far the findings of a Kafka topic have been copied in."""
