@@ -98,7 +98,9 @@ def _table(text: str) -> dict[str, Any]:
 def _explained(error: ValidationError, prefix: str = "") -> SettingsError:
     faults = []
     for fault in error.errors():
-        name = prefix + str(fault["loc"][0]) if fault["loc"] else "settings"
+        # An entry of a list of tables is named by its number, from 1, and its field.
+        place = fault["loc"][: 3 if fault["loc"][:1] == ("exceptions",) else 1]
+        name = prefix + ".".join(str(n + 1 if isinstance(n, int) else n) for n in place) or "settings"
         unknown = fault["type"] == "extra_forbidden"
         reason = "there is no such setting" if unknown else fault["msg"].removeprefix("Value error, ")
         faults.append(f"{name}: {reason}")

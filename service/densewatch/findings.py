@@ -1,10 +1,26 @@
 """What a stage reports of unusual records. A finding is immutable, and `flows` counts new records only."""
 
+from datetime import datetime
 from typing import Any, Literal, TypeAlias
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
 Kind: TypeAlias = Literal["outliers", "new_cluster", "surge"]
+Rule: TypeAlias = Literal[
+    "scan",
+    "flood",
+    "guessing",
+    "beacon",
+    "long_connection",
+    "exfiltration",
+    "tunnel",
+    "lateral",
+    "new_behaviour",
+    "silence",
+    "new_traffic",
+    "outliers",
+]
 Severity: TypeAlias = Literal["info", "warning", "critical"]
 
 # Findings that share a key belong together if no more than this lies between them.
@@ -26,7 +42,14 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
     rule: str | None = None
     measure: str | None = None  # which of the rule's, and so the host's part: the scanner or the scanned
     peer: str | None = None  # an address, or a network
-    hours: tuple[int, ...] = ()  # of the week in UTC, from Monday at 0:00; all if empty
+    hours: tuple[int, ...] = ()  # of the week in `timezone`, from Monday at 0:00; all if empty
+    timezone: str = "UTC"
+
+    def holds_at(self, moment: float) -> bool:
+        if not self.hours:
+            return True
+        local = datetime.fromtimestamp(moment, ZoneInfo(self.timezone))
+        return 24 * local.weekday() + local.hour in self.hours
 
 
 class Standout(Struct, frozen=True):

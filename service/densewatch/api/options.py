@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
+from pydantic import ConfigDict, Field, SecretStr, field_validator
+
+from densewatch.hosts.options import InventoryOptions
 
 
-class ApiOptions(BaseModel):
+class ApiOptions(InventoryOptions):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     host: str = Field(

@@ -14,19 +14,21 @@ from densewatch.api.access import read_secret
 from densewatch.api.limits import ClusteringSlots
 from densewatch.api.options import ApiOptions
 from densewatch.errors import DensewatchError
+from densewatch.hosts.inventory import InventoryFile
 from densewatch.state.directory import StateDirectory
 from densewatch.views.catalog import Catalog
 
 log = logging.getLogger(__name__)
 
 GROUPING_SECONDS, DELIVERY_SECONDS, PRUNING_SECONDS, WARM_UP_SECONDS = 0.1, 1.0, 60.0, 0.5
-DISK_CHECK_SECONDS = _RETRY_SECONDS = 2.0
+DISK_CHECK_SECONDS = INVENTORY_SECONDS = _RETRY_SECONDS = 2.0
 _GROUPING, _DISK = "grouping alerts", "the disk check"
 
 
 class Sidecar:
     def __init__(self, state: StateDirectory, options: ApiOptions) -> None:
         self.state, self.options = state, options
+        self.inventory = InventoryFile(options.inventory)
         self.catalog, self.alerts = Catalog(state), AlertStore(state)
         self.slots = ClusteringSlots(options.max_clustering_requests)
         self.failures: dict[str, str] = {}  # of the tasks whose last round failed
@@ -47,6 +49,7 @@ class Sidecar:
         retention = self.options.alert_retention_days * 86_400
         tasks: list[tuple[str, Callable[[], bool | None], float]] = [
             (_GROUPING, self.alerts.advance, GROUPING_SECONDS),
+            ("reloading the inventory", self.inventory.reload, INVENTORY_SECONDS),
             (_DISK, self.state.check_room, DISK_CHECK_SECONDS),
             (
                 "pruning alerts",

@@ -16,7 +16,7 @@ from densewatch.feeds.options import FeedOptions
 from densewatch.findings import Finding
 from densewatch.flows.features import FLOW_FEATURES, flow_features
 from densewatch.flows.records import Batch
-from densewatch.pipeline.commands import Accept, Command, Relearn, Silence, Undo, standing
+from densewatch.pipeline.commands import Accept, Command, Confirm, Relearn, Undo, standing
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.learner import Learner
 from densewatch.pipeline.options import StreamOptions
@@ -107,7 +107,9 @@ class Pipeline:
 
         A command that is merely absent changes nothing: it was pruned, or has not reached this host yet.
         """
-        ours = [c for c in commands if not isinstance(c, Silence) and c.topic == self.topic]
+        ours = [
+            c for c in commands if isinstance(c, Accept | Confirm | Relearn | Undo) and c.topic == self.topic
+        ]
         relearnt_at = max([self.relearnt_at, *(c.created for c in ours if isinstance(c, Relearn))])
         relearning, held = relearnt_at > self.relearnt_at, set(self.acceptances)
         changed = relearning
