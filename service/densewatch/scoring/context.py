@@ -91,7 +91,8 @@ class HostContext:
     def place(self, flows: Array, features: Floats, now: Floats, *, learn: bool) -> tuple[Floats32, Array]:
         """Each flow's point and roles. Unless `learn`, each is taken as the next flow and then forgotten."""
         points, roles = np.zeros((len(flows), WIDTH), np.float32), roles_of(flows)
-        _place(roles, features, now, self._entries, self._votes, learn, points)
+        tables = (self._entries, self._votes) if learn else (self._entries.copy(), self._votes.copy())
+        _place(roles, features, now, *tables, learn, points)
         return points, roles
 
     def state(self) -> State:
