@@ -15,7 +15,9 @@ RUN python -m venv --without-pip /opt/densewatch \
     && pip --python /opt/densewatch/bin/python install --no-cache-dir --constraint constraints.txt . \
     && find /opt/densewatch/lib -type d -name tests -prune -exec rm -r {} +
 RUN NUMBA_CACHE_DIR=/opt/densewatch/kernels densewatch compile
-COPY deploy/docker/entrypoint.sh /opt/densewatch/entrypoint.sh
+COPY deploy/docker/entrypoint.sh ./
+# A checkout may have CRLF line ends, or files that only their owner can read.
+RUN tr -d '\r' < entrypoint.sh > /opt/densewatch/entrypoint.sh && chmod -R a+rX /opt/densewatch
 
 FROM base
 RUN useradd --uid 10001 --user-group --no-create-home densewatch \

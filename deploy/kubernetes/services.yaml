@@ -3,6 +3,8 @@ kind: Service
 metadata:
   name: densewatch
 spec:
+  # A worker that stops on purpose makes its whole pod unready, which would hide the page that says why.
+  publishNotReadyAddresses: true
   ports:
     - name: http
       port: 8080

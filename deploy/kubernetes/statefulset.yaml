@@ -21,7 +21,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: worker
-          image: densewatch:0.1.0
+          image: densewatch:0.2.0
           args: [worker]
           envFrom:
             - configMapRef:
@@ -45,7 +45,7 @@ spec:
             - {name: state, mountPath: /var/lib/densewatch}
             - {name: scratch, mountPath: /tmp, subPath: worker}
         - name: api
-          image: densewatch:0.1.0
+          image: densewatch:0.2.0
           args: [api]
           envFrom:
             - configMapRef:

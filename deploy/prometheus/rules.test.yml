@@ -71,6 +71,7 @@ tests:
       - {series: 'densewatch_records_total{topic="good", partition="0", outcome="accepted"}', values: 0+5x30}
       - {series: 'densewatch_records_total{topic="good", partition="1", outcome="accepted"}', values: 0x30}
       - {series: 'densewatch_records_total{topic="bad", outcome="accepted"}', values: 0+5x5 25x25}
+      - {series: 'densewatch_records_total{topic="never used", outcome="accepted"}', values: 0x30}
     alert_rule_test:
       - {eval_time: 20m, alertname: DensewatchNoRecords, exp_alerts: []}
       - eval_time: 26m

@@ -33,7 +33,10 @@ groups:
           summary: "Most records of {{ $labels.topic }} are rejected. /v1/rejected says why."
 
       - alert: DensewatchNoRecords
-        expr: sum by (topic) (rate(densewatch_records_total{outcome="accepted"}[10m])) == 0
+        # A topic that has never had a record has not gone quiet: its producers are yet to be set up.
+        expr: >
+          sum by (topic) (rate(densewatch_records_total{outcome="accepted"}[10m])) == 0
+          and sum by (topic) (densewatch_records_total) > 0
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from densewatch.clustering.gmm import HybridGMM
     from densewatch.clustering.projected import HDDStream, HSDStream
 
+__version__ = "0.2.0"
 __all__ = ["DenStream", "HDDStream", "HSDStream", "HybridGMM"]
 
 _MODULES = {

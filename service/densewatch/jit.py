@@ -1,9 +1,10 @@
 """The one place that decides how kernels are compiled."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -42,11 +43,25 @@ def lean_step(function: Function) -> Function:
 
 
 def _cached(function: Function, **options: bool) -> Function:
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    njit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    try:
+        compiled = njit(cache=True)
+    except RuntimeError:
+        _warn_once("no folder for them is writable. Set NUMBA_CACHE_DIR to one that is")
+        return cast(Function, njit())
     # Numba checks only the kernel's own file, so after an upgrade it would run the old callees and constants.
-    if index := getattr(getattr(compiled, "_cache", None), "_cache_file", None):
+    index: Any = getattr(getattr(compiled, "_cache", None), "_cache_file", None)
+    if hasattr(index, "_source_stamp"):
         index._source_stamp = _digest(function.__module__, Path(function.__code__.co_filename))
+    elif not numba.config.DISABLE_JIT:
+        _warn_once(f"Numba {numba.__version__} cannot be told when they are stale. See constraints.txt")
+        return cast(Function, njit())
     return cast(Function, compiled)
+
+
+@cache
+def _warn_once(reason: str) -> None:
+    logging.getLogger(__name__).warning("Kernels are compiled at each start, which is slow: %s", reason)
 
 
 @cache

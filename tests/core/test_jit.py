@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -21,3 +22,32 @@ def test_a_kernel_is_cached_until_something_it_builds_on_changes(tmp_path):
         return subprocess.check_output([sys.executable, "-B", "caller.py"], cwd=tmp_path, text=True).split()
 
     assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+
+
+def run_twice(folder, prelude="", **variables):
+    (folder / "caller.py").write_text(prelude + CALLER)
+    for step in (1, 2):
+        (folder / "constants.py").write_text(f"STEP = {step}")
+        command = [sys.executable, "-B", "caller.py"]
+        done = subprocess.run(
+            command, cwd=folder, env=os.environ | variables, text=True, capture_output=True, check=True
+        )
+        assert done.stdout.split() == [str(step), "0"]
+    return done.stderr
+
+
+def test_kernels_run_where_no_folder_is_writable(tmp_path):
+    # Permissions do not stop root, but a file in a folder's place does.
+    blocked = tmp_path / "__pycache__"
+    blocked.touch()
+    warning = run_twice(tmp_path, HOME=str(blocked), XDG_CACHE_HOME=str(blocked), NUMBA_CACHE_DIR="")
+    assert warning.count("NUMBA_CACHE_DIR") == 1
+
+
+def test_nothing_stale_runs_if_numba_drops_the_stamp_that_we_set(tmp_path):
+    renamed = """
+import inspect
+from numba.core import caching
+exec(inspect.getsource(caching.IndexDataCacheFile).replace("._source_stamp", "._other"), vars(caching))
+"""
+    assert "stale" in run_twice(tmp_path, renamed)

@@ -1,9 +1,14 @@
+import os
 import re
+import shutil
+import stat
+import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 from typer.main import get_command
+from typer.testing import CliRunner
 
 from densewatch.api.access import Access
 from densewatch.cli.main import app
@@ -65,3 +70,27 @@ def test_no_secret_has_a_default():
         name, value = literal.split("=")
         with pytest.raises(SettingsError, match="empty"):
             Access(Settings(**{name: value}))
+
+
+def test_the_program_the_changelog_and_the_manifests_name_one_release():
+    release = CliRunner().invoke(app, ["--version"]).output.removeprefix("densewatch ").strip()
+    assert re.search(r"^## (.+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == release
+    assert {container["image"] for container in POD["containers"]} == {f"densewatch:{release}"}
+
+
+def test_a_stopped_worker_does_not_take_its_pod_out_of_any_service():
+    services = list(yaml.safe_load_all((ROOT / "deploy/kubernetes/services.yaml").read_text()))
+    assert [service["spec"].get("publishNotReadyAddresses") for service in services] == [True, True]
+
+
+def test_the_image_s_entry_point_survives_a_crlf_checkout_and_a_strict_umask(tmp_path):
+    script, image = tmp_path / "entrypoint.sh", tmp_path / "image"
+    script.write_bytes((ROOT / "deploy/docker/entrypoint.sh").read_bytes().replace(b"\n", b"\r\n"))
+    (image / "kernels").mkdir(0o700, parents=True)
+    (tmp_path / "densewatch").symlink_to(shutil.which("echo"))
+    [step] = re.findall(r"^RUN (.*entrypoint.*)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+    step = step.replace("/opt/densewatch", "image")
+    subprocess.run(["sh", "-c", step], cwd=tmp_path, umask=0o077, check=True)
+    assert all(path.stat().st_mode & stat.S_IROTH for path in image.iterdir())
+    variables = {"PATH": f"{tmp_path}:{os.defpath}", "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert subprocess.check_output(["sh", image / "entrypoint.sh", "api"], env=variables) == b"api\n"

@@ -97,3 +97,11 @@ def test_a_database_upgraded_under_a_running_process_is_not_taken_for_damaged(tm
                 msgspec.convert(database.execute("SELECT a FROM t").fetchone(), tuple[int])
     with closing(sqlite3.connect(path)) as database:
         assert database.execute("SELECT a FROM t").fetchall() == [("seven",)]
+
+
+def test_an_old_sqlite_is_refused_by_name_and_no_file_is_touched(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 7, 17))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.7.17")
+    with pytest.raises(StateError, match=r"SQLite 3\.7\.17"):
+        Connection(tmp_path / "file.sqlite", FIRST)
+    assert not list(tmp_path.iterdir())

@@ -174,7 +174,7 @@ class _Container:
     def __init__(self, folder, ports, jvm):
         from testcontainers.core.container import DockerContainer
 
-        folder.chmod(0o755)  # the image runs as a user of its own
+        self._folder = folder
         settings, tools = f"{self.home}/server.properties", "/opt/kafka/bin"
         script = (
             f"{tools}/kafka-storage.sh format --ignore-formatted -t {_CLUSTER_ID} -c {settings}"
@@ -186,13 +186,16 @@ class _Container:
             "KAFKA_JVM_PERFORMANCE_OPTS", " ".join(jvm)
         )
         for port in ports[:3]:
-            self._container.with_bind_ports(port, ("127.0.0.1", port))
+            # `with_bind_ports` takes no address, and would publish on every interface.
+            self._container.ports[f"{port}/tcp"] = ("127.0.0.1", port)
         self._running = None
 
     def start(self):
         if self._running:
             self._running.start()
         else:
+            for path in (self._folder, *self._folder.iterdir()):
+                path.chmod(0o755)  # the image runs as a user of its own
             self._running = self._container.start().get_wrapped_container()
 
     def alive(self):

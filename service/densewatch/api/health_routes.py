@@ -1,20 +1,20 @@
 """Probes, and what the workers report."""
 
 import time
-from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from densewatch import __version__
 from densewatch.api.access import Right
 from densewatch.api.paging import Cursor, Limit, Page, paged
 from densewatch.api.parameters import TopicName
 from densewatch.api.partitions import Partition, Topic, describe_partition, describe_topics
 from densewatch.api.sidecar import CurrentSidecar, Sidecar
 
-VERSION = version("densewatch")
+VERSION = __version__
 _LISTED_PROBLEMS = 20
 
 probes = APIRouter(tags=["health"])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from densewatch import __version__
 from densewatch.api.options import ApiOptions
 from densewatch.cli.flags import with_settings
 from densewatch.cli.runtime import tune_interpreter
@@ -34,6 +35,21 @@ Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Flows or vectors; - is standard input.")
 ]
 _READING_ONLY = ("group", "checkpoint_interval", "dead_letter_topic")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"densewatch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()

@@ -16,6 +16,7 @@ from densewatch.errors import CorruptStateError, NewerStateError, StateError
 
 _log = logging.getLogger(__name__)
 _OPENING_SECONDS = 60.0
+_OLDEST_SQLITE = (3, 26)
 
 
 class Layout(NamedTuple):
@@ -23,7 +24,7 @@ class Layout(NamedTuple):
     schema: Callable[[], str]
     source: str  # what fills a new file
     busy_seconds: float
-    check: str = "SELECT 'ok' FROM sqlite_schema LIMIT 1"  # gives "ok" at opening, unless it is damaged
+    check: str = "SELECT 'ok' FROM sqlite_master LIMIT 1"  # gives "ok" at opening, unless it is damaged
     # The last leads to `version`. They share one transaction, so none may commit or call `executescript`.
     migrations: tuple[Callable[[sqlite3.Connection], None], ...] = ()
 
@@ -32,6 +33,11 @@ class Connection:
     """Safe across threads and processes. Failures are StateErrors."""
 
     def __init__(self, path: Path, layout: Layout) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise StateError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and densewatch needs "
+                f"{'.'.join(map(str, _OLDEST_SQLITE))} or later: use a newer Python, or the container image"
+            )
         self._path, self._layout, self._lock = path, layout, threading.Lock()
         self._database: sqlite3.Connection | None = None
         self._file: os.stat_result | None = None  # the one last opened
