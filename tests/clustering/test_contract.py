@@ -1,10 +1,13 @@
 """What every model promises."""
 
+import copy
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +15,7 @@ from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 from densewatch import DenStream, HDDStream, HSDStream, HybridGMM, archive
 from densewatch.errors import CorruptStateError
@@ -52,14 +56,14 @@ def test_batch_sizes_change_nothing(make, times):
     model = make()
     for rows in np.split(np.arange(len(X)), [1, 2, 2, 9, 999, 1000, 1001, 1777]):
         model.partial_fit(X[rows], timestamps=None if times is None else times[rows])
-    assert packed(model) == packed(make().fit(X, timestamps=times))
+    assert packed(model) == packed(make().partial_fit(X, timestamps=times))
 
 
 def test_queries_change_no_micro_cluster(make):
     asked = make()
     for part in np.split(X, 10):
         asked.partial_fit(part).predict(part)
-    learnt = (model.state()["learnt"]["model"] for model in (asked, make().fit(X)))
+    learnt = (model.state()["learnt"]["model"] for model in (asked, make().partial_fit(X)))
     assert len(set(map(archive.pack, learnt))) == 1
 
 
@@ -70,8 +74,8 @@ def test_a_saved_model_continues_like_an_unbroken_one(make, stop, tmp_path):
     assert model.warming_up or stop > 499
     model.save(tmp_path / "model")
     copies = [model, type(model).load(tmp_path / "model"), pickle.loads(pickle.dumps(model))]
-    for copy in copies:
-        copy.partial_fit(X[stop:], timestamps=TIMES[stop:]).predict(X)
+    for each in copies:
+        each.partial_fit(X[stop:], timestamps=TIMES[stop:]).predict(X)
     assert len(set(map(packed, copies))) == 1
 
 
@@ -132,3 +136,56 @@ def test_it_follows_scikit_learn_and_takes_data_frames(make):
     assert model.predict(frame).tolist() == make().fit_predict(X).tolist()
     labels = make_pipeline(StandardScaler(with_std=False), make()).fit(frame).predict(frame)
     assert adjusted_rand_score(TRUTH, labels) > 0.93
+
+
+@pytest.mark.parametrize("mmap_mode", [None, "r", "r+"])
+def test_a_model_loaded_by_joblib_goes_on_learning(make, mmap_mode, tmp_path):
+    model = make().partial_fit(X[:1700])
+    joblib.dump(model, tmp_path / "model")
+    loaded = joblib.load(tmp_path / "model", mmap_mode=mmap_mode)
+    assert packed(loaded.partial_fit(X[1700:])) == packed(model.partial_fit(X[1700:]))
+
+
+def test_a_copy_learns_apart_from_its_original(make):
+    model = make().partial_fit(X[:1700])
+    before, copies = packed(model), [copy.copy(model), copy.deepcopy(model)]
+    learnt = {packed(each.partial_fit(X[1700:])) for each in copies}
+    assert packed(model) == before
+    assert learnt == {packed(model.partial_fit(X[1700:]))}
+
+
+def test_threads_that_learn_and_ask_at_once_take_turns(make):
+    model, alone = make(), make()
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda _: model.partial_fit(X[:500]).predict(CENTERS), range(8)))
+    for _ in range(8):
+        alone.partial_fit(X[:500])
+    assert len({archive.pack(each.state()["learnt"]["model"]) for each in (model, alone)}) == 1
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_labels_are_of_the_rows_as_they_were_given(make, method):
+    rows = X.copy()
+    model = getattr(make(), method)(rows)
+    rows[:] = 0
+    assert model.labels_.tolist() == model.predict(X).tolist()
+
+
+def test_a_pickle_holds_the_labels_of_the_last_batch_and_not_its_rows():
+    rows = np.random.default_rng(0).normal(CENTERS[np.arange(100_000) % 3])
+    model = DenStream().partial_fit(rows)
+    before, pickled = packed(model), pickle.dumps(model)
+    assert len(pickled) < rows.nbytes / 10
+    assert packed(model) == before
+    assert pickle.loads(pickled).labels_.tolist() == model.labels_.tolist()
+
+
+@pytest.mark.parametrize("kind", [DenStream, HDDStream, HSDStream, HybridGMM])
+def test_it_passes_scikit_learns_estimator_checks(kind):
+    reason = "before its first record a stream has no clusters, so everything is noise"
+    check_estimator(kind(), expected_failed_checks={"check_estimators_unfitted": reason}, on_skip=None)
+
+
+def test_the_service_imports_no_scikit_learn():
+    script = "import sys, densewatch.pipeline.partition, densewatch.views.topic; assert 'sklearn' not in sys.modules"  # noqa: E501
+    subprocess.run([sys.executable, "-c", script], check=True)

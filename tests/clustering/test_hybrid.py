@@ -7,6 +7,8 @@ from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from densewatch import HybridGMM, archive
+from densewatch.clustering.gmm.engine import MixtureEngine
+from densewatch.clustering.parameters import HybridGMMParameters
 from densewatch.clustering.summary import Clustering, MicroClusters
 from densewatch.demo.traffic import normal_traffic
 from densewatch.errors import SettingsError
@@ -211,7 +213,7 @@ def test_batching_queries_and_restarts_change_nothing(stream, tmp_path):
 def test_learn_names_the_same_components_for_any_batching(stream):
     answers = []
     for size in (len(stream), 700, 33):
-        model = HybridGMM(window=700)
+        model = MixtureEngine(HybridGMMParameters(window=700))
         model.start(2)
         assert model.warming_up
         answers.append(
@@ -234,14 +236,14 @@ def test_the_caller_may_reuse_its_buffer(stream):
 def test_partitions_pool_into_the_same_clusters_and_an_empty_model_can_locate_in_them():
     parts = [HybridGMM().fit(blobs(seed)[0]).micro_clusters() for seed in range(8)]
     pooled = replace(MicroClusters.concatenate(parts), ids=np.arange(24))
-    judge = HybridGMM()
-    judge.start(2)
+    engine = MixtureEngine(HybridGMMParameters())
+    engine.start(2)
     X, labels = blobs(9)
-    for method in judge.methods:
-        clustering = Clustering(pooled, judge.group(pooled, method))
+    for method in engine.methods:
+        clustering = Clustering(pooled, engine.group(pooled, method))
         assert len(clustering) == 3
-        assert adjusted_rand_score(labels, judge.locate(clustering, X)) > 0.99
-        assert judge.locate(clustering, np.array([[40.0, 40.0]])) == [-1]
+        assert adjusted_rand_score(labels, engine.locate(clustering, X)) > 0.99
+        assert engine.locate(clustering, np.array([[40.0, 40.0]])) == [-1]
 
 
 def test_a_past_clustering_still_locates_its_points():

@@ -60,7 +60,7 @@ def test_densities_and_posteriors_match_scipy(width):
 def test_an_em_step_matches_the_literal_one(width):
     gaussians, X = example(width)
     weights, rival = np.arange(len(X)) % 3 + 1.0, np.full(len(X), -4.0 * width)
-    stepped = em.fit(em.Sample(X.T.copy(), weights, rival), gaussians, 1, 0.0, 0).gaussians
+    stepped = em.fit(em.WeightedPoints(X.T.copy(), weights, rival), gaussians, 1, 0.0, 0).gaussians
     expected = reference.em_step(X, weights, rival, gaussians.counts, gaussians.means, gaussians.covariances)
     for ours, theirs in zip((stepped.counts, stepped.means, stepped.covariances), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-7)

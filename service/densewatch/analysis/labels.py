@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from densewatch.arrays import Floats, Ints
-from densewatch.clustering.base import StreamModel
+from densewatch.clustering.engine import Engine
 from densewatch.clustering.summary import NOISE, Clustering
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.learner import Learner
@@ -53,7 +53,7 @@ class RecordWriter:
         self._held.clear()
 
 
-def _locate(model: StreamModel, frame: Frame, features: Floats) -> Ints:
+def _locate(model: Engine, frame: Frame, features: Floats) -> Ints:
     if not len(frame.micro):
         return np.full(len(features), NOISE)
     return model.locate(Clustering(frame.micro, frame.ancestors), features)

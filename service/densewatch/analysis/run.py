@@ -71,7 +71,9 @@ def _learn(
     if options.model == "hybrid-gmm":
         # A mixture is refitted at each window, and then says little about the one before. An input that
         # would never fill a window is taken as one.
-        batches, block = _count_up_to(batches, build_model(options, flows=True).get_params()["window"])
+        batches, block = _count_up_to(
+            batches, build_model(options, flows=True).parameters.as_dict()["window"]
+        )
         options = options.model_copy(update={"model_params": {**options.model_params, "window": block}})
     pipeline, history = Pipeline(options, TOPIC, 0), state.partition(TOPIC, 0).history
     with records.open("wb") as file:

@@ -6,7 +6,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Floats, State
 from densewatch.clock import Ticks
-from densewatch.clustering.base import StreamModel
+from densewatch.clustering.engine import Engine
 from densewatch.clustering.summary import NOISE, Clustering
 from densewatch.flows.features import flow_features
 from densewatch.flows.schema import FLOW, as_flows
@@ -36,7 +36,7 @@ _FORMAT = Format("learner", _name_the_fields_of_flows)
 
 class Learner:
     def __init__(self, options: StreamOptions, width: int, *, flows: bool) -> None:
-        self.model: StreamModel = build_model(options, flows=flows)
+        self.model: Engine = build_model(options, flows=flows)
         self.model.start(width)
         self.tracker = Tracker()
         # One FLOW row for each recent cluster, by which it can be named after it has ended.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats, State
-from densewatch.clustering.base import StreamModel
+from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import Lineage
 from densewatch.clustering.summary import Clustering
 from densewatch.pipeline.frames import least_missed
@@ -48,7 +48,7 @@ class Tracker:
                 due = min(due, max(on_time, self._last_records + records - seen))
         return due
 
-    def track(self, model: StreamModel, calendar: float, elapsed: float) -> Clustering:
+    def track(self, model: Engine, calendar: float, elapsed: float) -> Clustering:
         self._last_records, self._last_elapsed = model.n_seen_, elapsed
         micro = model.micro_clusters()
         groups = (

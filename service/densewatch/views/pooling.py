@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from densewatch.arrays import Array, Floats, Ints
-from densewatch.clustering.base import StreamModel
+from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import PROVISIONAL, Descent, label_members
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 from densewatch.flows.records import MOST_PARTITIONS
@@ -28,9 +28,7 @@ def is_provisional(cluster: int) -> bool:
 class Pool:
     """`frames` is keyed by partition, and is not empty."""
 
-    def __init__(
-        self, frames: Mapping[int, Frame], model: StreamModel, method: str, granularity: float
-    ) -> None:
+    def __init__(self, frames: Mapping[int, Frame], model: Engine, method: str, granularity: float) -> None:
         self.frames = frames
         micro = MicroClusters.concatenate(
             [

@@ -1,5 +1,1 @@
 """A Gaussian mixture over windows of a stream, with noise decided at a false discovery rate."""
-
-from densewatch.clustering.gmm.model import HybridGMM
-
-__all__ = ["HybridGMM"]

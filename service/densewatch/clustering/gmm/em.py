@@ -10,7 +10,7 @@ from densewatch.clustering.gmm.gaussians import Gaussians
 from densewatch.jit import kernel
 
 
-class Sample(NamedTuple):
+class WeightedPoints(NamedTuple):
     """Weighted points, with the log density of whatever competes with the Gaussians being fitted to them."""
 
     points: Floats
@@ -25,7 +25,7 @@ class Fit(NamedTuple):
     log_likelihood: float
 
 
-def fit(sample: Sample, start: Gaussians, steps: int, tolerance: float, least: float) -> Fit:
+def fit(sample: WeightedPoints, start: Gaussians, steps: int, tolerance: float, least: float) -> Fit:
     """Run EM until a step gains less than `tolerance`. The rival takes the share that the Gaussians leave.
 
     A Gaussian with fewer than `least` members keeps its shape, since they cannot determine one.

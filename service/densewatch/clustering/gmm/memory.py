@@ -7,7 +7,7 @@ import numpy as np
 from densewatch.arrays import Floats, Ints, State
 from densewatch.clustering.gmm.gaussians import Gaussians
 from densewatch.clustering.gmm.search import NEW, Search
-from densewatch.clustering.gmm.units import Survey, Units, background
+from densewatch.clustering.gmm.units import ColumnStatistics, Units, background
 from densewatch.clustering.summary import MicroClusters
 
 # A component's share is the last window's, which calibrates the noise test, with this much of its past.
@@ -16,7 +16,7 @@ MOST_CUTS = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Rules:
+class MixtureRules:
     fade: float
     standardize: bool
     resolution: float
@@ -56,12 +56,12 @@ class Memory:
             covariances=covariances,
         )
 
-    def after(self, rows: Floats, fresh: int, rules: Rules) -> "Memory":
+    def after(self, rows: Floats, fresh: int, rules: MixtureRules) -> "Memory":
         """The memory after a window, which is the last `fresh` of `rows`. The rest were learnt before."""
-        survey, records = Survey.of(rows), rules.fade * self.records + fresh
-        spreads = _blend(self.spreads, survey.spreads, fresh / records)
-        scales = survey.scales(spreads if rules.standardize else np.ones_like(spreads), rules.resolution)
-        units = Units(survey.medians, scales)
+        columns, records = ColumnStatistics.of(rows), rules.fade * self.records + fresh
+        spreads = _blend(self.spreads, columns.spreads, fresh / records)
+        scales = columns.scales(spreads if rules.standardize else np.ones_like(spreads), rules.resolution)
+        units = Units(columns.medians, scales)
         distinct, copy_of = _distinct(rows)
         points = units.points(distinct)
         weights, fresh_weights = (
@@ -72,8 +72,8 @@ class Memory:
         # If most rows come in copies, the copies are no fresh evidence, and each would pass for a cluster.
         copies = max(1.0, min(float(np.median(weights)), len(rows) / rules.enough))
         earlier = units.scaled(self.gaussians)
-        paused = (spreads / scales)[(survey.spreads == 0) & (spreads > 0)]
-        noise = background(points, survey.extents / scales, paused)
+        paused = (spreads / scales)[(columns.spreads == 0) & (spreads > 0)]
+        noise = background(points, columns.extents / scales, paused)
         search = Search(points, weights / copies, noise, rules.least, rules.most)
         search.run(earlier.with_counts(self.weights / max(self.records, 1.0) * len(rows) / copies))
 

@@ -16,7 +16,7 @@ MOST_DENSITIES = 1 << 18  # held at once, however many rows and components there
 DEEPEST_DROP = 1e3  # in log density below the lowest peak, where every p-value has underflowed
 
 
-class Judge:
+class Classifier:
     """Gives each row the label of its likeliest component, or NOISE if its p-value is at most `threshold`."""
 
     def __init__(self, micro: MicroClusters, labels: Ints, threshold: float) -> None:

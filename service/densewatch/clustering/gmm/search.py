@@ -31,7 +31,7 @@ class Search:
     def __init__(self, points: Floats, weights: Floats, background: float, least: int, most: int) -> None:
         self._least, self._most = least, most
         self._records = float(weights.sum())
-        self._window = em.Sample(points, weights, np.full(len(weights), background))
+        self._window = em.WeightedPoints(points, weights, np.full(len(weights), background))
 
     def run(self, earlier: Gaussians) -> None:
         """`earlier` holds the counts that its components would have in this window if nothing had changed."""
@@ -120,7 +120,7 @@ class Search:
                 seed = seed.uncorrelated()
             price = float(seed.prices(self._records)[0])
             # The explained points would only pay for the newcomer's share, so one point stands for them all.
-            sample = em.Sample(
+            sample = em.WeightedPoints(
                 np.column_stack([points, seed.means[0]]),
                 np.append(weights, elsewhere),
                 np.append(explained, UNBEATABLE),
@@ -137,10 +137,12 @@ class Search:
             self._refit(self.fit.gaussians.joined(*found), origins, 1)
         return bool(found and weights @ (1 - taken) >= self._least)
 
-    def _owned(self, responsibility: Floats) -> em.Sample:
+    def _owned(self, responsibility: Floats) -> em.WeightedPoints:
         members = np.flatnonzero(responsibility > OWNED)
         weights = self._window.weights[members] * responsibility[members]
-        return em.Sample(self._window.points.take(members, 1), weights, np.full(len(members), -np.inf))
+        return em.WeightedPoints(
+            self._window.points.take(members, 1), weights, np.full(len(members), -np.inf)
+        )
 
     def _merge(self) -> None:
         """Replace overlapping pairs by their pooled moments until the BIC stops falling."""

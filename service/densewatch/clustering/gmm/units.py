@@ -40,7 +40,7 @@ class Units:
         return Gaussians(gaussians.counts, gaussians.means * self.scales + self.origin, covariances)
 
 
-class Survey(NamedTuple):
+class ColumnStatistics(NamedTuple):
     """Robust statistics of each column of a window."""
 
     medians: Floats
@@ -49,7 +49,7 @@ class Survey(NamedTuple):
     steps: Floats  # a typical small gap between distinct values; 0 if they are few
 
     @classmethod
-    def of(cls, rows: Floats) -> "Survey":
+    def of(cls, rows: Floats) -> "ColumnStatistics":
         ordered = np.sort(np.ascontiguousarray(rows.T))
         medians = ordered[:, len(rows) // 2]
         gaps, lag = np.diff(ordered, prepend=ordered[:, :1]), math.ceil(SPREAD_SHARE * len(rows))

@@ -26,8 +26,8 @@ from densewatch.clustering.online.index import (
 from densewatch.clustering.online.table import Rows
 from densewatch.jit import lean, lean_step
 
-SIZE, FOUNDED = range(2)  # Table.counts
-FADED_TO, NEXT_PRUNING, TOTAL_WEIGHT = range(3)  # Table.readings
+SIZE, FOUNDED = range(2)  # Workspace.counts
+FADED_TO, NEXT_PRUNING, TOTAL_WEIGHT = range(3)  # Workspace.readings
 MOST_HALF_LIVES_UNFADED = 64.0
 SETTLED_WEIGHT = 8.0  # with fewer records than this, an axis may look tight by chance
 
@@ -53,7 +53,7 @@ class Rules(NamedTuple):
     longest_idle: float = math.inf  # if finite, this ends outlier micro-clusters in place of the floor
 
 
-class Table(NamedTuple):
+class Workspace(NamedTuple):
     rows: Rows  # the first counts[SIZE] are in use
     counts: Ints
     readings: Floats
@@ -66,7 +66,7 @@ class Table(NamedTuple):
 
 @lean
 def learn(
-    table: Table,
+    table: Workspace,
     index: Index,
     rules: Rules,
     X: Floats,
@@ -121,7 +121,7 @@ def learn(
 
 @lean_step
 def _candidate(
-    table: Table, index: Index, rules: Rules, x: Floats, unit: float, kind: int
+    table: Workspace, index: Index, rules: Rules, x: Floats, unit: float, kind: int
 ) -> tuple[int, float, bool]:
     """The nearest micro-cluster of a kind, its squared distance, and whether it can take the record."""
     limit = rules.epsilon**2
@@ -149,7 +149,7 @@ def _candidate(
 
 
 @lean_step
-def _trial(table: Table, rules: Rules, slot: int, x: Floats, unit: float) -> tuple[float, int]:
+def _trial(table: Workspace, rules: Rules, slot: int, x: Floats, unit: float) -> tuple[float, int]:
     """The squared radius and the number of preferred axes that a micro-cluster would have with `x`."""
     rows = table.rows
     share = unit / (rows.weights[slot] + unit)
@@ -169,14 +169,14 @@ def _trial(table: Table, rules: Rules, slot: int, x: Floats, unit: float) -> tup
 
 
 @lean_step
-def _allowed(table: Table, rules: Rules, preferred: int, weight: float) -> bool:
+def _allowed(table: Workspace, rules: Rules, preferred: int, weight: float) -> bool:
     return bool(
         preferred <= rules.most_preferred or weight > rules.burst_share * table.readings[TOTAL_WEIGHT]
     )
 
 
 @lean_step
-def _few_preferred(table: Table, rules: Rules, slot: int) -> bool:
+def _few_preferred(table: Workspace, rules: Rules, slot: int) -> bool:
     preferred = 0
     for axis in range(len(table.point)):
         preferred += table.rows.variances[slot, axis] <= table.tight_variances[axis]
@@ -184,7 +184,7 @@ def _few_preferred(table: Table, rules: Rules, slot: int) -> bool:
 
 
 @lean_step
-def _absorb(table: Table, slot: int, x: Floats, weight: float) -> None:
+def _absorb(table: Workspace, slot: int, x: Floats, weight: float) -> None:
     table.rows.weights[slot] += weight
     share = weight / table.rows.weights[slot]
     center, variances = table.rows.centers[slot], table.rows.variances[slot]
@@ -197,7 +197,7 @@ def _absorb(table: Table, slot: int, x: Floats, weight: float) -> None:
 
 
 @lean_step
-def _found(table: Table, x: Floats, weight: float, time: float, position: int) -> int:
+def _found(table: Workspace, x: Floats, weight: float, time: float, position: int) -> int:
     rows, slot = table.rows, table.counts[SIZE]
     table.counts[SIZE] += 1
     table.counts[FOUNDED] += 1
@@ -208,7 +208,7 @@ def _found(table: Table, x: Floats, weight: float, time: float, position: int) -
 
 
 @lean_step
-def _describe(table: Table, rules: Rules, slot: int) -> None:
+def _describe(table: Workspace, rules: Rules, slot: int) -> None:
     """Put a micro-cluster, as the index sees it, into the scratch arrays."""
     for axis in range(len(table.center)):
         table.center[axis] = table.rows.centers[slot, axis] * table.inverse_scales[axis]
@@ -219,7 +219,7 @@ def _describe(table: Table, rules: Rules, slot: int) -> None:
 
 
 @lean
-def reindex(table: Table, index: Index, rules: Rules) -> None:
+def reindex(table: Workspace, index: Index, rules: Rules) -> None:
     clear(index)
     for slot in range(table.counts[SIZE]):
         _describe(table, rules, slot)
@@ -228,7 +228,7 @@ def reindex(table: Table, index: Index, rules: Rules) -> None:
 
 
 @lean_step
-def _fade(table: Table, rules: Rules, time: float) -> None:
+def _fade(table: Workspace, rules: Rules, time: float) -> None:
     factor = np.exp2(-rules.decay * (time - table.readings[FADED_TO]))
     for slot in range(table.counts[SIZE]):
         table.rows.weights[slot] *= factor
@@ -237,7 +237,7 @@ def _fade(table: Table, rules: Rules, time: float) -> None:
 
 
 @lean
-def prune(table: Table, index: Index, rules: Rules, time: float) -> None:
+def prune(table: Workspace, index: Index, rules: Rules, time: float) -> None:
     """Algorithm 2. It leaves the index stale."""
     _fade(table, rules, time)
     rows, kept = table.rows, 0
@@ -277,7 +277,7 @@ def _copy_row(rows: Rows, slot: int, to: int) -> None:
 
 
 @lean_step
-def _reassign_overlaps(table: Table, index: Index, rules: Rules) -> None:
+def _reassign_overlaps(table: Workspace, index: Index, rules: Rules) -> None:
     """Section 5: a fading micro-cluster's records within epsilon of its neighbour pass to that neighbour.
 
     They are taken to be Gaussian along the line between the centres, and move as one pseudo-point.

@@ -14,7 +14,7 @@ from densewatch.clustering.online.kernel import (
     SIZE,
     TOTAL_WEIGHT,
     Rules,
-    Table,
+    Workspace,
 )
 from densewatch.clustering.online.table import Rows
 
@@ -101,7 +101,9 @@ class Store:
 
     def _allocate(self, capacity: int) -> None:
         width = len(self.scales)
-        self._table = Table(Rows.empty(capacity, width), self._counts, self._readings, *np.zeros((5, width)))
+        self._table = Workspace(
+            Rows.empty(capacity, width), self._counts, self._readings, *np.zeros((5, width))
+        )
         self._index = new_index(capacity, width, min(self.rules.preferred_weight, self.rules.loose_weight))
 
     def state(self) -> State:

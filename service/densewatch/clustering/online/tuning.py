@@ -62,11 +62,11 @@ def extent(points: Floats) -> float:
     return float(np.sqrt((points - points[0]).var(axis=0).sum()))
 
 
-def next_epsilon(epsilon: float, weights: Floats, radii: Floats, fill: float, strangers: float) -> float:
+def next_epsilon(epsilon: float, weights: Floats, radii: Floats, fill: float, novel: float) -> float:
     """Larger while new micro-clusters crowd the budget; smaller if it has room and records to fill it."""
-    if fill > CROWDED and strangers > 0.02:
-        return epsilon * max(1.05, 0.8 + 1.5 * strangers)
-    if fill > ROOMY or strangers > 0.3 or np.median(weights) < FEW_RECORDS:
+    if fill > CROWDED and novel > 0.02:
+        return epsilon * max(1.05, 0.8 + 1.5 * novel)
+    if fill > ROOMY or novel > 0.3 or np.median(weights) < FEW_RECORDS:
         return epsilon
     # In many dimensions records lie on a shell, and an epsilon inside the shell would turn them all away.
     shell = 1.25 * float(np.median(radii))

@@ -1,31 +1,36 @@
-"""What DenStream, HDDStream and HSDStream share while they learn: warm-up, self-tuning and the budget."""
+"""The engine of DenStream, HDDStream and HSDStream: warm-up, self-tuning, the budget, and queries."""
 
 import copy
 import math
-from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from densewatch.arrays import Floats, Ints, State
+from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import label_members
-from densewatch.clustering.offline.model import PAPER_MU, OfflineModel
-from densewatch.clustering.online import tuning
+from densewatch.clustering.offline.step import OfflineStep
+from densewatch.clustering.online import initialisation, tuning
 from densewatch.clustering.online.ageing import DEFAULT_DECAY, HALF_LIFE_SECONDS, Ageing
 from densewatch.clustering.online.kernel import Rules
 from densewatch.clustering.online.store import Store
+from densewatch.clustering.online.subspaces import subspace_groups
 from densewatch.clustering.online.table import Rows
-from densewatch.clustering.summary import NOISE, MicroClusters
-from densewatch.errors import SettingsError
+from densewatch.clustering.parameters import (
+    PAPER_MU,
+    DenStreamParameters,
+    HDDStreamParameters,
+    HSDStreamParameters,
+    MicroClusterParameters,
+)
+from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 
-PAPER_BETA = 0.2
 BUDGET, BUDGET_WITH_EPSILON = 1000, 20_000
-MOST_INITIAL_RECORDS = 5000  # the papers' initialisations compare every pair
 FEWEST_RECORDS_TO_TUNE, FEW_RECORDS = 100, 200
 SHORTEST_EPOCH, LONGEST_EPOCH = 500, 16_000  # records between retunings
+TIGHT_SHARE_OF_SPREAD = 0.35
 
 
 class Assignments(NamedTuple):
@@ -35,125 +40,119 @@ class Assignments(NamedTuple):
     distance: Floats  # to the nearest potential micro-cluster just before, in the model's scaled units
 
 
-class DensityModel(OfflineModel):
-    beta: float | None
-    n_init: int
-    max_micro_clusters: int | None
-    standardize: bool
+class MicroClusterEngine(Engine):
+    parameter_types = (DenStreamParameters, HDDStreamParameters, HSDStreamParameters)
+    parameters: MicroClusterParameters
 
     _store: Store | None  # None while warming up
     _preview: Store | None
 
-    @abstractmethod
-    def _pace(self) -> tuple[float | None, float]:
-        """The decay, or None to choose it, and the records in a unit of time."""
+    def __init__(self, parameters: MicroClusterParameters) -> None:
+        super().__init__(parameters)
+        self._variant = parameters.variant()
+        self._decay = float(self._variant.decay or DEFAULT_DECAY)
+        self._tuned = parameters.epsilon is None
+        self._projected = self._variant.predecon_weights is not None
+        self._offline = OfflineStep(parameters, self._rules(1.0, 2.0))
 
-    @abstractmethod
-    def _own_rules(self, rules: Rules) -> Rules: ...
-
-    @abstractmethod
-    def _initial_groups(self, X: Floats, epsilon: float) -> Ints:
-        """The paper's initialisation: each record's first potential micro-cluster, from 0, or NOISE."""
-
-    def _measures_spreads(self) -> bool:
-        """Whether a setting was left for the data to decide."""
-        return self.epsilon is None
-
-    def _tight_variance(self) -> float:
-        """The most that a preferred axis may vary, after scaling."""
-        return 0.0
-
-    def _seed_groups(self, X: Floats) -> Ints:
-        """Groups, from 0, among records that are too far apart to gather one by one. NOISE for the rest."""
-        return np.full(len(X), NOISE)
-
-    def _axis_weights(self, micro: MicroClusters) -> Floats:
-        if micro.preferred is None:
-            return np.ones_like(micro.centers)
-        rules = self._sample_rules()
-        return np.where(micro.preferred, rules.preferred_weight, rules.loose_weight)
-
-    def check_params(self) -> None:
-        for name in ("epsilon", "mu", "resolution"):
-            self._require(name, "a number above 0", above=0)
-        self._require("beta", "a number above 0 and at most 1", above=0, at_most=1)
-        rule = f"a whole number from 0 to {MOST_INITIAL_RECORDS}"
-        self._require("n_init", rule, above=-1, at_most=MOST_INITIAL_RECORDS, kind=Integral, optional=False)
-        self._require("max_micro_clusters", "a whole number from 16 up", above=15, kind=Integral)
-        if (least := self._fixed_least_weight()) is not None and least <= 1:
-            raise SettingsError(
-                f"beta * mu must be above 1, not {least:g}, or a single record would be a micro-cluster that "
-                "is never pruned: raise beta or mu"
-            )
-
-    def _require(
-        self,
-        name: str,
-        rule: str,
-        *,
-        above: float,
-        at_most: float = 1e100,
-        kind: type = Real,
-        optional: bool = True,
-    ) -> None:
-        value = getattr(self, name)
-        typed = issubclass(type(value), kind)
-        if not ((value is None and optional) or (typed and above < value <= at_most)):
-            raise SettingsError(f"{name} must be {rule}, not {value!r}")
-
-    @property
-    def warming_up(self) -> bool:
-        return getattr(self, "_store", None) is None
-
-    @property
-    def epsilon_(self) -> float:
-        """Epsilon now, in units of `micro_clusters().scales`."""
-        return self._current().rules.epsilon
-
-    @property
-    def n_outlier_micro_clusters_(self) -> int:
-        return len(self._current()) - len(self._micro_clusters())
-
-    def assign(self, X: ArrayLike, timestamps: ArrayLike | None = None) -> Assignments:
-        """Like `partial_fit`, but report each row's micro-cluster and distance."""
-        self.partial_fit(X, timestamps=timestamps)
-        return self._assignments
-
-    def _believed_step(self) -> float:
-        decay, _ = self._pace()
-        return HALF_LIFE_SECONDS if decay is None else 16 / decay
-
-    def _allocate(self, n_features: int) -> None:
-        decay, stream_speed = self._pace()
-        self._ageing = Ageing(float(stream_speed), paced=decay is None)
+    def start(self, n_features: int) -> None:
+        super().start(n_features)
+        self._ageing = Ageing(float(self._variant.stream_speed), paced=self._variant.decay is None)
         self._store, self._preview = None, None
         self._waiting, self._waiting_times = np.empty((0, n_features)), np.empty(0)
         self._spreads = np.zeros(n_features)
         self._epoch = _Epoch(0, 0.0, 0)
 
-    def _learn(self, X: Floats, times: Floats | None) -> Ints:
-        self._preview = None
-        self._assignments = results = Assignments(np.full(len(X), NOISE), np.full(len(X), np.inf))
-        if not len(X):
-            return results.micro_cluster
-        times, done = self._ageing.advance(len(X), times), 0
-        if self._store is None:
-            needed = max(self.n_init, FEWEST_RECORDS_TO_TUNE) if self._measures_spreads() else self.n_init
+    @property
+    def warming_up(self) -> bool:
+        return self._store is None
+
+    @property
+    def chooses_everything(self) -> bool:
+        """Whether both epsilon and the fading are left to the data."""
+        return self._tuned and self._variant.decay is None
+
+    @property
+    def longest_believed_step(self) -> float:
+        """How far one timestamp may run ahead of its neighbours and still move the clock."""
+        return HALF_LIFE_SECONDS if self._variant.decay is None else 16 / self._decay
+
+    @property
+    def epsilon(self) -> float:
+        return self._current().rules.epsilon
+
+    def count_outliers(self) -> int:
+        return len(self._current()) - len(self.micro_clusters())
+
+    def group(self, micro: MicroClusters, method: str, granularity: float = 1.0) -> Ints:
+        return self._offline.group(micro, method, granularity)
+
+    def regroup(self, micro: MicroClusters, ancestors: Sequence[Ints]) -> Ints:
+        return self._offline.regroup(micro, ancestors)
+
+    def locate(self, clustering: Clustering, X: Floats) -> Ints:
+        return self._offline.locate(clustering, X)
+
+    def learn(self, X: Floats, times: Floats | None = None) -> Ints:
+        return self.assign(X, times).micro_cluster
+
+    def assign(self, X: Floats, times: Floats | None = None) -> Assignments:
+        timestamps = times if self._variant.reads_timestamps else None
+        return self._learn(X, self._ageing.advance(len(X), timestamps) if len(X) else np.empty(0))
+
+    def learn_table(self, X: Floats) -> None:
+        """Learn rows whose order means nothing: shuffled, the same way each time, and all at one moment."""
+        order = np.random.default_rng(0).permutation(len(X))
+        for start in range(0, len(X), LONGEST_EPOCH):
+            rows = X[order[start : start + LONGEST_EPOCH]]
+            self._learn(rows, np.full(len(rows), self._ageing.now))
+
+    def _learn(self, X: Floats, times: Floats) -> Assignments:
+        self._preview, first, done = None, self.n_seen_, 0
+        self.n_seen_ += len(X)
+        results = Assignments(np.full(len(X), NOISE), np.full(len(X), np.inf))
+        if self._store is None and len(X):
+            needed = max(self.parameters.n_init, FEWEST_RECORDS_TO_TUNE * self._measures_spreads())
             done = min(len(X), needed - len(self._waiting))
             self._waiting = np.concatenate([self._waiting, X[:done]])
             self._waiting_times = np.concatenate([self._waiting_times, times[:done]])
             if len(self._waiting) < needed:
-                return results.micro_cluster
+                return results
             self._initialise()
-        positions = np.arange(self.n_seen_, self.n_seen_ + len(X))
+        positions = np.arange(first, self.n_seen_)
         while done < len(X):
-            due = self._epoch.end - self.n_seen_ if self.epsilon is None else math.inf
+            due = self._epoch.end - first if self._tuned else math.inf
             part = slice(done, int(min(due, len(X))))
             self._merge(X[part], times[part], positions[part], results[0][part], results[1][part])
             done = part.stop
             if done == due:
-                self._retune(self.n_seen_ + done, float(times[done - 1]))
-        return results.micro_cluster
+                self._retune(first + done, float(times[done - 1]))
+        return results
+
+    def _measures_spreads(self) -> bool:
+        """Whether a setting was left for the data to decide."""
+        return self._tuned or (self._projected and self._variant.tight_variance is None)
+
+    def _tight_variance(self) -> float:
+        """The most that a preferred axis may vary, after scaling."""
+        if not self._projected or self._variant.tight_variance is not None:
+            return self._variant.tight_variance or 0.0
+        varying = (self._spreads / self._scales())[self._spreads > 0]
+        return TIGHT_SHARE_OF_SPREAD**2 * float(np.mean(varying**2)) if len(varying) else 0.0
+
+    def _initial_groups(self, X: Floats, epsilon: float) -> Ints:
+        if self._tuned:
+            return self._seed_groups(X)
+        if not self._projected:
+            return initialisation.dense_balls(X, float(epsilon), float(self.parameters.least_weight() or 0))
+        preference = self._offline.preference(self._tight_variance(), len(X))
+        return initialisation.predecon_pieces(X, epsilon, self.parameters.mu or PAPER_MU, preference)
+
+    def _seed_groups(self, X: Floats) -> Ints:
+        """Groups, from 0, among records that are too far apart to gather one by one. NOISE for the rest."""
+        if not self._variant.seeks_subspaces:
+            return np.full(len(X), NOISE)
+        return subspace_groups(X / self._scales(), self._tight_variance())
 
     def _merge(self, X: Floats, times: Floats, positions: Ints, taken_by: Ints, distances: Floats) -> None:
         store, done = self._current(), 0
@@ -164,17 +163,17 @@ class DensityModel(OfflineModel):
         X, times = self._waiting, self._waiting_times
         self._waiting, self._waiting_times = X[:0].copy(), times[:0].copy()
         now = float(times[-1]) if len(X) else 0.0
-        decay = self._sample_rules().decay
+        decay = self._decay
         times = np.maximum(times, now - 500 / decay)  # a weight must not underflow to 0
         records = Rows.of_records(X, np.exp2(decay * (times - now)), times)
         if len(X) and self._measures_spreads():
             self._spreads = tuning.spreads(records)
-        epsilon = self.epsilon or tuning.neighbour_distance(X / self._scales()) or tuning.FINEST
-        groups = self._seed_groups(X) if self.epsilon is None else self._initial_groups(X, epsilon)
-        store = self._open_store(epsilon, self._fixed_least_weight() or tuning.LEAST_WEIGHT)
+        epsilon = self.parameters.epsilon or tuning.neighbour_distance(X / self._scales()) or tuning.FINEST
+        groups = self._initial_groups(X, epsilon)
+        store = self._open_store(epsilon, self.parameters.least_weight() or tuning.LEAST_WEIGHT)
         groups[groups >= store.budget // 2] = NOISE
         first = records.promoted(groups)
-        if self.epsilon is None and len(first.ids):
+        if self._tuned and len(first.ids):
             self._set_epsilon(
                 tuning.subspace_reach(first, store.scales, store.axis_weights(first)) or epsilon
             )
@@ -182,19 +181,19 @@ class DensityModel(OfflineModel):
         rest = np.flatnonzero(groups == NOISE)
         self._merge(X[rest], times[rest], rest, np.empty_like(rest), np.empty(len(rest)))
         self._epoch = _Epoch(len(X), now, store.founded)
-        if self.epsilon and len(X) >= max(self.n_init, FEWEST_RECORDS_TO_TUNE):
-            tuning.warn_if_unsuited(self.epsilon, store.rows)
+        if self.parameters.epsilon and len(X) >= max(self.parameters.n_init, FEWEST_RECORDS_TO_TUNE):
+            tuning.warn_if_unsuited(self.parameters.epsilon, store.rows)
 
     def _retune(self, position: int, time: float) -> None:
         store, epoch = self._current(), self._epoch
         store.prune(time)
         self._epoch = _Epoch(position, time, store.founded)
-        strangers = (store.founded - epoch.founded) / (position - epoch.start)
-        if strangers > 0.05 and self._seed(store):
+        novel = (store.founded - epoch.founded) / (position - epoch.start)
+        if novel > 0.05 and self._seed(store):
             return
         rows, epsilon = store.rows, store.rules.epsilon
         # When most records fit nowhere, the outlier micro-clusters are the ones that describe the stream.
-        lost = strangers > 0.5
+        lost = novel > 0.5
         typical = rows.take(rows.potential != lost)
         if len(typical.ids):
             self._follow_spreads(rows if lost else typical, store.rules.decay * (time - epoch.time))
@@ -206,22 +205,22 @@ class DensityModel(OfflineModel):
                 finest = tuning.FINEST * math.hypot(*self._spreads / store.scales) or epsilon
                 floor = max(finest, min(epsilon, tuning.subspace_reach(typical, store.scales, axis_weights)))
                 if (
-                    strangers > 0.05
+                    novel > 0.05
                     and len(rows.ids) > tuning.ROOMY * store.budget
                     and position > 10 * store.budget
                 ):
                     floor = max(
                         floor, epsilon
                     )  # outliers take up the room, and a finer epsilon would add more
-                epsilon = max(floor, tuning.next_epsilon(epsilon, typical.weights, radii, fill, strangers))
-        least = self._fixed_least_weight() or tuning.least_weight(rows.weights, store.budget)
+                epsilon = max(floor, tuning.next_epsilon(epsilon, typical.weights, radii, fill, novel))
+        least = self.parameters.least_weight() or tuning.least_weight(rows.weights, store.budget)
         store.rules = self._rules(epsilon, least)
 
     def _follow_spreads(self, rows: Rows, half_lives: float) -> None:
         store = self._current()
         self._spreads = tuning.follow_spreads(self._spreads, tuning.spreads(rows), half_lives)
         store.scales, store.tight_variance = self._scales(), self._tight_variance()
-        if self.standardize or store.rules.projected:
+        if self.parameters.standardize or store.rules.projected:
             store.reindex()
 
     def _seed(self, store: Store) -> bool:
@@ -230,10 +229,10 @@ class DensityModel(OfflineModel):
         groups[~rows.potential] = self._seed_groups(rows.centers[~rows.potential])
         if (groups == NOISE).all():
             return False
-        # The strays of several round clusters look like one scattered group, which would swallow them all.
+        # The outliers of several round clusters look like one scattered group, which would swallow them all.
         members = np.flatnonzero(groups != NOISE)
-        strays = np.bincount(groups[members], store.near_settled(rows.centers[members]))
-        kept = 2 * strays < np.bincount(groups[members])
+        nearby = np.bincount(groups[members], store.near_settled(rows.centers[members]))
+        kept = 2 * nearby < np.bincount(groups[members])
         if not kept.any():
             return False
         groups = label_members(groups, np.where(kept, np.cumsum(kept) - 1, NOISE))
@@ -252,7 +251,7 @@ class DensityModel(OfflineModel):
         rows, epsilon = store.rows, store.rules.epsilon
         most = store.budget - max(store.budget // 16, int(np.count_nonzero(~rows.potential)) // 2)
         by_weight = np.argsort(rows.weights, kind="stable")
-        if self.epsilon is None and tuning.worth_keeping(rows.take(by_weight[:-most]), rows):
+        if self._tuned and tuning.worth_keeping(rows.take(by_weight[:-most]), rows):
             groups, epsilon = tuning.gathered(rows.centers / store.scales, rows.weights, epsilon, most)
             rows = rows.merged(groups)
         else:
@@ -261,35 +260,26 @@ class DensityModel(OfflineModel):
         store.replace(rows)
 
     def _open_store(self, epsilon: float, least_weight: float) -> Store:
-        budget = self.max_micro_clusters or (BUDGET if self.epsilon is None else BUDGET_WITH_EPSILON)
+        budget = self.parameters.max_micro_clusters or (BUDGET if self._tuned else BUDGET_WITH_EPSILON)
         self._store = Store(
             self._rules(epsilon, least_weight), self._scales(), self._tight_variance(), budget
         )
         return self._store
 
     def _rules(self, epsilon: float, least_weight: float) -> Rules:
-        decay = float(self._pace()[0] or DEFAULT_DECAY)
+        decay = self._decay
         period = float(max(math.ceil(math.log2(least_weight / (least_weight - 1)) / decay), 1))
         rules = Rules(float(epsilon), float(least_weight), decay, period)
-        if self.epsilon is None:
+        if self._tuned:
             # The paper's floor ends a lone record at the next pruning, which would lose a quarter of all
             # weight at the epsilon that fills the budget. Here the budget bounds the outliers instead.
             rules = rules._replace(
                 bounds_distance=True, demotes=True, longest_idle=tuning.IDLE_HALF_LIVES / decay
             )
-        return self._own_rules(rules)
-
-    def _sample_rules(self) -> Rules:
-        """For reading the rules that depend on the settings alone."""
-        return self._rules(1.0, 2.0)
-
-    def _fixed_least_weight(self) -> float | None:
-        if self.epsilon is None and self.mu is None and self.beta is None:
-            return None
-        return (self.beta or PAPER_BETA) * (self.mu or PAPER_MU)
+        return rules._replace(**self._variant.rules)
 
     def _scales(self) -> Floats:
-        if self.standardize and self.epsilon is None:
+        if self.parameters.standardize and self._tuned:
             return tuning.scales(self._spreads)
         return np.ones(self.n_features_in_)
 
@@ -303,13 +293,13 @@ class DensityModel(OfflineModel):
             self._preview = draft._current()
         return self._preview
 
-    def _micro_clusters(self) -> MicroClusters:
+    def micro_clusters(self) -> MicroClusters:
         if self.warming_up and not len(self._waiting):
-            return MicroClusters.empty(self.n_features_in_, projected=self._sample_rules().projected)
+            return MicroClusters.empty(self.n_features_in_, projected=self._projected)
         store = self._current()
         rows = store.rows._replace(weights=store.rows.weights * store.fading(self._ageing.now))
         # Among very few records, one that stands alone is not yet known to be an outlier.
-        too_few = self.warming_up and self.epsilon is None and len(self._waiting) < FEW_RECORDS
+        too_few = self.warming_up and self._tuned and len(self._waiting) < FEW_RECORDS
         live = np.flatnonzero(too_few | rows.potential & (rows.weights >= store.rules.least_weight))
         rows = rows.take(live[np.argsort(rows.ids[live])])
         micro = MicroClusters(rows.ids, rows.centers, rows.weights, rows.variances, store.scales.copy())
