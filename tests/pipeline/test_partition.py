@@ -39,6 +39,15 @@ def test_batch_sizes_restarts_and_queries_change_nothing(model, stream):
     np.testing.assert_array_equal(np.concatenate([outcome.scores for outcome in outcomes]), expected.scores)
 
 
+@pytest.mark.parametrize("stream", STREAMS)
+def test_the_tally_says_which_records_came_after_warm_up(stream):
+    pipeline = Pipeline(StreamOptions(), "flows", 0)
+    (outcome,) = feed(pipeline, STREAMS[stream], len(STREAMS[stream]))
+    first, times = np.flatnonzero(outcome.scores)[0], outcome.batch.end_times()
+    assert 0 < pipeline.tally.judged == pytest.approx(len(outcome.scores) - first, abs=5)
+    assert pipeline.tally.judged_since == (None if times is None else pytest.approx(times[first], abs=60))
+
+
 def test_bad_records_are_counted_and_never_touch_the_model():
     good = office(seconds=500)
     bad = [b"{", b"\xff\xfe", good[0].replace(b'"bytes":', b'"bytes":-'), b"[1, 2]"]

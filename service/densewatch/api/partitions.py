@@ -28,6 +28,8 @@ class Partition(BaseModel):
     rejected: int
     rejected_by_reason: dict[str, int]
     outliers: int
+    judged: int = Field(description="Records accepted after warm-up.")
+    judged_since: datetime | None = Field(description="The stream time of the first of them.")
     lag: int | None = Field(description="Messages not yet read.")
     lost_offsets: int = Field(description="Removed by Kafka's retention before they were read.")
     warm_up: WarmUp
@@ -65,6 +67,8 @@ def describe_partition(status: Status, now: float) -> Partition:
         rejected=tally.rejected,
         rejected_by_reason=tally.rejected_by_reason,
         outliers=tally.outliers,
+        judged=tally.judged,
+        judged_since=None if tally.judged_since is None else date_of(tally.judged_since),
         lag=lag_of(status),
         lost_offsets=status.lost_offsets,
         warm_up=WarmUp(

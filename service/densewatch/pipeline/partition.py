@@ -95,6 +95,7 @@ class Pipeline:
         features = features_of(batch)
         verdicts = self.stages.detector.observe(batch, features, ticks)
         self.tally.outliers += int(np.count_nonzero(verdicts.outliers))
+        self.tally.count_judged(verdicts.judged, None if ticks is None else ticks.calendar)
         judged = time.perf_counter()
         flows = batch.records if batch.holds_flows else None
         frames = self.stages.learner.learn(features, ticks, flows, verdicts.outliers)

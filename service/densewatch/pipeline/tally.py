@@ -1,7 +1,10 @@
 """How many records were accepted, skipped and rejected, and why."""
 
+import math
+
 import msgspec
 
+from densewatch.arrays import Floats
 from densewatch.flows.records import Batch
 
 KEPT_REJECTIONS = 20
@@ -20,8 +23,16 @@ class Tally(msgspec.Struct):
     skipped: int = 0
     rejected: int = 0
     outliers: int = 0
+    judged: int = 0  # those accepted after warm-up
+    judged_since: float | None = None  # the stream time of the first of them
     rejected_by_reason: dict[str, int] = {}
     latest_rejected: list[RejectedRecord] = []
+
+    def count_judged(self, count: int, calendar: Floats | None) -> None:
+        """The last `count` records of a batch, whose stream times are `calendar`, were judged."""
+        if count and not self.judged and calendar is not None and not math.isnan(calendar[-count]):
+            self.judged_since = float(calendar[-count])
+        self.judged += count
 
     def count(self, batch: Batch) -> None:
         self.accepted += len(batch)

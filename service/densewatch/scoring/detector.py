@@ -56,6 +56,7 @@ class Verdicts(NamedTuple):
     p_values: Floats
     outliers: Bools
     findings: list[Finding]
+    judged: int = 0  # this many of the last records came after warm-up
 
 
 class _Window(NamedTuple):
@@ -100,7 +101,7 @@ class Detector:
             return verdicts
         now, prompt, dates, undated = pace.read(len(batch), batch.end_times(), ticks)
         whole = Stretch(np.ascontiguousarray(batch.records), features, batch.offsets, now, prompt, dates)
-        start = 0
+        start = judged = 0
         while start < len(batch):
             pace.timed = start >= undated
             coming = now[start : len(batch) if pace.timed else undated]
@@ -108,7 +109,7 @@ class Detector:
                 start += self._hold(self._space, whole.records[start:], coming)
                 continue
             rows, warm = slice(start, start + min(len(coming), pace.until_window_ends(coming))), pace.warm
-            scores, p_values, outliers, findings = self._take(whole.part(rows))
+            scores, p_values, outliers, findings, _ = self._take(whole.part(rows))
             if warm:
                 verdicts.scores[rows], verdicts.p_values[rows], verdicts.outliers[rows] = (
                     scores,
@@ -116,8 +117,9 @@ class Detector:
                     outliers,
                 )
                 verdicts.findings.extend(findings)
+                judged += rows.stop - start
             start = rows.stop
-        return verdicts
+        return verdicts._replace(judged=judged)
 
     def score(self, batch: Batch, features: Floats) -> tuple[Floats, Floats, Bools]:
         """Judge each record as if it came next, and change nothing."""
