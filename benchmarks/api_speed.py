@@ -124,7 +124,8 @@ def store_a_million(state):
             INSERT INTO incidents SELECT number + {step}, size, grew_at, 0, document FROM {copies} incidents;
             INSERT INTO alerts SELECT incident + {step}, id, topic, partition, kind, severity, 'resolved', 1,
                 timed, first_seen - {back}, last_seen - {back}, grew_at,
-                src_low, src_high, dst_low, dst_high, port FROM {copies} alerts;
+                src_low, src_high, dst_low, dst_high, port, pause, history, rules, rule_count, host_count,
+                host_low, host_high, zone, review, verdict, updated FROM {copies} alerts;
             INSERT INTO hosts SELECT incident + {step}, moved(address, n), first_seen - {back}, id
                 FROM {copies} hosts;
         """)

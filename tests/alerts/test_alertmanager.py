@@ -143,7 +143,7 @@ def test_silencing_and_accepting_end_it_at_once(add, store, state, sender, port,
             (lambda: add(finding()), 1),
             (lambda: store.submit(silence), 0),
             (lambda: store.submit(Undo.of(silence)), 1),
-            (lambda: store.accept(listed(store)[0]["id"]), 0),
+            (lambda: store.review([listed(store)[0]["id"]], "accepted"), 0),
         ):
             act()
             sender.deliver()

@@ -44,8 +44,10 @@ def tangle(seed, count=150):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_any_order_of_arrival_gives_the_alerts_of_the_pure_grouping(seed, add, store):
-    findings = tangle(seed)
-    expected = [alert_json(alert, "open") for members in group(findings) if (alert := summarise(members))]
+    findings, unnamed = tangle(seed), {"name": None, "zone": None, "names": {}, "review": None}
+    expected = [
+        alert_json(alert, "open") | unnamed for members in group(findings) if (alert := summarise(members))
+    ]
     assert 10 < len(expected) < len(group(findings)) < len(findings)
     for start in range(0, len(findings), 7):
         add(*findings[max(0, start - 2) : start + 7])
@@ -79,7 +81,7 @@ def test_an_endless_incident_keeps_its_id_and_count_in_bounded_space(add, store,
     [alert] = listed(store)
     assert (alert["id"], alert["flows"]) == (first["id"], 600)
     with sqlite3.connect(state.root / "alerts.sqlite") as database:
-        assert database.execute("SELECT count(body) FROM findings").fetchone() == (6,)
+        assert database.execute("SELECT count(finding) FROM findings").fetchone() == (6,)
 
 
 def test_a_restart_and_a_second_sidecar_add_no_duplicate(add, store, state):
@@ -169,9 +171,9 @@ def test_filters_and_pages_agree_with_a_plain_scan(add, store, state, monkeypatc
             lambda a: a.timed and since <= a.last_seen and a.first_seen <= until,
         ),
     ):
-        documents, after = store.page(wanted, 3)
+        documents, after, _ = store.page(wanted, 3)
         while after:
-            more, after = store.page(wanted, 3, after)
+            more, after, _ = store.page(wanted, 3, after)
             documents += more
         expected = [alert.id for alert in alerts if matches(alert)]
         assert len(expected) > 3
@@ -224,7 +226,9 @@ def test_accepting_gives_one_command_that_another_sidecar_follows(add, store, st
     findings = [finding(100), finding(200), finding(0, partition=1)]
     add(*findings[:2])
     [alert] = listed(store)
-    assert [json.loads(store.accept(alert["id"]))["state"] for _ in range(2)] == ["accepted"] * 2
+    for _ in range(2):
+        store.review([alert["id"]], "accepted")
+        assert states_of(store) == ["accepted"]
     [command] = state.journal.commands()
     assert set(command.patterns) == {*findings[0].patterns, *findings[1].patterns}
 
@@ -241,7 +245,7 @@ def test_accepting_gives_one_command_that_another_sidecar_follows(add, store, st
 
 def test_an_accepted_alert_opens_again_if_other_behaviour_keeps_it_growing(add, store):
     add(finding(0))
-    store.accept(listed(store)[0]["id"])
+    store.review([listed(store)[0]["id"]], "accepted")
     for at, expected in ((600, "accepted"), (1200, "open")):
         add(finding(at))
         assert states_of(store) == [expected]
@@ -250,11 +254,11 @@ def test_an_accepted_alert_opens_again_if_other_behaviour_keeps_it_growing(add, 
 def test_undoing_opens_an_alert_that_was_accepted_twice_under_other_ids(add, store):
     add(finding(0), finding(1500))
     for alert in listed(store):
-        store.accept(alert["id"])
+        store.review([alert["id"]], "accepted")
     add(finding(800))
-    assert (states_of(store), len(store.acceptances())) == (["accepted"], 2)
-    assert json.loads(store.unaccept(listed(store)[0]["id"]))["state"] == "open"
-    assert store.acceptances() == []
+    assert (states_of(store), len(store.reviews())) == (["accepted"], 2)
+    store.unreview(listed(store)[0]["id"])
+    assert (states_of(store), store.reviews()) == (["open"], [])
 
 
 def test_a_newer_file_is_refused(state):

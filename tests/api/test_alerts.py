@@ -3,8 +3,8 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from densewatch.api import silence_routes
-from densewatch.api.alert_routes import Alert
+from densewatch.api import review_routes, silence_routes
+from densewatch.api.alert_shapes import AlertBody
 from densewatch.demo.incidents import host_sweep, merged
 from densewatch.demo.traffic import normal_traffic
 from densewatch.pipeline.commands import Accept
@@ -21,7 +21,7 @@ def alerts(api, **parameters):
 def test_a_scan_over_two_partitions_is_one_alert_in_the_documented_shape(api):
     [alert] = alerts(api, cidr=SCANNER, limit=1000)
     assert alert["src_addr"] == SCANNER
-    assert Alert.model_validate(alert, extra="forbid").samples
+    assert AlertBody.model_validate(alert, extra="forbid").samples
     assert api.get(f"/v1/alerts/{alert['id']}").json() == alert
     assert (
         api.get("/v1/alerts/unknown").status_code == api.post("/v1/alerts/unknown/accept").status_code == 404
@@ -53,9 +53,9 @@ def test_new_findings_appear_and_can_be_filtered_and_paged(state):
 @pytest.mark.parametrize(
     ("path", "detail"),
     [
-        ("/v1/alerts?src_cidr=10.0.0.5", "alerts have no filter 'src_cidr': use topic, state,"),
-        ("/v1/alerts?cidr=10.0.1", "query.cidr: expected an address"),
-        ("/v1/topics/flows/clusters?partition=-1", "query.partition: Input should be greater"),
+        ("/v1/alerts?src_cidr=10.0.0.5", "there is no parameter 'src_cidr': use topic, state,"),
+        ("/v1/alerts?cidr=10.0.1", "cidr: expected an address"),
+        ("/v1/topics/flows/clusters?partition=-1", "partition: must be greater"),
     ],
 )
 def test_a_wrong_filter_is_refused_in_one_plain_sentence(api, path, detail):
@@ -75,7 +75,7 @@ def test_accepting_leaves_a_command_for_the_workers(worked_state):
 
 
 def test_an_acceptance_is_listed_and_undone_by_its_own_id_or_its_alerts(state, monkeypatch):
-    monkeypatch.setattr("densewatch.api.alert_routes.MOST_ACCEPTANCES", 1)
+    monkeypatch.setitem(review_routes.MOST_IN_FORCE, "accepted", 1)
     state.journal.add_findings([finding(), finding(src="10.0.0.6")])
     with serving(state) as api:
         alert, other = alerts(api)

@@ -118,7 +118,7 @@ def test_the_journal_forgets_spent_commands_but_not_what_keeps_them_ended(state,
 def test_damage_within_a_value_also_has_the_journal_begun_again(state):
     state.journal.add_findings([finding(1)])
     with sqlite3.connect(state.root / "journal.sqlite") as database:
-        database.execute("UPDATE findings SET body = x'00'")
+        database.execute("UPDATE findings SET finding = x'00'")
     with pytest.raises(StateError, match="damaged"):
         state.journal.findings_after(0)
     assert state.journal.findings_after(0) == []

@@ -27,7 +27,8 @@ RESOLVED_SECONDS = 300.0  # how long the end of an alert is repeated
 CATCH_UP_SECONDS = 86_400.0  # alerts that came and went in an outage are still sent, if no older than this
 _FIRST_LOOK_BACK_SECONDS = 600.0
 _MOST_ALERTS, _PER_POST = 10_000, 200
-_ANNOTATED = ("summary", "src_addr", "dst_addr", "flows", "first_seen", "last_seen")
+_LABELLED = ("rule", "host", "zone")
+_ANNOTATED = ("summary", "name", "src_addr", "dst_addr", "flows", "first_seen", "last_seen")
 
 
 class Notice(msgspec.Struct, frozen=True):
@@ -102,7 +103,7 @@ class Alertmanager:
         self._first_listed_at = {
             alert.incident: self._first_listed_at.get(alert.incident, now) for alert in alerts
         }
-        current = {f"{alert.id} {alert.kind} {alert.severity}": alert for alert in alerts}
+        current = {_key(alert): alert for alert in alerts}
         # What takes over from a firing alert must not wait, or the incident would resolve and fire again.
         successors = {
             self._store.incident_of(notice.labels["alert_id"])
@@ -115,12 +116,32 @@ class Alertmanager:
                 or now - self._first_listed_at[alert.incident] >= SETTLING_SECONDS
             )
             if key in told or settled:
-                notices[key] = _next_notice(alert, told.get(key), now)
+                notices[key] = self._next_notice(alert, told.get(key), now)
         # These were superseded or deleted, or changed a label, which makes another alert of them.
         for key, notice in told.items():
             if key not in notices and now - (notice.ended_at or now) < RESOLVED_SECONDS:
                 notices[key] = replace(notice, ended_at=notice.ended_at or now)
         return notices
+
+    def _next_notice(self, alert: Headline, told: Notice | None, now: float) -> Notice:
+        hidden = alert.state in ("accepted", "silenced")
+        if told is None or (told.ended_at is not None and alert.state == "open"):
+            return Notice(self._labels(alert), alert.last_seen, *((None, now) if hidden else (now, None)))
+        if told.ended_at is not None:
+            return told
+        over = hidden or (
+            alert.state == "resolved" and now - (told.started_at or now) >= LEAST_FIRING_SECONDS
+        )
+        return replace(told, last_seen=alert.last_seen, ended_at=now if over else None)
+
+    def _labels(self, alert: Headline) -> dict[str, str]:
+        document = msgspec.json.decode(self._store.document(alert.id) or b"{}")
+        return {
+            "alertname": "DensewatchTraffic",
+            "alert_id": alert.id,
+            **{name: getattr(alert, name) for name in ("topic", "kind", "severity", "rules")},
+            **{name: document[name] for name in _LABELLED if document.get(name)},
+        }
 
     def _post(self, notices: list[Notice], now: float) -> bool:
         try:
@@ -156,21 +177,10 @@ class Alertmanager:
         return payload
 
 
-def _next_notice(alert: Headline, told: Notice | None, now: float) -> Notice:
-    labels = {
-        "alertname": "DensewatchTraffic",
-        "alert_id": alert.id,
-        "topic": alert.topic,
-        "kind": alert.kind,
-        "severity": alert.severity,
-    }
-    hidden = alert.state in ("accepted", "silenced")
-    if told is None or (told.ended_at is not None and alert.state == "open"):
-        return Notice(labels, alert.last_seen, None, now) if hidden else Notice(labels, alert.last_seen, now)
-    if told.ended_at is not None:
-        return told
-    over = hidden or (alert.state == "resolved" and now - (told.started_at or now) >= LEAST_FIRING_SECONDS)
-    return replace(told, last_seen=alert.last_seen, ended_at=now if over else None)
+def _key(alert: Headline) -> str:
+    """What notifies again when it changes. A new release or a new inventory must change none of it."""
+    joined = f" {alert.rules}" if "," in alert.rules else ""
+    return f"{alert.id} {alert.kind} {alert.severity}{joined}"
 
 
 def _parse(url: str) -> httpx.URL:

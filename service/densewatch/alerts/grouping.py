@@ -3,18 +3,17 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
+from densewatch.alerts.times import iso
 from densewatch.alerts.wording import Parties, describe
 from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Finding, Gauge, Sample, Severity, Standout
 
 _SHOWN = 5
 _WARNING_EVIDENCE, _CRITICAL_EVIDENCE = 2.0, 50.0
 _SERVICE_FEATURES = ("udp", "other_protocol", "service_port")  # the summary names the service anyway
-_LAST_DATE = datetime(9999, 12, 31, tzinfo=UTC).timestamp()
 
 
 class HostCount(msgspec.Struct, frozen=True):
@@ -130,7 +129,7 @@ def alert_json(alert: Alert, state: str) -> dict[str, Any]:
     fields: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(alert))
     del fields["timed"]
     for end, moment in (("first", alert.first_seen), ("last", alert.last_seen)):
-        fields[f"{end}_seen"] = _iso(moment) if alert.timed else None
+        fields[f"{end}_seen"] = iso(moment) if alert.timed else None
         fields[f"{end}_record"] = None if alert.timed else int(moment)
     return fields | {"state": state}
 
@@ -162,8 +161,3 @@ def _explain(strongest: Sequence[Finding]) -> tuple[Standout, ...]:
 def _port_count(service: str, flows: int) -> PortCount:
     proto, _, port = service.partition("/")
     return PortCount(proto, int(port) if port else None, flows)
-
-
-def _iso(moment: float) -> str:
-    date = datetime.fromtimestamp(min(max(moment, 0.0), _LAST_DATE), UTC)
-    return date.isoformat(timespec="milliseconds").replace("+00:00", "Z")

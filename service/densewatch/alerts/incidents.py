@@ -1,19 +1,16 @@
 """`grouping.group` and `grouping.summarise`, one finding at a time and on disk."""
 
-from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
 import msgspec
 
-from densewatch.alerts.database import packed
-from densewatch.alerts.grouping import Alert, alert_id, alert_json, linking_gap, summarise
-from densewatch.alerts.wording import DOMINANT_SHARE, Parties
+from densewatch.alerts.grouping import alert_id, alert_json, linking_gap, summarise
+from densewatch.alerts.index import index_alert
 from densewatch.findings import Finding
 
 # An incident may never end, so only this many of its earliest findings, and of its latest, are kept whole.
 KEPT_AT_EACH_END = 5_000
 ABSORBED = 2  # in `incidents.changed`: it took in another alert, which is unlisted until the refresh
-_SURE_SHARE = 0.85  # of a sketched count of hosts: three standard errors below it
 
 _decode_finding = msgspec.msgpack.Decoder(Finding).decode
 
@@ -63,7 +60,9 @@ def incident_of(database: Connection, alias: str) -> int | None:
 
 
 def findings_of(database: Connection, number: int) -> list[Finding]:
-    query = "SELECT body FROM findings WHERE incident = ? AND body IS NOT NULL ORDER BY first_seen, alias"
+    query = (
+        "SELECT finding FROM findings WHERE incident = ? AND finding IS NOT NULL ORDER BY first_seen, alias"
+    )
     return [_decode_finding(body) for (body,) in database.execute(query, (number,))]
 
 
@@ -75,13 +74,13 @@ def refresh(database: Connection, number: int) -> None:
     size, grew_at = incident
     if size > 2 * KEPT_AT_EACH_END:
         database.execute(
-            "UPDATE findings SET body = NULL WHERE body IS NOT NULL AND rowid IN "
+            "UPDATE findings SET finding = NULL WHERE finding IS NOT NULL AND rowid IN "
             "(SELECT rowid FROM findings WHERE incident = ? ORDER BY first_seen, alias LIMIT ? OFFSET ?)",
             (number, size - 2 * KEPT_AT_EACH_END, KEPT_AT_EACH_END),
         )
     findings, document = findings_of(database, number), None
     if alert := summarise(findings):
-        _index(database, number, alert, findings, grew_at)
+        index_alert(database, number, alert, findings, grew_at)
         (flows,) = database.execute(
             "SELECT sum(flows) FROM findings WHERE incident = ?", (number,)
         ).fetchone()
@@ -103,42 +102,11 @@ def _merge(database: Connection, numbers: set[int], emitted_at: float) -> int:
     rows = sorted(database.execute(query, (number,)).fetchone() for number in numbers)
     alerting, sizes, growths, (*others, heir) = zip(*rows, strict=True)
     for other in others:
-        database.execute("UPDATE findings SET incident = ? WHERE incident = ?", (heir, other))
-        database.execute("UPDATE spans SET incident = ? WHERE incident = ?", (heir, other))
+        for table in ("findings", "spans", "listed_ids"):
+            database.execute(f"UPDATE {table} SET incident = ? WHERE incident = ?", (heir, other))
         database.execute("DELETE FROM incidents WHERE number = ?", (other,))
     database.execute(
         "UPDATE incidents SET size = ?, grew_at = ?, changed = max(changed, ?) WHERE number = ?",
         (sum(sizes) + 1, max(emitted_at, *growths), ABSORBED if sum(alerting) > 1 else 1, heir),
     )
     return int(heir)
-
-
-def _index(
-    database: Connection, number: int, alert: Alert, findings: Sequence[Finding], grew_at: float
-) -> None:
-    partition, parties = min(finding.partition for finding in findings), Parties.of(findings)
-    dominant = (entry.port for entry in alert.top_ports if entry.flows >= DOMINANT_SHARE * alert.flows)
-    row = (
-        *(number, alert.id, alert.topic, partition, alert.kind, alert.severity, "open", False),
-        *(alert.timed, alert.first_seen, alert.last_seen, grew_at),
-        *_extent(alert.src_addr, parties.sources, parties.source_count),
-        *_extent(alert.dst_addr, parties.destinations, parties.destination_count),
-        next(dominant, None),
-    )
-    database.execute(f"INSERT OR REPLACE INTO alerts VALUES ({', '.join('?' * len(row))})", row)
-    hosts = {host.addr for host in (*alert.top_sources, *alert.top_destinations)}
-    database.executemany(
-        "INSERT INTO hosts VALUES (?, ?, ?, ?)",
-        [(number, packed(host), alert.first_seen, alert.id) for host in hosts],
-    )
-
-
-def _extent(named: str | None, listed: Iterable[str], count: int) -> tuple[bytes | None, bytes | None]:
-    """The addresses that a silence must cover: a few hosts in a flood or a sweep must not hide all of it."""
-    addresses = [packed(named)] if named else list(map(packed, listed))
-    if not addresses:
-        return None, None
-    # Findings list only their busiest hosts, but a network that holds them all is as large as their count.
-    spare = 0 if named else (1 << int(_SURE_SHARE * count).bit_length()) - 1
-    low, high = (int.from_bytes(address) for address in (min(addresses), max(addresses)))
-    return (low & ~spare).to_bytes(16), (high | spare).to_bytes(16)

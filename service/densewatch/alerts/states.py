@@ -1,23 +1,29 @@
 """Whether an alert is open, resolved, accepted or silenced. It is stored, so that lists can use an index."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import Any, Literal, TypeAlias
 
+import msgspec
+
 from densewatch.alerts.database import bounds
-from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS
-from densewatch.pipeline.commands import Accept, Silence
+from densewatch.alerts.times import iso
+from densewatch.findings import LINKING_SECONDS
+from densewatch.pipeline.commands import Review, Silence, Verdict
 from densewatch.state.status import Status
 
 AlertState: TypeAlias = Literal["open", "resolved", "accepted", "silenced"]
+ReviewState: TypeAlias = Literal["unreviewed", Verdict]
 
 _BUSY_SECONDS = 10.0
 
 _SILENCE_MATCHES = """
     (s.topic IS NULL OR s.topic = alerts.topic)
     AND (s.kind IS NULL OR s.kind = alerts.kind)
+    AND (s.rule IS NULL OR s.rule = alerts.rules)
+    AND (s.zone IS NULL OR s.zone = alerts.zone)
+    AND (s.host_low IS NULL OR s.host_low <= alerts.host_low AND alerts.host_high <= s.host_high)
     AND (s.port IS NULL OR s.port = alerts.port)
     AND (s.src_low IS NULL OR s.src_low <= alerts.src_low AND alerts.src_high <= s.src_high)
     AND (s.dst_low IS NULL OR s.dst_low <= alerts.dst_low AND alerts.dst_high <= s.dst_high)
@@ -25,11 +31,18 @@ _SILENCE_MATCHES = """
         OR s.either_low <= alerts.src_low AND alerts.src_high <= s.either_high
         OR s.either_low <= alerts.dst_low AND alerts.dst_high <= s.either_high)
 """
+# Where sidecars gave different verdicts at once, confirming beats accepting, which beats acknowledging.
+_REVIEW = """
+    SELECT r.id FROM findings f JOIN reviews r USING (alias)
+    WHERE f.incident = alerts.incident
+        AND (r.until IS NULL OR alerts.last_seen <= r.until)
+        AND (r.rule_count IS NULL OR alerts.rule_count <= r.rule_count AND alerts.host_count <= r.host_count)
+        AND (r.severity IS NULL OR r.severity IN (alerts.severity, 'critical') OR alerts.severity = 'info')
+    ORDER BY r.verdict != 'confirmed', r.verdict != 'accepted', r.created DESC, r.id LIMIT 1
+"""
+_VERDICT = "coalesce((SELECT verdict FROM reviews WHERE id = alerts.review), 'unreviewed')"
 _STATE = f"""CASE
-    WHEN EXISTS (
-        SELECT 1 FROM findings f JOIN acceptances a USING (alias)
-        WHERE f.incident = alerts.incident AND alerts.last_seen <= a.until
-    ) THEN 'accepted'
+    WHEN {_VERDICT} = 'accepted' THEN 'accepted'
     WHEN EXISTS (SELECT 1 FROM silences s WHERE {_SILENCE_MATCHES}) THEN 'silenced'
     WHEN ended THEN 'resolved'
     ELSE 'open'
@@ -37,7 +50,10 @@ END"""
 
 
 def restate(database: Connection, condition: str, *parameters: Any) -> None:
-    database.execute(f"UPDATE alerts SET state = {_STATE} WHERE {condition}", parameters)
+    database.execute(f"UPDATE alerts SET review = ({_REVIEW}) WHERE {condition}", parameters)
+    database.execute(
+        f"UPDATE alerts SET verdict = {_VERDICT}, state = {_STATE} WHERE {condition}", parameters
+    )
 
 
 def apply_silences(database: Connection, silences: Sequence[Silence]) -> None:
@@ -49,43 +65,64 @@ def apply_silences(database: Connection, silences: Sequence[Silence]) -> None:
         )
     if new := [silence for silence in silences if silence.id not in stored]:
         database.executemany(
-            "INSERT INTO silences VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO silences VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [
-                (s.id, s.topic, s.kind, s.port, *bounds(s.cidr), *bounds(s.src_cidr), *bounds(s.dst_cidr))
+                (
+                    s.id,
+                    s.topic,
+                    s.kind,
+                    s.port,
+                    *bounds(s.cidr),
+                    *bounds(s.src_cidr),
+                    *bounds(s.dst_cidr),
+                    s.rule,
+                    s.zone,
+                    *bounds(s.host),
+                )
                 for s in new
             ],
         )
         for silence in new:
             database.execute(
-                "UPDATE alerts SET state = 'silenced' FROM silences s "
-                f"WHERE s.id = ? AND state IN ('open', 'resolved') AND {_SILENCE_MATCHES}",
+                "UPDATE alerts SET state = 'silenced' WHERE state IN ('open', 'resolved') "
+                f"AND EXISTS (SELECT 1 FROM silences s WHERE s.id = ? AND {_SILENCE_MATCHES})",
                 (silence.id,),
             )
 
 
-def apply_acceptances(database: Connection, acceptances: Sequence[Accept]) -> None:
-    stored = set(database.execute("SELECT id, alias, until FROM acceptances"))
-    wanted = {(one.id, one.alert_id, math.inf if one.until is None else one.until) for one in acceptances}
-    database.executemany("DELETE FROM acceptances WHERE id = ?", [row[:1] for row in stored - wanted])
-    database.executemany("INSERT INTO acceptances VALUES (?, ?, ?)", wanted - stored)
-    for _, alias, _ in stored ^ wanted:
+def apply_reviews(database: Connection, reviews: Sequence[Review]) -> None:
+    stored = dict(database.execute("SELECT id, alias FROM reviews"))
+    ended = stored.keys() - {review.id for review in reviews}
+    new = [review for review in reviews if review.id not in stored]
+    database.executemany("DELETE FROM reviews WHERE id = ?", [(review_id,) for review_id in ended])
+    for review in new:
+        shown = {"verdict": review.verdict, "comment": review.comment, "created_at": iso(review.created)}
+        row = (
+            *(review.id, review.alert_id, review.verdict),
+            *(getattr(review, "until", None), getattr(review, "severity", None)),
+            *(review.rule_count, review.host_count, review.created, msgspec.json.encode(shown)),
+        )
+        database.execute("INSERT INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    for alias in {stored[review_id] for review_id in ended} | {review.alert_id for review in new}:
         restate(database, "incident = (SELECT incident FROM findings WHERE alias = ?)", alias)
 
 
 def resolve(database: Connection, statuses: Sequence[Status], now: float) -> None:
-    """End the alerts that have not grown for a linking gap, of stream time or of the wall clock."""
+    """End the alerts that have not grown for their pause, of stream time or of the wall clock."""
     unended = "SELECT incident FROM alerts INDEXED BY unended_alerts WHERE NOT ended"
-    over = database.execute(f"{unended} AND grew_at < ?", (now - LINKING_SECONDS,)).fetchall()
+    quiet = "grew_at + CASE WHEN timed THEN pause ELSE ? END < ?"
+    over = database.execute(f"{unended} AND {quiet}", (LINKING_SECONDS, now)).fetchall()
     topics = defaultdict(list)
     for status in statuses:
         if status.tally.accepted:
             topics[status.topic, status.stream_time is not None].append(status)
     for (topic, timed), partitions in topics.items():
-        horizon = _position(partitions, now) - (LINKING_SECONDS if timed else LINKING_RECORDS)
-        query = f"{unended} AND topic = ? AND timed = ? AND last_seen < ?"
-        over += database.execute(query, (topic, timed, horizon))
+        query = f"{unended} AND topic = ? AND timed = ? AND last_seen + pause < ?"
+        over += database.execute(query, (topic, timed, _position(partitions, now)))
     database.executemany(
-        "UPDATE alerts SET ended = 1, state = iif(state = 'open', 'resolved', state) WHERE incident = ?", over
+        "UPDATE alerts SET ended = 1, state = CASE state WHEN 'open' THEN 'resolved' ELSE state END "
+        "WHERE incident = ?",
+        over,
     )
 
 

@@ -1,28 +1,35 @@
 """The alerts that follow from a state directory's findings and commands."""
 
+import logging
 import math
+import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 
 from densewatch.alerts import incidents, states
 from densewatch.alerts.database import Database
-from densewatch.alerts.grouping import linking_gap
-from densewatch.alerts.listing import AlertFilter, AlertPage, Position, documents_of, list_alerts
+from densewatch.alerts.flows import flows_of
+from densewatch.alerts.index import assign_zones
+from densewatch.alerts.listing import AlertFilter, AlertPage, Position, document_of, list_alerts
+from densewatch.alerts.reviews import review_of
 from densewatch.alerts.states import AlertState
-from densewatch.findings import Finding, Pattern
-from densewatch.pipeline.commands import Accept, Command, Silence, Undo, standing
+from densewatch.findings import Finding, Kind, Rule
+from densewatch.hosts.inventory import Inventory, InventoryFile
+from densewatch.pipeline.commands import Accept, Command, Review, Silence, Undo, Verdict, standing
 from densewatch.state.directory import StateDirectory
+
+log = logging.getLogger(__name__)
 
 THIN_SECONDS = 86_400.0  # how long findings wait for the evidence that would make them an alert
 _STEP = 500  # findings or incidents in one transaction
 _DEFER_FACTOR = 10  # a growing alert takes at most about a tenth of a core
-_MOST_PATTERN_BYTES = 500_000  # a command travels in one Kafka message
+_KINDS, _RULES = get_args(Kind), get_args(Rule)
 
 
 class Headline(NamedTuple):
@@ -31,6 +38,7 @@ class Headline(NamedTuple):
     topic: str
     kind: str
     severity: str
+    rules: str  # separated by commas
     state: AlertState
     last_seen: float
 
@@ -38,8 +46,16 @@ class Headline(NamedTuple):
 class AlertStore:
     """Safe across threads and processes. It changes only in `catch_up`, `prune` and on a command."""
 
-    def __init__(self, state: StateDirectory, clock: Callable[[], float] = time.time) -> None:
-        self._state, self._clock = state, clock
+    def __init__(
+        self,
+        state: StateDirectory,
+        clock: Callable[[], float] = time.time,
+        inventory: InventoryFile | None = None,
+    ) -> None:
+        self._state, self._clock, self._inventory = state, clock, inventory or InventoryFile(None)
+        self.deciding = threading.RLock()  # held from a look at the commands until one is added
+        self._zoned_by: Inventory | None = None
+        self._retried = False
         self._database = Database(state.root / "alerts.sqlite")
         self._deferred_until: dict[int, float] = {}
         self._applied: object = None  # the commands, and the opening of the file that they were applied to
@@ -65,8 +81,9 @@ class AlertStore:
             opening = self._database.openings
             (sequence,) = database.execute("SELECT sequence FROM progress").fetchone()
             entries = self._state.journal.findings_after(sequence, _STEP)
-            for _, emitted_at, finding in entries:
-                incidents.link(database, finding, emitted_at)
+            if not self._retried:
+                self._retry_passed_over(database)
+            self._link(database, entries)
             if entries:
                 database.execute("UPDATE progress SET sequence = ?", (entries[-1][0],))
             self._deferred_until = {
@@ -79,11 +96,13 @@ class AlertStore:
                 if change == incidents.ABSORBED or number not in self._deferred_until:
                     started = time.thread_time()
                     incidents.refresh(database, number)
+                    assign_zones(database, self._inventory.current, number)
                     states.restate(database, "incident = ?", number)
                     delay = _DEFER_FACTOR * (time.thread_time() - started)
                     self._deferred_until[number] = time.monotonic() + delay
             if database.execute("SELECT 1 FROM alerts WHERE NOT ended LIMIT 1").fetchall():
                 states.resolve(database, self._state.statuses(), now)
+        self._retried = True
         if len(entries) < _STEP:
             self._caught_up_with = opening
         return len(entries) == _STEP
@@ -115,7 +134,7 @@ class AlertStore:
 
     def page(self, wanted: AlertFilter, limit: int, after: Position | None = None) -> AlertPage:
         with self._database.reading() as database:
-            return list_alerts(database, wanted, limit, after)
+            return list_alerts(database, self._inventory.current, wanted, limit, after)
 
     def documents(self) -> Iterator[dict[str, Any]]:
         """Every alert in its public shape, earliest first."""
@@ -129,23 +148,34 @@ class AlertStore:
         """The JSON of the alert that has this id, or has taken over from one that had it."""
         with self._database.reading() as database:
             number = incidents.incident_of(database, alert_id)
-            return None if number is None else next(documents_of(database, [number]), None)
+            return None if number is None else document_of(database, self._inventory.current, number)
+
+    def flows(self, alert_id: str) -> dict[str, Any] | None:
+        """Some of an alert's records, and how many it has in all."""
+        with self._database.reading() as database:
+            number = incidents.incident_of(database, alert_id)
+            document = number and document_of(database, self._inventory.current, number)
+            if not number or not document:
+                return None
+            items = flows_of(incidents.findings_of(database, number))
+        return {"items": items, "total": msgspec.json.decode(document)["flows"]}
 
     def incident_of(self, alert_id: str) -> int | None:
         with self._database.reading() as database:
             return incidents.incident_of(database, alert_id)
 
     def headlines(self, grown_since: float, limit: int) -> list[Headline]:
-        """The alerts that have not ended, then those that grew since a wall-clock time; latest first."""
+        """Those to notify of: alerts that have not ended, then those that grew since a wall-clock time."""
         columns = ", ".join(Headline._fields)
         with self._database.reading() as database:
             rows = database.execute(
-                f"SELECT {columns} FROM alerts INDEXED BY unended_alerts WHERE NOT ended "
+                f"SELECT {columns} FROM alerts INDEXED BY unended_alerts WHERE NOT ended AND NOT history "
                 "ORDER BY state != 'open', grew_at DESC LIMIT ?",
                 (limit,),
             ).fetchall()
             rows += database.execute(
-                f"SELECT {columns} FROM alerts WHERE ended AND grew_at >= ? ORDER BY grew_at DESC LIMIT ?",
+                f"SELECT {columns} FROM alerts WHERE ended AND NOT history AND grew_at >= ? "
+                "ORDER BY grew_at DESC LIMIT ?",
                 (grown_since, limit - len(rows)),
             )
         return [Headline(*row) for row in rows]
@@ -159,44 +189,97 @@ class AlertStore:
         with self._database.reading() as database:
             return Counter(database.execute(query))
 
+    def counts(self, topic: str | None) -> Counter[tuple[str, str, str]]:
+        """By state, severity and review."""
+        query = "SELECT topic, state, severity, verdict, count(*) FROM alerts GROUP BY 1, 2, 3, 4"
+        counts = Counter[tuple[str, str, str]]()
+        with self._database.reading() as database:
+            for its_topic, state, severity, verdict, count in database.execute(query):
+                if topic in (None, its_topic):
+                    counts[state, severity, verdict] += count
+        return counts
+
     def silences(self) -> list[Silence]:
         """Those in force, oldest first."""
         return standing(self._state.journal.commands(), Silence, self._clock())
 
-    def acceptances(self) -> list[Accept]:
+    def reviews(self) -> list[Review]:
         """Those in force, oldest first."""
-        return standing(self._state.journal.commands(), Accept)
+        return standing(self._state.journal.commands(), Review)
 
-    def accept(self, alert_id: str) -> bytes | None:
-        """Declare an alert's behaviour normal, and return the alert; None if there is no such alert."""
-        document = self.document(alert_id)
-        if document is None or (alert := msgspec.json.decode(document))["state"] == "accepted":
-            return document
+    def review(
+        self, alert_ids: Sequence[str], verdict: Verdict, comment: str = "", keep_seconds: float = 30 * 86_400
+    ) -> None:
+        """Give alerts a verdict in place of their earlier ones. An acknowledgement lasts `keep_seconds`."""
+        commands: list[Command] = []
+        with self.deciding, self._database.reading() as database:
+            for number, earlier in self._reviews_of(database, alert_ids).items():
+                if not (document := document_of(database, self._inventory.current, number)):
+                    continue
+                alert = msgspec.json.decode(document)
+                held = alert["review"] or {}
+                if held.get("verdict") == verdict and comment in ("", held["comment"]):
+                    continue
+                # An acceptance that the alert has outgrown still covers the behaviour that it was for.
+                outgrown = verdict != "confirmed" and held.get("verdict") != "accepted"
+                commands += [Undo.of(one) for one in earlier if not (outgrown and isinstance(one, Accept))]
+                findings = [] if verdict == "acknowledged" else incidents.findings_of(database, number)
+                commands.append(review_of(alert, findings, verdict, comment, self._clock() + keep_seconds))
+            self._state.journal.add_command(*commands)
+        self.submit()
+
+    def unreview(self, alert_id: str, kind: type[Review] = Review) -> None:
+        """Undo an alert's verdicts of a kind, under any of its ids."""
         with self._database.reading() as database:
-            findings = incidents.findings_of(database, incidents.incident_of(database, alert_id) or 0)
-        if findings:
-            # Findings already on their way still count as accepted. Later ones are of other behaviour.
-            until = max(finding.last_seen for finding in findings) + linking_gap(findings[0])
-            about = {"topic": alert["topic"], "alert_id": alert["id"], "summary": alert["summary"]}
-            self.submit(Accept(**about, patterns=_patterns(findings), until=until))
-        return self.document(alert_id)
+            earlier = self._reviews_of(database, [alert_id]).values()
+        self.submit(*(Undo.of(one) for reviews in earlier for one in reviews if isinstance(one, kind)))
 
-    def unaccept(self, alert_id: str) -> bytes | None:
-        """Undo every acceptance of an alert, under any of its ids, and return the alert."""
-        if (number := self.incident_of(alert_id)) is not None:
-            for acceptance in self.acceptances():
-                if self.incident_of(acceptance.alert_id) == number:
-                    self.submit(Undo.of(acceptance))
-        return self.document(alert_id)
-
-    def submit(self, command: Command) -> None:
-        """Record a command for every worker and sidecar, and apply it here at once."""
-        self._state.journal.add_command(command)
+    def submit(self, *commands: Command) -> None:
+        """Record commands for every worker and sidecar, and apply them here at once."""
+        self._state.journal.add_command(*commands)
         with self._writing():
             pass
 
+    def output_position(self, name: str) -> Position | None:
+        """The last change that an output has been given."""
+        with self._database.reading() as database:
+            rows = database.execute("SELECT updated, id FROM outputs WHERE name = ?", (name,)).fetchall()
+        return rows[0] if rows else None
+
+    def set_output_position(self, name: str, position: Position) -> None:
+        with self._database.writing() as database:
+            database.execute("INSERT OR REPLACE INTO outputs VALUES (?, ?, ?)", (name, *position))
+
     def close(self) -> None:
         self._database.close()
+
+    def _reviews_of(self, database: Connection, alert_ids: Sequence[str]) -> dict[int, list[Review]]:
+        """The verdicts in force, by the incident of each alert that exists."""
+        reviews = {review.id: review for review in self.reviews()}
+        query = "SELECT id FROM findings JOIN reviews USING (alias) WHERE incident = ?"
+        return {
+            number: [reviews[one] for (one,) in database.execute(query, (number,)) if one in reviews]
+            for alert_id in alert_ids
+            if (number := incidents.incident_of(database, alert_id)) is not None
+        }
+
+    def _link(self, database: Connection, entries: Sequence[tuple[int, float, Finding | None]]) -> None:
+        """Findings of a kind or rule that only a newer release knows are noted, for it to take in."""
+        unknown = []
+        for sequence, emitted_at, finding in entries:
+            if finding and finding.kind in _KINDS and (not finding.episode or finding.episode.rule in _RULES):
+                incidents.link(database, finding, emitted_at)
+            else:
+                unknown.append((sequence,))
+        if unknown:
+            log.warning("passing over %d findings that only a newer release can read", len(unknown))
+            database.executemany("INSERT OR IGNORE INTO passed_over VALUES (?)", unknown)
+
+    def _retry_passed_over(self, database: Connection) -> None:
+        sequences = [sequence for (sequence,) in database.execute("SELECT sequence FROM passed_over")]
+        database.execute("DELETE FROM passed_over")
+        entries = (self._state.journal.findings_after(sequence - 1, 1) for sequence in sequences)
+        self._link(database, [e[0] for s, e in zip(sequences, entries, strict=True) if e and e[0][0] == s])
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:
@@ -207,22 +290,23 @@ class AlertStore:
                 if self._applied != (commands, self._database.openings) or now >= self._next_expiry:
                     silences = standing(commands, Silence, now)
                     states.apply_silences(database, silences)
-                    states.apply_acceptances(database, standing(commands, Accept))
+                    # An acknowledgement that has expired goes with the next pruning.
+                    states.apply_reviews(database, standing(commands, Review))
                     self._applied = commands, self._database.openings
                     self._next_expiry = min((silence.expires for silence in silences), default=math.inf)
+                if self._zoned_by is not (inventory := self._inventory.current):
+                    for number in assign_zones(database, inventory):
+                        states.restate(database, "incident = ?", number)
+                    self._zoned_by = inventory
                 yield database
+                _date_changes(database, self._clock())
         except BaseException:
-            self._applied = None  # it was rolled back
+            self._applied = self._zoned_by = None  # it was rolled back
             raise
 
 
-def _patterns(findings: list[Finding]) -> tuple[Pattern, ...]:
-    """Each distinct pattern, or if they are too many, those of the most records."""
-    largest_first = sorted(findings, key=lambda finding: -finding.flows)
-    kept, size = [], 0
-    for pattern in dict.fromkeys(pattern for finding in largest_first for pattern in finding.patterns):
-        size += len(msgspec.json.encode(pattern))
-        if size > _MOST_PATTERN_BYTES:
-            break
-        kept.append(pattern)
-    return tuple(kept)
+def _date_changes(database: Connection, now: float) -> None:
+    """Later than every earlier change even if the clock is set back, so that a poller misses none."""
+    if database.execute("SELECT 1 FROM alerts WHERE updated IS NULL LIMIT 1").fetchall():
+        database.execute("UPDATE progress SET updated = max(updated + 1, ?)", (math.ceil(1000 * now),))
+        database.execute("UPDATE alerts SET updated = (SELECT updated FROM progress) WHERE updated IS NULL")

@@ -41,6 +41,10 @@ class Access:
     def has_tokens(self) -> bool:
         return bool(self._tokens)
 
+    @property
+    def read_only(self) -> bool:
+        return self.has_tokens and Right.WRITE not in self._tokens
+
     def right_of(self, headers: Headers) -> Right:
         if not self._tokens:
             return Right.WRITE

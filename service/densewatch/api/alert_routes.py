@@ -1,23 +1,20 @@
-"""Listing alerts, accepting them, and taking that back."""
+"""Finding and reading alerts."""
 
-import inspect
-from datetime import datetime
+import re
 from typing import Annotated, Any, get_args
 
 import msgspec
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, HTTPException, Path, Query, Response
 
-from densewatch.alerts.grouping import Severity
+from densewatch.alerts.flows import flows_csv
 from densewatch.alerts.listing import AlertFilter
-from densewatch.alerts.states import AlertState
-from densewatch.api.paging import Cursor, Page, decode_cursor, encode_cursor
-from densewatch.api.parameters import TIME_FORMATS, Cidr, TopicName, parse_moment
+from densewatch.alerts.states import AlertState, ReviewState
+from densewatch.alerts.times import iso
+from densewatch.api.alert_shapes import AlertBody, AlertCounts, AlertFlows, AlertList
+from densewatch.api.paging import Cursor, decode_cursor, encode_cursor
+from densewatch.api.parameters import TIME_FORMATS, Cidr, TopicName, Zone, parse_moment
 from densewatch.api.sidecar import CurrentSidecar
-from densewatch.errors import InputError
-from densewatch.findings import Kind
-
-MOST_ACCEPTANCES = 1000
+from densewatch.findings import Kind, Rule, Severity
 
 router = APIRouter(prefix="/alerts", tags=["alerts"])
 
@@ -25,110 +22,79 @@ AlertId = Annotated[str, Path(max_length=100, description="The alert's id, or on
 Time = Annotated[str | None, Query(max_length=50, description=f"Stream time: {TIME_FORMATS}")]
 
 
-class Reason(BaseModel):
-    feature: str
-    actual: float
-    usual: float
-
-
-class Host(BaseModel):
-    addr: str
-    flows: int
-
-
-class Port(BaseModel):
-    proto: str
-    port: int | None
-    flows: int
-
-
-class Sample(BaseModel):
-    partition: int
-    offset: int
-    record: dict[str, Any]
-
-
-class Alert(BaseModel):
-    """Documents the stored JSON, which is served as it is."""
-
-    id: str
-    topic: str
-    kind: Kind
-    severity: Severity
-    state: AlertState
-    first_seen: datetime | None = Field(description="Stream time; null if the records carry none.")
-    last_seen: datetime | None
-    first_record: int | None = Field(description="A count of records, where they carry no time.")
-    last_record: int | None
-    src_addr: str | None = Field(description="Null where there are many.")
-    dst_addr: str | None
-    flows: int
-    summary: str
-    explanation: list[Reason]
-    top_sources: list[Host]
-    top_destinations: list[Host]
-    top_ports: list[Port]
-    samples: list[Sample]
-
-
-async def _refuse_unknown_filters(request: Request) -> None:
-    """A misspelt filter would list every alert, perhaps to a script that accepts them."""
-    known = [name for name in inspect.signature(list_alerts).parameters if name != "sidecar"]
-    if unknown := request.query_params.keys() - known:
-        raise InputError(f"alerts have no filter {min(unknown)[:50]!r}: use {', '.join(known)}")
-
-
-@router.get("", response_model=Page[Alert], dependencies=[Depends(_refuse_unknown_filters)])
+@router.get("", response_model=AlertList)
 def list_alerts(
     sidecar: CurrentSidecar,
     topic: TopicName | None = None,
     state: Annotated[list[AlertState] | None, Query(description="By default all but `silenced`.")] = None,
     severity: Annotated[list[Severity] | None, Query()] = None,
     kind: Annotated[list[Kind] | None, Query()] = None,
+    rule: Annotated[list[Rule] | None, Query(description="Is among its `rules`.")] = None,
+    review: Annotated[list[ReviewState] | None, Query()] = None,
+    host: Annotated[Cidr | None, Query(description="Holds one of its `hosts`.")] = None,
+    zone: Annotated[Zone | None, Query(description="Holds one of its `hosts`.")] = None,
     cidr: Annotated[Cidr | None, Query(description="Holds one of its top sources or destinations.")] = None,
     since: Time = None,
     until: Time = None,
+    updated_since: Annotated[
+        str | None,
+        Query(max_length=50, description="Wall-clock time. Lists in order of change, silenced alerts too."),
+    ] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     cursor: Cursor = None,
 ) -> Response:
-    """Newest first, by `first_seen`. Repeat `state`, `severity` or `kind` to allow several."""
+    """Newest first, by `first_seen`. Repeat a filter that takes a list to allow several values."""
+    polling = updated_since is not None
     wanted = AlertFilter(
         topic=topic,
-        states=list(set(state or ("open", "resolved", "accepted"))),
+        states=list(set(state or (one for one in get_args(AlertState) if polling or one != "silenced"))),
         severities=list(set(severity or get_args(Severity))),
         kinds=list(set(kind or get_args(Kind))),
+        rules=list(set(rule or ())),
+        reviews=list(set(review or ())),
         cidr=cidr,
+        host=host,
+        zone=zone,
         since=parse_moment("since", since),
         until=parse_moment("until", until),
+        updated_since=parse_moment("updated_since", updated_since),
     )
-    documents, last = sidecar.alerts.page(wanted, limit, decode_cursor(cursor))
+    documents, last, next_update = sidecar.alerts.page(wanted, limit, decode_cursor(cursor))
     page = {"items": list(map(msgspec.Raw, documents)), "next_cursor": encode_cursor(last)}
-    return _found(msgspec.json.encode(page))
+    return found(msgspec.json.encode(page | ({"next_updated_since": iso(next_update)} if polling else {})))
 
 
-@router.get("/{alert_id}", response_model=Alert)
+@router.get("/counts", response_model=AlertCounts)
+def count_alerts(sidecar: CurrentSidecar, topic: TopicName | None = None) -> Any:
+    """How many there are of each state, severity and review, silenced ones included."""
+    rows = ((*key, count) for key, count in sorted(sidecar.alerts.counts(topic).items()))
+    return {"items": [dict(zip(("state", "severity", "review", "count"), row, strict=True)) for row in rows]}
+
+
+@router.get("/{alert_id}", response_model=AlertBody)
 def get_alert(sidecar: CurrentSidecar, alert_id: AlertId) -> Response:
     """One alert, with its explanation and sample records."""
-    return _found(sidecar.alerts.document(alert_id))
+    return found(sidecar.alerts.document(alert_id))
 
 
-@router.post("/{alert_id}/accept", response_model=Alert)
-def accept_alert(sidecar: CurrentSidecar, alert_id: AlertId) -> Response:
-    """Declares the alert's behaviour normal. Every worker of the topic learns it."""
-    if len(sidecar.alerts.acceptances()) >= MOST_ACCEPTANCES:
-        raise HTTPException(
-            409, f"there are already {MOST_ACCEPTANCES} acceptances: delete some at /v1/acceptances"
-        )
-    return _found(sidecar.alerts.accept(alert_id))
+@router.get("/{alert_id}/flows", response_model=AlertFlows)
+def list_flows(sidecar: CurrentSidecar, alert_id: AlertId) -> Response:
+    """Up to 100 of the alert's records, oldest first, with their places in the topic."""
+    flows = sidecar.alerts.flows(alert_id)
+    return found(None if flows is None else msgspec.json.encode(flows))
 
 
-@router.delete("/{alert_id}/accept", response_model=Alert)
-def unaccept_alert(sidecar: CurrentSidecar, alert_id: AlertId) -> Response:
-    """Undoes every acceptance of the alert. Its behaviour counts as unusual again."""
-    return _found(sidecar.alerts.unaccept(alert_id))
+@router.get("/{alert_id}/flows.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+def download_flows(sidecar: CurrentSidecar, alert_id: AlertId) -> Response:
+    """The same records, for a spreadsheet."""
+    flows = sidecar.alerts.flows(alert_id)
+    response = found(None if flows is None else flows_csv(flows["items"]), "text/csv")
+    name = re.sub(r"[^0-9a-f]", "", alert_id)
+    response.headers["Content-Disposition"] = f'attachment; filename="alert-{name}.csv"'
+    return response
 
 
-def _found(document: bytes | None) -> Response:
-    if document is None:
+def found(content: bytes | None, media_type: str = "application/json") -> Response:
+    if content is None:
         raise HTTPException(404, "there is no such alert, or it is past retention")
-    return Response(document, media_type="application/json")
+    return Response(content, media_type=media_type)

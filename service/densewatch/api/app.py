@@ -14,11 +14,11 @@ from prometheus_client import generate_latest
 from starlette.requests import ClientDisconnect
 
 from densewatch.api import (
-    acceptance_routes,
     alert_routes,
     cluster_routes,
     health_routes,
     page,
+    review_routes,
     silence_routes,
 )
 from densewatch.api.access import Access
@@ -26,6 +26,7 @@ from densewatch.api.gate import Gate
 from densewatch.api.metrics import Metrics
 from densewatch.api.options import ApiOptions
 from densewatch.api.parameters import Failure
+from densewatch.api.refusals import refuse_unknown_input, wrong_request
 from densewatch.api.sidecar import Sidecar
 from densewatch.errors import DensewatchError, InputError
 from densewatch.state.directory import StateDirectory
@@ -56,44 +57,35 @@ def create_app(state: StateDirectory, options: ApiOptions) -> FastAPI:
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
     )
-    app.state.sidecar = sidecar
+    app.state.sidecar, app.state.read_only = sidecar, access.read_only
     app.add_middleware(Gate, access=access, options=options, is_stale=sidecar.is_stale)
     app.add_middleware(metrics.measuring)
     for wrong in (RequestValidationError, InputError, ClientDisconnect):
-        app.add_exception_handler(wrong, _wrong_request)
+        app.add_exception_handler(wrong, wrong_request)
     for unusable in (DensewatchError, OSError):
         app.add_exception_handler(unusable, _unusable_state)
 
     # The gate checks the token. This only tells the schema about it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.has_tokens else []
-    for routes in (health_routes, cluster_routes, alert_routes, acceptance_routes, silence_routes):
+    strict = Depends(refuse_unknown_input)
+    for routes in (health_routes, cluster_routes, alert_routes, review_routes, silence_routes):
         most = options.max_body_bytes if routes is cluster_routes else _COMMAND_BYTES
         app.include_router(
-            routes.router, prefix="/v1", responses=_FAILURES, dependencies=bearer, max_body_size=most
+            routes.router,
+            prefix="/v1",
+            responses=_FAILURES,
+            dependencies=[*bearer, strict],
+            max_body_size=most,
         )
-    app.include_router(health_routes.probes)
+    app.include_router(health_routes.probes, dependencies=[strict])
     app.include_router(page.router)
 
-    @app.get("/metrics", tags=["health"], response_class=PlainTextResponse, dependencies=bearer)
+    @app.get("/metrics", tags=["health"], response_class=PlainTextResponse, dependencies=[*bearer, strict])
     def prometheus_metrics() -> Response:
         """Prometheus's text format."""
         return Response(generate_latest(metrics.registry), media_type="text/plain; version=0.0.4")
 
     return app
-
-
-async def _wrong_request(_: Request, error: Exception) -> Response:
-    detail = str(error)
-    if isinstance(error, RequestValidationError):
-        # A parameter that two dependencies share fails twice.
-        detail = "; ".join(dict.fromkeys(map(_fault_text, error.errors()[:5])))
-    # The message may quote the request, which JSON allows to hold lone surrogates.
-    return JSONResponse({"detail": detail.encode(errors="replace").decode()}, 422)
-
-
-def _fault_text(fault: dict[str, Any]) -> str:
-    place = ".".join(part for part in fault["loc"] if isinstance(part, str))
-    return f"{place}: {fault['msg'].removeprefix('Value error, ')}"
 
 
 async def _unusable_state(request: Request, error: Exception) -> Response:

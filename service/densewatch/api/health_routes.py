@@ -34,6 +34,7 @@ class Overview(Health):
     )
     sidecar_problems: list[str] = Field(description="Those of `problems` that concern no partition.")
     can_write: bool = Field(description="Whether this client may accept alerts and change silences.")
+    read_only: bool = Field(description="No client may, because only a read token is set.")
 
 
 class Rejected(BaseModel):
@@ -72,6 +73,7 @@ def status(sidecar: CurrentSidecar, request: Request) -> Overview:
         stale=sidecar.is_stale(),
         sidecar_problems=grave + mild,
         can_write=can_write,
+        read_only=request.app.state.read_only,
     )
 
 

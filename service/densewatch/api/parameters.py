@@ -1,20 +1,35 @@
 """Values that several routes take or give."""
 
+import json
 import math
 import re
 from datetime import UTC, datetime
 from ipaddress import ip_network
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from densewatch.errors import InputError
+from densewatch.hosts.inventory import LONGEST_TEXT
 
 TIME_FORMATS = "ISO 8601 (UTC unless it says otherwise) or epoch seconds."
 
 
 class Failure(BaseModel):
     detail: str = Field(description="What is wrong, and what to do.")
+
+
+class JsonBody(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # a misspelt field must not widen a silence
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parse_unlabelled(cls, body: Any) -> Any:
+        """`curl -d` calls its JSON a form. The gate, not the content type, keeps other sites' forms out."""
+        try:
+            return json.loads(body) if isinstance(body, bytes) else body
+        except (ValueError, RecursionError):
+            raise ValueError("it is not JSON") from None
 
 
 def _network(text: str) -> str:
@@ -26,6 +41,8 @@ def _network(text: str) -> str:
 
 Cidr = Annotated[str, Field(max_length=100, examples=["10.0.0.0/24"]), AfterValidator(_network)]
 TopicName = Annotated[str, Field(min_length=1, max_length=249)]
+Zone = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT)]
+Comment = Annotated[str, Field(max_length=1000)]
 
 
 def parse_moment(name: str, text: str | None) -> float | None:

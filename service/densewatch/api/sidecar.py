@@ -29,7 +29,7 @@ class Sidecar:
     def __init__(self, state: StateDirectory, options: ApiOptions) -> None:
         self.state, self.options = state, options
         self.inventory = InventoryFile(options.inventory)
-        self.catalog, self.alerts = Catalog(state), AlertStore(state)
+        self.catalog, self.alerts = Catalog(state), AlertStore(state, inventory=self.inventory)
         self.slots = ClusteringSlots(options.max_clustering_requests)
         self.failures: dict[str, str] = {}  # of the tasks whose last round failed
         urls = list(options.alertmanager)

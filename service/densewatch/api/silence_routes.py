@@ -1,30 +1,32 @@
 """Silences, which hide alerts and teach the workers nothing."""
 
-import json
+import logging
 import time
 from datetime import datetime
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Path
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from fastapi import APIRouter, HTTPException, Path, Query
+from msgspec.structs import replace
+from pydantic import Field, IPvAnyAddress
 
 from densewatch.api.paging import Cursor, Limit, Page, paged
-from densewatch.api.parameters import Cidr, TopicName, date_of, epoch_seconds
+from densewatch.api.parameters import Cidr, Comment, JsonBody, TopicName, Zone, date_of, epoch_seconds
 from densewatch.api.sidecar import CurrentSidecar
 from densewatch.errors import InputError
-from densewatch.findings import Kind
-from densewatch.pipeline import commands
+from densewatch.findings import Kind, Rule
+from densewatch.pipeline.commands import Silence, Undo
+
+log = logging.getLogger(__name__)
 
 MOST_SILENCES = 1000
 DEFAULT_SECONDS, LONGEST_SECONDS = 86_400.0, 10 * 365 * 86_400.0
+REPEAT_SECONDS = 60.0  # a repeat that would add less than this is a second click or a retry
 
 router = APIRouter(prefix="/silences", tags=["alerts"])
 
 
-class Matchers(BaseModel):
-    # A misspelt field must not widen a silence.
-    model_config = ConfigDict(extra="forbid")
-
+class Matchers(JsonBody):
     topic: TopicName | None = None
     cidr: Cidr | None = Field(default=None, description="The source or the destination.")
     src_cidr: Cidr | None = None
@@ -33,42 +35,52 @@ class Matchers(BaseModel):
         default=None, ge=0, le=65535, description="The service port of most of its flows."
     )
     kind: Kind | None = None
+    rule: Rule | None = Field(default=None, description="Its only rule.")
+    host: Cidr | None = Field(default=None, description="Holds all of its `hosts`.")
+    zone: Zone | None = Field(default=None, description="Holds all of its `hosts`.")
 
 
 class NewSilence(Matchers):
-    comment: str = Field(default="", max_length=1000)
+    comment: Comment = ""
     duration: float | None = Field(
         default=None, gt=0, le=LONGEST_SECONDS, description="Seconds from now; a day by default."
     )
     expires_at: datetime | None = Field(default=None, description="In place of `duration`.")
 
-    @model_validator(mode="before")
-    @classmethod
-    def _parse_unlabelled(cls, body: Any) -> Any:
-        """`curl -d` calls its JSON a form. The gate, not the content type, keeps other sites' forms out."""
-        try:
-            return json.loads(body) if isinstance(body, bytes) else body
-        except (ValueError, RecursionError):
-            raise ValueError('send JSON, such as {"cidr": "10.0.0.5"}') from None
 
-
-class Silence(Matchers):
+class SilenceBody(Matchers):
     id: str
     comment: str
     created_at: datetime
     expires_at: datetime
+    warning: str | None = Field(description="Says so if it hides every alert.")
 
 
-@router.get("", response_model=Page[Silence])
-def list_silences(sidecar: CurrentSidecar, limit: Limit = None, cursor: Cursor = None) -> Any:
+@router.get("", response_model=Page[SilenceBody])
+def list_silences(
+    sidecar: CurrentSidecar,
+    host: Annotated[
+        IPvAnyAddress | None, Query(description="Only those that name its network or zone.")
+    ] = None,
+    limit: Limit = None,
+    cursor: Cursor = None,
+) -> Any:
     """Those in force, newest first."""
-    silences = map(_describe, sidecar.alerts.silences())
-    return paged(silences, lambda silence: (-silence.created_at.timestamp(), silence.id), limit, cursor)
+    silences = sidecar.alerts.silences()
+    if host is not None:
+        zone = sidecar.inventory.current.lookup(str(host)).zone
+        silences = [
+            s for s in silences if (zone and s.zone == zone) or any(host in net for net in _networks(s))
+        ]
+    return paged(map(_describe, silences), lambda one: (-one.created_at.timestamp(), one.id), limit, cursor)
 
 
 @router.post("", status_code=201)
-def create_silence(sidecar: CurrentSidecar, new: NewSilence) -> Silence:
-    """Hides every alert, past or future, that matches all the fields given, until it expires."""
+def create_silence(sidecar: CurrentSidecar, new: NewSilence) -> SilenceBody:
+    """Hides every alert, past or future, that matches all the fields given, until it expires.
+
+    Posting it again gives the same silence or, once time has passed, a later one in its place.
+    """
     matchers, now = new.model_dump(include=set(Matchers.model_fields), exclude_none=True), time.time()
     if not matchers:
         raise InputError(f"a silence needs at least one of {', '.join(Matchers.model_fields)}")
@@ -77,12 +89,20 @@ def create_silence(sidecar: CurrentSidecar, new: NewSilence) -> Silence:
     expires = epoch_seconds(new.expires_at) if new.expires_at else now + (new.duration or DEFAULT_SECONDS)
     if not now < expires <= now + LONGEST_SECONDS:
         raise InputError("expires_at must lie within the next ten years")
-    if len(sidecar.alerts.silences()) >= MOST_SILENCES:
-        raise HTTPException(
-            409, f"there are already {MOST_SILENCES} silences: delete some, or use wider networks"
-        )
-    silence = commands.Silence(expires=expires, comment=new.comment, **matchers)
-    sidecar.alerts.submit(silence)
+    silence = Silence(created=now, expires=expires, comment=new.comment, **matchers)
+    with sidecar.alerts.deciding:
+        in_force = sidecar.alerts.silences()
+        same = [one for one in in_force if _is_repeated(one, silence)]
+        for earlier in same:
+            if expires - earlier.expires < min(REPEAT_SECONDS, (expires - now) / 2):
+                return _describe(earlier)
+        if len(in_force) - len(same) >= MOST_SILENCES:
+            raise HTTPException(
+                409, f"there are already {MOST_SILENCES} silences: delete some, or use wider networks"
+            )
+        sidecar.alerts.submit(silence, *map(Undo.of, same))
+    if warning := _warning(silence):
+        log.warning("silence %s: %r", silence.id, warning)
     return _describe(silence)
 
 
@@ -92,9 +112,32 @@ def delete_silence(sidecar: CurrentSidecar, silence_id: Annotated[str, Path(max_
     silence = next((one for one in sidecar.alerts.silences() if one.id == silence_id), None)
     if silence is None:
         raise HTTPException(404, "there is no such silence, or it has expired")
-    sidecar.alerts.submit(commands.Undo.of(silence))
+    sidecar.alerts.submit(Undo.of(silence))
 
 
-def _describe(silence: commands.Silence) -> Silence:
+def _is_repeated(earlier: Silence, later: Silence) -> bool:
+    """The same words, with the same end or the same length."""
+    if replace(later, id=earlier.id, created=earlier.created, expires=earlier.expires) != earlier:
+        return False
+    extension = later.expires - earlier.expires
+    return extension == 0 or abs(extension - (later.created - earlier.created)) < 0.001
+
+
+def _networks(silence: Silence) -> list[IPv4Network | IPv6Network]:
+    return [ip_network(n) for n in (silence.cidr, silence.src_cidr, silence.dst_cidr, silence.host) if n]
+
+
+def _warning(silence: Silence) -> str | None:
+    networks = _networks(silence)
+    narrowing = (silence.port, silence.kind, silence.rule, silence.zone)
+    if any(one is not None for one in narrowing) or any(network.prefixlen for network in networks):
+        return None
+    which = "IPv4 alert" if any(network.version == 4 for network in networks) else "alert"
+    return f"This silence hides every {which}{f' of {silence.topic}' if silence.topic else ''}."
+
+
+def _describe(silence: Silence) -> SilenceBody:
     shared = {name: getattr(silence, name) for name in (*Matchers.model_fields, "id", "comment")}
-    return Silence(**shared, created_at=date_of(silence.created), expires_at=date_of(silence.expires))
+    times = {"created_at": date_of(silence.created), "expires_at": date_of(silence.expires)}
+    # Unchecked, since a newer release may have named a rule that is unknown here.
+    return SilenceBody.model_construct(**shared, **times, warning=_warning(silence))

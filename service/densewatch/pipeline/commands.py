@@ -28,7 +28,9 @@ class Review(_Command, frozen=True, kw_only=True):
     alert_id: str
     summary: str = ""  # the alert's, which it outlives
     comment: str = ""
-    rules: tuple[str, ...] = ()  # an alert that any other joins needs a new verdict; empty covers all
+    # An alert that comes to have more rules or hosts than these needs a new verdict.
+    rule_count: int | None = None
+    host_count: int | None = None
 
 
 class Acknowledge(Review, frozen=True, kw_only=True):

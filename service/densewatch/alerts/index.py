@@ -1,0 +1,124 @@
+"""The rows by which an alert is listed, filtered and matched against silences."""
+
+from collections.abc import Iterable, Sequence
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from densewatch.alerts.database import packed, unpacked
+from densewatch.alerts.grouping import Alert
+from densewatch.alerts.wording import DOMINANT_SHARE, Parties
+from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Episode, Finding
+from densewatch.hosts.inventory import Inventory
+
+_SURE_SHARE = 0.85  # of a sketched count of hosts: three standard errors below it
+_COMMON_ZONE = (
+    "SELECT max(zone) FROM subjects WHERE incident = alerts.incident GROUP BY incident "
+    "HAVING count(zone) = count(*) AND min(zone) = max(zone)"
+)
+
+_Extent = tuple[bytes, bytes] | tuple[None, None]
+
+
+class _Scope(NamedTuple):
+    """What a silence must cover to hide one part of an alert."""
+
+    sources: _Extent
+    destinations: _Extent
+    port: int | None
+
+
+def index_alert(
+    database: Connection, number: int, alert: Alert, findings: Sequence[Finding], grew_at: float
+) -> None:
+    """Its state and its zones are left to be worked out."""
+    sources, destinations, ports = zip(*_scopes(alert, findings), strict=True)
+    subjects = {packed(host) for host in (alert.host, *alert.hosts) if host}
+    row = {
+        **{name: getattr(alert, name) for name in ("id", "topic", "kind", "severity", "timed", "history")},
+        "incident": number,
+        "partition": min(finding.partition for finding in findings),
+        "state": "open",
+        "ended": False,
+        "first_seen": alert.first_seen,
+        "last_seen": alert.last_seen,
+        "grew_at": grew_at,
+        "pause": max(alert.pause, LINKING_SECONDS) if alert.timed else LINKING_RECORDS,
+        "rules": ",".join(sorted(alert.rules)),
+        "rule_count": len(alert.rules),
+        "host_count": len(alert.hosts),
+        "port": ports[0] if len(set(ports)) == 1 else None,
+    }
+    for side, extents in (("src", sources), ("dst", destinations), ("host", [(a, a) for a in subjects])):
+        row[f"{side}_low"], row[f"{side}_high"] = _union(extents)
+    places = ", ".join(f":{column}" for column in row)
+    database.execute(f"INSERT OR REPLACE INTO alerts ({', '.join(row)}) VALUES ({places})", row)
+    database.execute("INSERT OR IGNORE INTO listed_ids VALUES (?, ?)", (alert.id, number))
+    hosts = subjects | {packed(host.addr) for host in (*alert.top_sources, *alert.top_destinations)}
+    for table, addresses in (("hosts", hosts), ("subjects", subjects)):
+        database.executemany(
+            f"INSERT INTO {table} (incident, address, first_seen, id) VALUES (?, ?, ?, ?)",
+            [(number, address, alert.first_seen, alert.id) for address in addresses],
+        )
+
+
+def assign_zones(database: Connection, inventory: Inventory, incident: int | None = None) -> set[int]:
+    """Follow the inventory, for one alert or for all. Returns the incidents whose hosts changed zone."""
+    scope, moved = "1" if incident is None else f"incident = {incident:d}", set()
+    for address, old in database.execute(
+        f"SELECT DISTINCT address, zone FROM subjects WHERE {scope}"
+    ).fetchall():
+        if (zone := inventory.lookup(unpacked(address)).zone) != old:
+            rows = f"{scope} AND address = :address AND zone IS :old"
+            values = {"address": address, "old": old, "zone": zone}
+            moved.update(database.execute(f"SELECT incident FROM subjects WHERE {rows}", values))
+            database.execute(f"UPDATE subjects SET zone = :zone WHERE {rows}", values)
+    database.executemany(
+        f"UPDATE alerts SET zone = ({_COMMON_ZONE}), updated = NULL WHERE incident = ?", moved
+    )
+    return {number for (number,) in moved}
+
+
+def _scopes(alert: Alert, findings: Sequence[Finding]) -> list[_Scope]:
+    """One for each episode, so that silencing a large scan does not hide a small upload that joins it."""
+    episodes: dict[str, Episode] = {}
+    for finding in sorted(findings, key=lambda finding: (finding.last_seen, finding.id)):
+        if finding.episode:
+            episodes[finding.episode.id] = finding.episode
+    if not episodes:
+        parties = Parties.of(findings)
+        return [
+            _Scope(
+                _extent(alert.src_addr, parties.sources, parties.source_count),
+                _extent(alert.dst_addr, parties.destinations, parties.destination_count),
+                _dominant_port(parties.services.items(), alert.flows),
+            )
+        ]
+    return [
+        _Scope(
+            _extent(episode.src_addr, dict(episode.top_sources), episode.source_count),
+            _extent(episode.dst_addr, dict(episode.top_destinations), episode.destination_count),
+            _dominant_port(episode.top_services, episode.flows),
+        )
+        for episode in episodes.values()
+    ]
+
+
+def _dominant_port(services: Iterable[tuple[str, int]], flows: int) -> int | None:
+    ports = (name.partition("/")[2] for name, count in services if count >= DOMINANT_SHARE * flows)
+    return next((int(port) for port in ports if port.isdecimal()), None)
+
+
+def _extent(named: str | None, listed: Iterable[str], count: int) -> _Extent:
+    """The addresses that a silence must cover: a few hosts in a flood or a sweep must not hide all of it."""
+    addresses = [packed(named)] if named else list(map(packed, listed))
+    if not addresses:
+        return None, None
+    # Findings list only their busiest hosts, but a network that holds them all is as large as their count.
+    spare = 0 if named else (1 << int(_SURE_SHARE * count).bit_length()) - 1
+    low, high = (int.from_bytes(address) for address in (min(addresses), max(addresses)))
+    return (low & ~spare).to_bytes(16), (high | spare).to_bytes(16)
+
+
+def _union(extents: Sequence[_Extent]) -> _Extent:
+    ends = [end for extent in extents for end in extent if end is not None]
+    return (min(ends), max(ends)) if 0 < len(ends) == 2 * len(extents) else (None, None)
