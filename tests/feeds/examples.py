@@ -5,7 +5,7 @@ import numpy as np
 from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.files import read_batches
 from densewatch.feeds.options import FeedOptions
-from densewatch.feeds.parsers import joined
+from densewatch.flows.records import joined
 from densewatch.flows.schema import ABSENT, FLOW, native_flow
 
 NATIVE = {

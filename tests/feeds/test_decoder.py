@@ -8,8 +8,8 @@ from densewatch import archive
 from densewatch.errors import SettingsError
 from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.options import FeedOptions
-from densewatch.feeds.parsers import joined
 from densewatch.feeds.schema import MAX_FIELDS, MAX_MESSAGE_BYTES, MAX_NESTING
+from densewatch.flows.records import joined
 from tests.feeds.examples import NATIVE, decode, message, outcome, varied_flows
 from tests.support.feed_writers import MESSAGES
 

@@ -13,8 +13,7 @@ import pytest
 import zstandard
 
 from densewatch.errors import InputError
-from densewatch.feeds import blocks
-from densewatch.feeds.files import read_batches, read_messages
+from densewatch.feeds.files import blocks, read_batches, read_messages
 from densewatch.feeds.options import FeedOptions
 from tests.feeds.examples import decode, flows_of, message, read, varied_flows
 from tests.feeds.test_decoder import mutated

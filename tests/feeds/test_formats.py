@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from densewatch.feeds import blocks
-from densewatch.feeds.files import read_messages
+from densewatch.feeds.files import blocks, read_messages
 from densewatch.feeds.options import FeedOptions
 from densewatch.flows.schema import ABSENT
 from tests.feeds.examples import decode, flows_of, message, read, varied_flows

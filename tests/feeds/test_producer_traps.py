@@ -3,8 +3,7 @@ import json
 import pytest
 
 from densewatch.errors import InputError
-from densewatch.feeds import blocks
-from densewatch.feeds.files import read_messages
+from densewatch.feeds.files import blocks, read_messages
 from densewatch.feeds.options import FeedOptions
 from tests.feeds.examples import decode, flows_of, message, read, varied_flows
 from tests.support import feed_writers as writers

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from densewatch.errors import InputError
-from densewatch.feeds import blocks
+from densewatch.feeds.files import blocks
 from tests.feeds.examples import flows_of, read
 
 

@@ -8,7 +8,7 @@ from ipaddress import IPv6Address, ip_address
 import numpy as np
 import pytest
 
-from densewatch.feeds.protocols import PROTOCOL_NUMBERS
+from densewatch.feeds.parsing.protocols import PROTOCOL_NUMBERS
 from tests.feeds.examples import decode, flows_of, message
 
 

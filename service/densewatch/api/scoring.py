@@ -13,8 +13,7 @@ from pydantic import BaseModel, Field
 from densewatch.errors import InputError
 from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.options import FeedOptions
-from densewatch.feeds.parsers import joined
-from densewatch.flows.records import Batch
+from densewatch.flows.records import Batch, joined
 from densewatch.views.topic import TopicView
 
 MOST_RECORDS = 100_000

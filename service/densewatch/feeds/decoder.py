@@ -12,23 +12,21 @@ from densewatch.arrays import Ints, State
 from densewatch.errors import InputError, SettingsError
 from densewatch.feeds import recognition
 from densewatch.feeds.catalogue import VECTOR
-from densewatch.feeds.json_text import JSON_ERRORS, too_deep
 from densewatch.feeds.layout import Layout, allowed_feeds
 from densewatch.feeds.options import FeedOptions
-from densewatch.feeds.parsers import (
+from densewatch.feeds.parsing.json_text import JSON_ERRORS, too_deep
+from densewatch.feeds.parsing.parsers import (
     NESTED_TOO_DEEPLY,
     Parser,
     explain_json_error,
-    joined,
     json_records,
-    no_records,
     oversized,
     parser_for,
 )
-from densewatch.feeds.recognition import Sample
+from densewatch.feeds.recognition import RawRecord
 from densewatch.feeds.schema import MALFORMED, MAX_FIELDS, MAX_MESSAGE_BYTES, TOO_LARGE, UNRECOGNISED
 from densewatch.feeds.vectors import vector_layout
-from densewatch.flows.records import Batch, Rejection
+from densewatch.flows.records import Batch, Rejection, joined, no_records
 from densewatch.versions import Format
 
 # Almost any stray JSON could be a vector, so it takes several of one shape to settle on that feed.
@@ -38,11 +36,11 @@ _RECORDS_TRIED = 256  # of one message
 _FORMAT = Format("decoder")
 
 
-class _Opinion(NamedTuple):
+class _Recognition(NamedTuple):
     """What a message says about a stream whose feed is not yet known."""
 
     layout: Layout | None  # set if it holds a flow
-    vectors: list[Sample]
+    vectors: list[RawRecord]
     otherwise: Batch  # what becomes of it if no feed is found
 
 
@@ -56,7 +54,7 @@ class Decoder:
     def __init__(self, options: FeedOptions) -> None:
         self._options = options
         self._parser: Parser | None = None
-        self._held: list[tuple[int, bytes, _Opinion]] = []
+        self._held: list[tuple[int, bytes, _Recognition]] = []
         self._parser_for: Callable[[Layout], Parser] = lru_cache(64)(partial(parser_for, options=options))
         self._matches = lru_cache(64)(partial(recognition.matches, options=options))
 
@@ -141,29 +139,31 @@ class Decoder:
                     break
         return None
 
-    def _opinion(self, offset: int, message: bytes) -> _Opinion:
+    def _opinion(self, offset: int, message: bytes) -> _Recognition:
         if len(message) > MAX_MESSAGE_BYTES:
-            return _Opinion(None, [], no_records(rejections=[oversized(offset, message)]))
+            return _Recognition(None, [], no_records(rejections=[oversized(offset, message)]))
         for sample in recognition.protobuf_samples(message):
             for match in self._matches(sample._replace(values=())):
                 if match.fits and len(self._trial(match.layout, message)):
-                    return _Opinion(match.layout, [], no_records())
+                    return _Recognition(match.layout, [], no_records())
                 not_ip = match.marked and recognition.begins_like_goflow2(message)
                 if not_ip and (trial := self._trial(match.layout, message)).skipped and not trial.rejections:
-                    return _Opinion(None, [], trial)
+                    return _Recognition(None, [], trial)
         records = json_records(message)
-        vectors: list[Sample] = []
+        vectors: list[RawRecord] = []
         otherwise, fault = no_records(skipped=int(not records)), None
         for index, record in enumerate(records):
             if index < _RECORDS_TRIED:
                 layout, fault = self._examine(record, vectors)
                 if layout:
-                    return _Opinion(layout, [], otherwise)
+                    return _Recognition(layout, [], otherwise)
             otherwise.skipped += fault is None
             otherwise.rejections += [Rejection(offset, *fault, record)] if fault else []
-        return _Opinion(None, vectors, otherwise)
+        return _Recognition(None, vectors, otherwise)
 
-    def _examine(self, record: bytes, vectors: list[Sample]) -> tuple[Layout | None, tuple[str, str] | None]:
+    def _examine(
+        self, record: bytes, vectors: list[RawRecord]
+    ) -> tuple[Layout | None, tuple[str, str] | None]:
         """A flow's layout, or why the record is rejected, or neither if it is to be skipped."""
         if too_deep(record):
             return None, NESTED_TOO_DEEPLY

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from densewatch.arrays import Array
-from densewatch.feeds.scalars import IPV4_PREFIX
+from densewatch.feeds.parsing.scalars import IPV4_PREFIX
 from densewatch.feeds.vectors import CLOCK
 from densewatch.flows.addresses import NO_ADDRESS
 from densewatch.flows.records import Batch

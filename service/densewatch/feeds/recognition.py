@@ -11,10 +11,10 @@ import msgspec
 import numpy as np
 
 from densewatch.errors import InputError
-from densewatch.feeds import protobuf
 from densewatch.feeds.catalogue import FEEDS, PROTOBUF_FEEDS, VECTOR
 from densewatch.feeds.layout import Layout, Syntax, allowed_feeds, plain_path
 from densewatch.feeds.options import FeedOptions
+from densewatch.feeds.parsing import protobuf
 from densewatch.feeds.producers import aws
 from densewatch.feeds.schema import MAX_FIELDS, Feed, FieldPath, plain
 from densewatch.feeds.vectors import LONGEST_VALUE, is_number, listed, positions
@@ -30,7 +30,7 @@ _ADDRESS = re.compile(
 _plain = cache(plain)  # for the feeds' own names
 
 
-class Sample(NamedTuple):
+class RawRecord(NamedTuple):
     """One record, parsed without knowing its feed."""
 
     syntax: Syntax
@@ -38,7 +38,7 @@ class Sample(NamedTuple):
     values: Sequence[object]
 
 
-class Match(NamedTuple):
+class FeedMatch(NamedTuple):
     layout: Layout
     found: int  # how many of the feed's roles the record has a field for
     marked: bool
@@ -50,29 +50,29 @@ class Match(NamedTuple):
         return self.marked and not self.lacking
 
 
-def json_sample(record: bytes, options: FeedOptions) -> Sample:
+def json_sample(record: bytes, options: FeedOptions) -> RawRecord:
     value = msgspec.json.decode(record)
     if isinstance(value, list):
         named = len(options.header) == len(value)
         width = min(len(value), MAX_FIELDS + 1)
-        return Sample("json-array", as_paths(options.header) if named else positions(width), value[:width])
+        return RawRecord("json-array", as_paths(options.header) if named else positions(width), value[:width])
     leaves = dict(islice(_leaves(value, ()), MAX_FIELDS + 1)) if isinstance(value, dict) else {}
-    return Sample("json", tuple(leaves), list(leaves.values()))
+    return RawRecord("json", tuple(leaves), list(leaves.values()))
 
 
-def words_sample(line: bytes, options: FeedOptions) -> Sample | None:
+def words_sample(line: bytes, options: FeedOptions) -> RawRecord | None:
     """A line of an AWS flow log, or its header."""
     words = line.decode(errors="replace").split(maxsplit=MAX_FIELDS)
     if {"srcaddr", "pktsrcaddr"} & {*map(plain, words)} and re.fullmatch(r"[a-z${}-]+", "".join(words)):
-        return Sample("words", as_paths(words), words)
+        return RawRecord("words", as_paths(words), words)
     if len(words) == len(options.header) > 1:
-        return Sample("words", as_paths(options.header), words)
+        return RawRecord("words", as_paths(options.header), words)
     if aws.in_default_layout(words):
-        return Sample("words", as_paths(aws.DEFAULT_HEADER), words)
+        return RawRecord("words", as_paths(aws.DEFAULT_HEADER), words)
     return None
 
 
-def protobuf_samples(message: bytes) -> Iterator[Sample]:
+def protobuf_samples(message: bytes) -> Iterator[RawRecord]:
     if message.isascii() and not begins_like_goflow2(message):
         return
     for prefixed in (True, False):
@@ -82,7 +82,7 @@ def protobuf_samples(message: bytes) -> Iterator[Sample]:
         )
         if cells.widths.any():
             numbers = np.flatnonzero(cells.kinds[0]).tolist()
-            yield Sample("prefixed-protobuf" if prefixed else "protobuf", as_paths(numbers), ())
+            yield RawRecord("prefixed-protobuf" if prefixed else "protobuf", as_paths(numbers), ())
 
 
 def begins_like_goflow2(message: bytes) -> bool:
@@ -94,7 +94,7 @@ def as_paths(names: Sequence[object]) -> tuple[FieldPath, ...]:
     return tuple((str(name),) for name in names)
 
 
-def matches(sample: Sample, options: FeedOptions) -> list[Match]:
+def matches(sample: RawRecord, options: FeedOptions) -> list[FeedMatch]:
     """How well each allowed feed explains a record: those that fit in catalogue order, then the nearest."""
     binary = sample.syntax.endswith("protobuf")
     feeds = [feed for feed in allowed_feeds(options) if (feed in PROTOBUF_FEEDS) == binary]
@@ -112,7 +112,7 @@ def matches(sample: Sample, options: FeedOptions) -> list[Match]:
     return sorted(found, key=lambda match: 0 if match.fits else 1 / (1 + match.found + match.marked))
 
 
-def may_be_vector(sample: Sample, nearest: Sequence[Match], options: FeedOptions) -> bool:
+def may_be_vector(sample: RawRecord, nearest: Sequence[FeedMatch], options: FeedOptions) -> bool:
     """Flows with a field missing or renamed are numeric too, but must not pass for vectors."""
     if options.feed == VECTOR or options.columns:
         return True
@@ -122,7 +122,7 @@ def may_be_vector(sample: Sample, nearest: Sequence[Match], options: FeedOptions
     return addresses < 2 and nearest[0].found < (3 if addresses else 6) and not _is_report(sample)
 
 
-def _is_report(sample: Sample) -> bool:
+def _is_report(sample: RawRecord) -> bool:
     """Whether it is a producer's record of something other than a flow, at any depth of wrapping."""
     fields = {plain(path[-1]): value for path, value in zip(sample.fields, sample.values, strict=False)}
     return any(
@@ -132,12 +132,12 @@ def _is_report(sample: Sample) -> bool:
     )
 
 
-def count_addresses(sample: Sample) -> int:
+def count_addresses(sample: RawRecord) -> int:
     texts = (value for value in sample.values if isinstance(value, str) and len(value) <= LONGEST_VALUE)
     return sum(bool(_ADDRESS.fullmatch(text)) for text in texts)
 
 
-def no_feed_fits(sample: Sample, nearest: Sequence[Match]) -> InputError:
+def no_feed_fits(sample: RawRecord, nearest: Sequence[FeedMatch]) -> InputError:
     if sample.fields == positions(len(sample.fields)) and count_addresses(sample):
         return InputError("no feed fits columns that have no names: give them with --header")
     needed = ""
@@ -157,8 +157,8 @@ def announce(layout: Layout) -> None:
 
 
 def _match(
-    feed: Feed, sample: Sample, wrapper: FieldPath, names: Mapping[str, FieldPath], options: FeedOptions
-) -> Match:
+    feed: Feed, sample: RawRecord, wrapper: FieldPath, names: Mapping[str, FieldPath], options: FeedOptions
+) -> FeedMatch:
     found = {
         role for role in feed.roles if any(_plain(source.name) in names for source in feed.sources(role))
     }
@@ -174,7 +174,7 @@ def _match(
     if sample.syntax == "json":
         useful = {*map(_plain, feed.field_names())}
         fields = tuple(path for name, path in names.items() if name in useful)
-    return Match(
+    return FeedMatch(
         Layout(feed.name, sample.syntax, fields, wrapper),
         len(found),
         marked,

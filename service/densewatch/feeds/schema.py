@@ -72,7 +72,7 @@ ROLES: Mapping[str, Form] = {
 }
 
 
-class Evidence(NamedTuple):
+class RoleValues(NamedTuple):
     """What a batch of records says about being flows. Each method gives one truth value for each record."""
 
     has: Callable[[str], "Bools"]  # the role holds a value
@@ -89,7 +89,7 @@ class Feed:
     marks: tuple[str, ...]  # any of these fields tells this producer from those with similar names
     needs: tuple[str, ...] = ("src_addr", "dst_addr", "bytes", "packets")  # roles that must hold a value
     nullable: tuple[str, ...] = ()  # roles whose field must be there, though it may be empty
-    not_flows: Callable[[Evidence], "Bools"] | None = None
+    not_flows: Callable[[RoleValues], "Bools"] | None = None
     reports: tuple[str, ...] = ()  # events that hold only numbers, and would otherwise pass for vectors
     report_marks: tuple[str, ...] = ()  # fields that tell such records, where no event type does
     nested: bool = False  # a dot in a name leads into an object

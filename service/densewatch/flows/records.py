@@ -1,5 +1,6 @@
 """Decoded records: what feeds produce and the pipeline consumes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,3 +43,23 @@ class Batch:
             return self.vector_times
         ends: Floats = self.records["time"] + np.fmax(self.records["duration"], 0.0)
         return ends
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    filled = [batch for batch in batches if len(batch)] or [batches[-1] if batches else no_records()]
+    times = [batch.vector_times for batch in filled if batch.vector_times is not None]
+    return Batch(
+        # Joined as plain bytes, rows are copied whole and not field by field.
+        np.concatenate([batch.records.view(np.uint8) for batch in filled]).view(filled[0].records.dtype),
+        np.concatenate([batch.offsets for batch in filled]),
+        filled[0].columns,
+        np.concatenate(times) if times else None,
+        sum(batch.skipped for batch in batches),
+        [rejection for batch in batches for rejection in batch.rejections],
+    )
+
+
+def no_records(skipped: int = 0, rejections: Sequence[Rejection] = ()) -> Batch:
+    return Batch(np.empty(0, FLOW), np.empty(0, np.int64), skipped=skipped, rejections=list(rejections))

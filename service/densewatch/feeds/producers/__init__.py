@@ -1,0 +1,1 @@
+"""A declaration of each producer's records."""

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from densewatch.feeds.schema import Evidence, Feed, Source
+from densewatch.feeds.schema import Feed, RoleValues, Source
 
 if TYPE_CHECKING:
     from densewatch.arrays import Bools
@@ -14,7 +14,7 @@ def _time(name: str, per_second: int = 1) -> Source:
     return Source(name, per_second=per_second, zero_is_unset=True)
 
 
-def _not_ip(record: Evidence) -> "Bools":
+def _not_ip(record: RoleValues) -> "Bools":
     """sFlow also samples frames that have no IP addresses, such as ARP."""
     return record.has("logged") & ~record.has("src_addr") & ~record.has("dst_addr")
 

@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 
 from densewatch.arrays import Ints
-from densewatch.feeds import protobuf
-from densewatch.feeds.cells import INTEGER, MISSING, Cells, cells_of
-from densewatch.feeds.json_text import JSON_ERRORS, SCALAR, ObjectType, too_deep
 from densewatch.feeds.layout import Layout, keys_to_try, plain_path
 from densewatch.feeds.options import FeedOptions
-from densewatch.feeds.reader import Reader, feed_of, sources_of
+from densewatch.feeds.parsing import protobuf
+from densewatch.feeds.parsing.cells import INTEGER, MISSING, Cells, cells_of
+from densewatch.feeds.parsing.json_text import JSON_ERRORS, SCALAR, ObjectType, too_deep
+from densewatch.feeds.parsing.reader import Reader, feed_of, sources_of
 from densewatch.feeds.schema import (
     INVALID_VALUE,
     MALFORMED,
@@ -27,8 +27,7 @@ from densewatch.feeds.schema import (
     plain,
     shortened,
 )
-from densewatch.flows.records import Batch, Rejection
-from densewatch.flows.schema import FLOW
+from densewatch.flows.records import Batch, Rejection, joined, no_records
 
 BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _CELLS_AT_ONCE = 1 << 15  # keeps the working set in the processor's cache, and memory bounded
@@ -40,26 +39,6 @@ class Part(NamedTuple):
     cells: Cells
     offsets: Ints
     raw: Callable[[int], bytes]  # the bytes of a row
-
-
-def joined(batches: Sequence[Batch]) -> Batch:
-    if len(batches) == 1:
-        return batches[0]
-    filled = [batch for batch in batches if len(batch)] or [batches[-1] if batches else no_records()]
-    times = [batch.vector_times for batch in filled if batch.vector_times is not None]
-    return Batch(
-        # Joined as plain bytes, rows are copied whole and not field by field.
-        np.concatenate([batch.records.view(np.uint8) for batch in filled]).view(filled[0].records.dtype),
-        np.concatenate([batch.offsets for batch in filled]),
-        filled[0].columns,
-        np.concatenate(times) if times else None,
-        sum(batch.skipped for batch in batches),
-        [rejection for batch in batches for rejection in batch.rejections],
-    )
-
-
-def no_records(skipped: int = 0, rejections: Sequence[Rejection] = ()) -> Batch:
-    return Batch(np.empty(0, FLOW), np.empty(0, np.int64), skipped=skipped, rejections=list(rejections))
 
 
 def oversized(offset: int, message: bytes) -> Rejection:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Array, Bytes, Floats, Ints
-from densewatch.feeds import scalars
-from densewatch.feeds.cells import BOOLEAN, FLOAT, INTEGER, LENGTH_BITS, LIST, NULL, RAW, TEXT, Cells
-from densewatch.feeds.protocols import PROTOCOL_NUMBERS, UNNAMED
+from densewatch.feeds.parsing import scalars
+from densewatch.feeds.parsing.cells import BOOLEAN, FLOAT, INTEGER, LENGTH_BITS, LIST, NULL, RAW, TEXT, Cells
+from densewatch.feeds.parsing.protocols import PROTOCOL_NUMBERS, UNNAMED
 from densewatch.feeds.schema import Form, Source
 from densewatch.jit import lean, lean_step
 

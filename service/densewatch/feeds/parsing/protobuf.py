@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from densewatch.arrays import Bytes, Ints
-from densewatch.feeds.cells import INTEGER, LENGTH_BITS, RAW, Cells
+from densewatch.feeds.parsing.cells import INTEGER, LENGTH_BITS, RAW, Cells
 from densewatch.jit import lean, lean_step
 
 FIELD_NUMBERS = 128  # higher numbers are passed over

@@ -10,21 +10,21 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats
 from densewatch.feeds.catalogue import VECTOR
-from densewatch.feeds.cells import Cells
-from densewatch.feeds.columns import EMPTY, LOCAL, NO_FIELD, READ, UNREADABLE, Columns, Plan, Step
-from densewatch.feeds.dates import read_time
-from densewatch.feeds.flows import assemble
 from densewatch.feeds.layout import Layout, allowed_feeds
 from densewatch.feeds.options import FeedOptions
+from densewatch.feeds.parsing.assembly import assemble
+from densewatch.feeds.parsing.cells import Cells
+from densewatch.feeds.parsing.columns import EMPTY, LOCAL, NO_FIELD, READ, UNREADABLE, Columns, Plan, Step
+from densewatch.feeds.parsing.dates import read_time
 from densewatch.feeds.schema import (
     INVALID_VALUE,
     MALFORMED,
     MISSING_FIELD,
     ROLES,
     WRONG_WIDTH,
-    Evidence,
     Feed,
     Form,
+    RoleValues,
     Source,
     shortened,
 )
@@ -45,7 +45,7 @@ _EXPECTED = {
 }
 
 
-class Reading(NamedTuple):
+class ReadRows(NamedTuple):
     records: Array  # one for every row, good or not
     times: Floats | None
     skipped: Bools
@@ -80,7 +80,7 @@ class Reader:
         self._time_roles = sorted({step.role for step in steps if step.form == Form.TIME})
         self._losses = 0
 
-    def read(self, cells: Cells) -> Reading:
+    def read(self, cells: Cells) -> ReadRows:
         columns = self._plan.read(cells)
         for role in self._time_roles:
             self._finish_times(cells, columns, role)
@@ -109,7 +109,7 @@ class Reader:
             )
             for row, role in zip(rows.tolist(), wrong[:, rows].argmax(axis=0).tolist(), strict=True)
         ]
-        return Reading(records, times, skipped, faults)
+        return ReadRows(records, times, skipped, faults)
 
     def _count_losses(self, count: int) -> None:
         before, self._losses = self._losses, self._losses + count
@@ -119,7 +119,7 @@ class Reader:
     def _not_flows(self, columns: Columns) -> Bools:
         if not (self._feed and self._feed.not_flows):
             return np.zeros(columns.values.shape[1], bool)
-        evidence = Evidence(
+        evidence = RoleValues(
             has=lambda role: columns.outcomes[self._roles[role]] > EMPTY,
             says=lambda role: columns.values[self._roles[role]] == 1,
             wrapped=bool(self._layout.wrapper),

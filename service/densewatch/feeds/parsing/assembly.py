@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, Ints
-from densewatch.feeds.columns import Columns
-from densewatch.feeds.protocols import ICMP, ICMPV6, TCP, WITH_PORTS
-from densewatch.feeds.scalars import IPV4_PREFIX
+from densewatch.feeds.parsing.columns import Columns
+from densewatch.feeds.parsing.protocols import ICMP, ICMPV6, TCP, WITH_PORTS
+from densewatch.feeds.parsing.scalars import IPV4_PREFIX
 from densewatch.feeds.schema import ROLES
 from densewatch.flows.schema import ABSENT, FLOW, LARGEST_COUNT, LAST_TIME
 from densewatch.jit import lean, lean_step

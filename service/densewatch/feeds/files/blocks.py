@@ -1,4 +1,4 @@
-"""Reading a file or a pipe in blocks."""
+"""ReadRows a file or a pipe in blocks."""
 
 import re
 import select

@@ -9,11 +9,10 @@ import numpy as np
 
 from densewatch.errors import InputError
 from densewatch.feeds import recognition
+from densewatch.feeds.files.table_shape import ZEEK_FIELDS, TextTable, find_table, split, zeek_table
 from densewatch.feeds.options import FeedOptions
-from densewatch.feeds.parsers import joined
 from densewatch.feeds.schema import MAX_MESSAGE_BYTES
-from densewatch.feeds.table_shape import ZEEK_FIELDS, Table, find_table, split, zeek_table
-from densewatch.flows.records import Batch
+from densewatch.flows.records import Batch, joined
 
 _LONGEST_CELL_LINES = 20
 _NOT_OPEN = -_LONGEST_CELL_LINES  # too far back for any line to close it
@@ -85,7 +84,7 @@ def _before_summary(lines: list[str]) -> list[str]:
     return lines[: next((at for at in ending if _NFDUMP_FOOTER.fullmatch(lines[at])), None)]
 
 
-def _refuse_reordered_header(batch: Batch, table: Table) -> None:
+def _refuse_reordered_header(batch: Batch, table: TextTable) -> None:
     """The rows after it would be read into the wrong columns, with nothing to show for it."""
     names = split(table.header or "", table.dialect)
     for bad in batch.rejections if names else ():
@@ -103,7 +102,7 @@ def _sections(lines: list[str]) -> Iterator[list[str]]:
     return (lines[start:end] for start, end in pairwise(sorted(cuts)))
 
 
-def _records_only(lines: list[str], table: Table) -> list[str]:
+def _records_only(lines: list[str], table: TextTable) -> list[str]:
     separator, header, width = table.dialect["delimiter"], table.header, len(table.parser.layout.fields)
     blank = separator + ' \t"'
     lines = [
@@ -116,7 +115,7 @@ def _records_only(lines: list[str], table: Table) -> list[str]:
     return [line.strip(" ") for line in lines] if separator == " " else lines
 
 
-def _rows(lines: list[str], table: Table) -> list[list[str]]:
+def _rows(lines: list[str], table: TextTable) -> list[list[str]]:
     try:
         rows = list(csv.reader(lines, **table.dialect))
     except csv.Error:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from densewatch.arrays import Ints
-from densewatch.feeds.cells import NOT_GIVEN
+from densewatch.feeds.parsing.cells import NOT_GIVEN
 from densewatch.feeds.schema import MAX_NESTING, FieldPath
 from densewatch.jit import lean
 

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 from densewatch.errors import InputError
 from densewatch.feeds import recognition
-from densewatch.feeds.decimal_marks import decimal_marks, is_one_column
-from densewatch.feeds.first_record import first_record, is_header_of_numbers
+from densewatch.feeds.files.decimal_marks import decimal_marks, is_one_column
+from densewatch.feeds.files.first_record import first_record, is_header_of_numbers
 from densewatch.feeds.layout import Layout, plain_path
 from densewatch.feeds.options import FeedOptions
-from densewatch.feeds.parsers import RowParser
+from densewatch.feeds.parsing.parsers import RowParser
+from densewatch.feeds.parsing.reader import sources_of
 from densewatch.feeds.producers import aws, zeek
-from densewatch.feeds.reader import sources_of
-from densewatch.feeds.recognition import Sample, as_paths
+from densewatch.feeds.recognition import RawRecord, as_paths
 from densewatch.feeds.schema import MAX_FIELDS, plain, shortened
 from densewatch.feeds.vectors import is_number, listed, positions, vector_layout
 
@@ -40,7 +40,7 @@ _SPREADSHEET_DATE = re.compile(r"(3[6-9]|[45]\d)\d{3}[.,]\d{7,}")  # from 1998 t
 Rows = Sequence[Sequence[str]]
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     parser: RowParser
     dialect: dict[str, Any]  # for `csv.reader`
     header: str | None = None  # the line, which comes again where files were concatenated
@@ -55,7 +55,7 @@ def open_duckdb() -> Any:
     )
 
 
-def find_table(head: list[str], options: FeedOptions) -> tuple[Table, int]:
+def find_table(head: list[str], options: FeedOptions) -> tuple[TextTable, int]:
     """The table, and the line at which its rows begin."""
     for at, line in enumerate(head[:_SAMPLE_LINES]):
         if line.startswith(ZEEK_FIELDS):
@@ -97,13 +97,15 @@ def find_table(head: list[str], options: FeedOptions) -> tuple[Table, int]:
     # Whatever their values look like, ARFF's other types are not measurements.
     nominal = {at for at, (_, kind) in enumerate(attributes) if not _ARFF_NUMERIC.match(kind)}
     sample = [["nominal" if at in nominal else cell for at, cell in enumerate(row)] for row in sample]
-    return Table(_parser(names, sample, separator, options), dialect, header), first
+    return TextTable(_parser(names, sample, separator, options), dialect, header), first
 
 
-def zeek_table(fields_line: str, options: FeedOptions) -> Table:
+def zeek_table(fields_line: str, options: FeedOptions) -> TextTable:
     separator = fields_line[len(ZEEK_FIELDS) :][:1] or "\t"
     names = fields_line.rstrip(separator).split(separator)[1:]
-    return Table(_parser(names, [], separator, options), {"delimiter": separator, "quoting": csv.QUOTE_NONE})
+    return TextTable(
+        _parser(names, [], separator, options), {"delimiter": separator, "quoting": csv.QUOTE_NONE}
+    )
 
 
 def split(line: str, dialect: dict[str, Any]) -> list[str]:
@@ -151,7 +153,7 @@ def _possible_headers(rows: dict[int, list[str]], width: int) -> dict[int, list[
 
 
 def _header_merit(names: list[str], options: FeedOptions) -> tuple[bool, int]:
-    nearest = recognition.matches(Sample("table", as_paths(names), ()), options)
+    nearest = recognition.matches(RawRecord("table", as_paths(names), ()), options)
     return any(match.fits for match in nearest), len({name for name in names if name and not is_number(name)})
 
 
@@ -172,7 +174,7 @@ def _parser(names: list[str], sample: Rows, separator: str, options: FeedOptions
         f"{name}_{at}" if name and name in names[:at] else name for at, name in enumerate(names[:width])
     ]
     typical = max(rows[:10], key=lambda row: sum(map(is_number, row)), default=())
-    layout = _layout(Sample("table", as_paths(unique) or positions(width), typical), rows, options)
+    layout = _layout(RawRecord("table", as_paths(unique) or positions(width), typical), rows, options)
     role_of = {
         plain(source.name): role
         for role, sources in sources_of(layout, options).items()
@@ -192,7 +194,7 @@ def _too_wide(width: int) -> InputError:
     return InputError(f"{width} columns is over the limit of {MAX_FIELDS}")
 
 
-def _layout(sample: Sample, rows: Rows, options: FeedOptions) -> Layout:
+def _layout(sample: RawRecord, rows: Rows, options: FeedOptions) -> Layout:
     nearest = recognition.matches(sample, options)
     if nearest and nearest[0].fits:
         if absent := [role for role in nearest[0].absent if role in ("src_port", "dst_port", "duration")]:

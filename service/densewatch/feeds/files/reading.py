@@ -15,18 +15,17 @@ from xopen import xopen
 
 from densewatch.arrays import Floats
 from densewatch.errors import InputError
-from densewatch.feeds.blocks import Blocks
 from densewatch.feeds.catalogue import VECTOR
-from densewatch.feeds.containers import PARQUET_MAGIC, Contents, contents_of, parquet_records
-from densewatch.feeds.dates import ORDERS, has_unordered_date
 from densewatch.feeds.decoder import VECTORS_TO_AGREE, Decoder
 from densewatch.feeds.encode import json_lines
+from densewatch.feeds.files.blocks import Blocks
+from densewatch.feeds.files.containers import PARQUET_MAGIC, FileContents, contents_of, parquet_records
+from densewatch.feeds.files.tables import read_table
 from densewatch.feeds.options import FeedOptions
-from densewatch.feeds.parsers import joined
+from densewatch.feeds.parsing.dates import ORDERS, has_unordered_date
 from densewatch.feeds.schema import TOO_LARGE, UNRECOGNISED
-from densewatch.feeds.tables import read_table
 from densewatch.feeds.vectors import listed, positions
-from densewatch.flows.records import Batch, Rejection
+from densewatch.flows.records import Batch, Rejection, joined
 
 log = logging.getLogger(__name__)
 
@@ -181,7 +180,7 @@ def _file_pieces(path: Path, options: FeedOptions, progress: Progress, live: boo
     with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as raw:
         size = _size(path)
         if size and raw.peek(4).startswith(PARQUET_MAGIC):  # type: ignore[union-attr]
-            yield from _read(Contents("messages", parquet_records(path, progress)), options)
+            yield from _read(FileContents("messages", parquet_records(path, progress)), options)
             return
         file = cast(BufferedIOBase, xopen(raw, "rb", threads=0))
         blocks = Blocks(file, live and file is raw and not file.seekable())
@@ -191,7 +190,7 @@ def _file_pieces(path: Path, options: FeedOptions, progress: Progress, live: boo
             yield piece
 
 
-def _read(contents: Contents, options: FeedOptions) -> Iterator[_Piece]:
+def _read(contents: FileContents, options: FeedOptions) -> Iterator[_Piece]:
     read: Callable[[Iterator[list[Any]], FeedOptions], Iterator[_Piece]]
     read = _tabled if contents.kind == "table" else _decoded
     head = next(contents.blocks, [])

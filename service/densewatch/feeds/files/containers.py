@@ -14,13 +14,14 @@ import charset_normalizer
 import numpy as np
 
 from densewatch.errors import InputError
-from densewatch.feeds import protobuf, recognition
-from densewatch.feeds.blocks import Blocks
-from densewatch.feeds.json_text import outermost_values
+from densewatch.feeds import recognition
+from densewatch.feeds.files.blocks import Blocks
+from densewatch.feeds.files.table_shape import open_duckdb
 from densewatch.feeds.options import FeedOptions
+from densewatch.feeds.parsing import protobuf
+from densewatch.feeds.parsing.json_text import outermost_values
 from densewatch.feeds.recognition import as_paths
 from densewatch.feeds.schema import MAX_MESSAGE_BYTES
-from densewatch.feeds.table_shape import open_duckdb
 
 PARQUET_MAGIC = b"PAR1"
 _PARQUET_ROWS = 8192
@@ -37,12 +38,12 @@ _OTHER_FILES = {
 }
 
 
-class Contents(NamedTuple):
+class FileContents(NamedTuple):
     kind: Literal["messages", "table"]
     blocks: Iterator[list[Any]]  # of messages as bytes, or of a table's lines as text
 
 
-def contents_of(source: Blocks, options: FeedOptions) -> Contents:
+def contents_of(source: Blocks, options: FeedOptions) -> FileContents:
     blocks = iter(source)
     head = next(blocks)
     blocks = chain([head], blocks)
@@ -50,19 +51,19 @@ def contents_of(source: Blocks, options: FeedOptions) -> Contents:
         if head.startswith(magic):
             raise InputError(f"it is {what}")
     if head.startswith(PARQUET_MAGIC):
-        return Contents("messages", _spooled_parquet(blocks))
+        return FileContents("messages", _spooled_parquet(blocks))
     for sample in recognition.protobuf_samples(head):
         # The first record need not be a flow: sFlow samples ARP too.
         nearest = recognition.matches(sample, FeedOptions())[0]
         if nearest.fits or (nearest.marked and recognition.begins_like_goflow2(head)):
-            return Contents("messages", _protobuf_records(blocks, sample.syntax == "prefixed-protobuf"))
+            return FileContents("messages", _protobuf_records(blocks, sample.syntax == "prefixed-protobuf"))
 
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(_encoding(head))("replace"), True)
     later = (decoder.decode(block, source.ended) + "\n" * source.ended for block in blocks)
     start = next(later)
     if document := _JSON_DOCUMENT.match(start):
         inside = start[document.end() :].lstrip()
-        return Contents("messages", _json_values(chain([inside], later), arrays=inside[:1] == "["))
+        return FileContents("messages", _json_values(chain([inside], later), arrays=inside[:1] == "["))
     if _SPARSE_ARFF.search(start):
         raise InputError("it is sparse ARFF: save it with every value written out")
     texts = _whole_lines(chain([start], later))
@@ -70,8 +71,8 @@ def contents_of(source: Blocks, options: FeedOptions) -> Contents:
         [line.strip() for line in start.lstrip().split("\n", 50)[:50] if line.strip()], options
     ):
         lines = (map(bytes.strip, io.BytesIO(text.encode())) for text in texts)
-        return Contents("messages", (list(filter(None, some)) for some in lines))
-    return Contents("table", (text.split("\n") for text in texts))
+        return FileContents("messages", (list(filter(None, some)) for some in lines))
+    return FileContents("table", (text.split("\n") for text in texts))
 
 
 def _holds_messages(lines: list[str], options: FeedOptions) -> bool:

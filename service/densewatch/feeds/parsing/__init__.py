@@ -1,0 +1,1 @@
+"""From the bytes of a known layout to flows or vectors."""
