@@ -51,8 +51,10 @@ def _cached(function: Function, **options: bool) -> Function:
         return cast(Function, njit())
     # Numba checks only the kernel's own file, so after an upgrade it would run the old callees and constants.
     index: Any = getattr(getattr(compiled, "_cache", None), "_cache_file", None)
-    if hasattr(index, "_source_stamp"):
+    if hasattr(index, "_source_stamp") and hasattr(index, "_version"):
         index._source_stamp = _digest(function.__module__, Path(function.__code__.co_filename))
+        # Only the version is compared before the index is unpickled, which fails if a class in it has gone.
+        index._version = index._version, index._source_stamp
     elif not numba.config.DISABLE_JIT:
         _warn_once(f"Numba {numba.__version__} cannot be told when they are stale. See constraints.txt")
         return cast(Function, njit())

@@ -51,3 +51,11 @@ from numba.core import caching
 exec(inspect.getsource(caching.IndexDataCacheFile).replace("._source_stamp", "._other"), vars(caching))
 """
     assert "stale" in run_twice(tmp_path, renamed)
+
+
+def test_a_cache_that_names_a_class_which_has_since_been_renamed_is_passed_over(tmp_path):
+    (tmp_path / "caller.py").write_text(CALLER.replace("x + STEP", "x.size").replace("(0)", "(STEP)"))
+    for name in ("Before", "After"):
+        shape = f"import collections\n{name} = collections.namedtuple('{name}', 'size')\nSTEP = {name}(7)"
+        (tmp_path / "constants.py").write_text(shape)
+        assert subprocess.check_output([sys.executable, "-B", "caller.py"], cwd=tmp_path) == b"7 0\n"
