@@ -5,7 +5,7 @@ import json
 import time
 
 from densewatch.alerts.listing import AlertFilter
-from densewatch.findings import Finding, Pattern, Traffic
+from densewatch.findings import Episode, Finding, Gauge, Pattern, Traffic
 from densewatch.pipeline.tally import Tally
 from densewatch.state.status import Status
 
@@ -54,6 +54,37 @@ def finding(at=0.0, *, src="10.0.0.5", dst="10.0.9.9", service="tcp/22", length=
         ),
     }
     return Finding(**defaults | fields)
+
+
+def episode(
+    at=0.0, *, host="10.0.0.5", rule="scan", dst="10.0.9.9", service="tcp/22", flows=30, keys=None, **fields
+):
+    """A finding of the host stage. One host's findings of one rule are one episode."""
+    defaults = {
+        "id": f"{host} {rule}",
+        "measure": "test",
+        "severity": "warning",
+        "raised": START + at,
+        "pause": 900.0,
+        "summary": f"{host} did a {rule}",
+        "src_addr": host,
+        "dst_addr": dst,
+        "bytes": 60 * flows,
+        "top_sources": ((host, flows),),
+        "top_destinations": ((dst, flows),),
+        "top_services": ((service, flows),),
+        "source_count": 1,
+        "destination_count": 1,
+        "gauge": Gauge("hosts", "in an hour", 20.0, None, None, ((START + at, 30.0),)),
+    }
+    return finding(
+        at,
+        flows=flows,
+        keys=keys or (host,),
+        traffic=None,
+        patterns=(Pattern(rule=rule, host=host),),
+        episode=Episode(rule=rule, host=host, flows=flows, **defaults | fields),
+    )
 
 
 def report(state, partition=0, *, at=0.0, topic="flows", **fields):

@@ -171,10 +171,9 @@ def test_filters_and_pages_agree_with_a_plain_scan(add, store, state, monkeypatc
             lambda a: a.timed and since <= a.last_seen and a.first_seen <= until,
         ),
     ):
-        documents, after, _ = store.page(wanted, 3)
-        while after:
-            more, after, _ = store.page(wanted, 3, after)
-            documents += more
+        documents = (page := store.page(wanted, 3)).documents
+        while page.more:
+            documents += (page := store.page(wanted, 3, page.end)).documents
         expected = [alert.id for alert in alerts if matches(alert)]
         assert len(expected) > 3
         assert [json.loads(document)["id"] for document in documents] == expected

@@ -49,9 +49,9 @@ def work_through(state, topic, messages, partitions=1, **settings):
 
 
 @contextmanager
-def serving(state, **settings):
+def serving(state, kafka=None, **settings):
     options, stop = ApiOptions(port=free_port(), **settings), threading.Event()
-    thread = threading.Thread(target=serve, args=(state, options, stop))
+    thread = threading.Thread(target=serve, args=(state, options, stop, kafka))
     thread.start()
     try:
         with client_of(options.port, thread.is_alive) as client:

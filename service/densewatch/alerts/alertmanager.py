@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from densewatch import archive
+from densewatch.alerts.ecs import alert_link
 from densewatch.alerts.store import AlertStore, Headline
 from densewatch.errors import SettingsError
 
@@ -172,8 +173,8 @@ class Alertmanager:
             "startsAt": _rfc3339(notice.started_at or now),
             "endsAt": _rfc3339(notice.ended_at or now + VALID_SECONDS),
         }
-        if self._public_url:
-            payload["generatorURL"] = f"{self._public_url.rstrip('/')}/#alert={alert_id}"
+        if link := alert_link(self._public_url, alert_id):
+            payload["generatorURL"] = link
         return payload
 
 

@@ -52,7 +52,8 @@ class AlertFilter:
 
 class AlertPage(NamedTuple):
     documents: list[bytes]  # JSON
-    last: Position | None  # where the next page starts, if there is one
+    end: Position | None  # of the last of them
+    more: bool
     next_update: float  # no later change will bear an earlier time
 
 
@@ -100,8 +101,8 @@ def list_alerts(
         found = list(islice(rows, limit + 1))
     documents = [document_of(database, inventory, row[2], change=changes) for row in found[:limit]]
     (updated,) = database.execute("SELECT updated FROM progress").fetchone()
-    last = found[limit - 1][:2] if len(found) > limit else None
-    return AlertPage(list(filter(None, documents)), last, (updated + 1) / 1000)
+    end = found[:limit][-1][:2] if found else None
+    return AlertPage(list(filter(None, documents)), end, len(found) > limit, (updated + 1) / 1000)
 
 
 def document_of(

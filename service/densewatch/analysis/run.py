@@ -17,6 +17,7 @@ from densewatch.api.partitions import describe_partition
 from densewatch.errors import InputError
 from densewatch.feeds.files import read_batches
 from densewatch.flows.records import Batch
+from densewatch.hosts.inventory import InventoryFile
 from densewatch.pipeline.models import build_model
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
@@ -40,10 +41,15 @@ class Results(NamedTuple):
 
 
 def analyze_files(
-    paths: Sequence[Path], options: StreamOptions, out: Path, progress: Callable[[float], None] | None = None
+    paths: Sequence[Path],
+    options: StreamOptions,
+    out: Path,
+    progress: Callable[[float], None] | None = None,
+    inventory: Path | None = None,
 ) -> Results:
     """Earlier results in `out` are replaced only once the new ones are whole."""
-    for path in paths:
+    names = InventoryFile(inventory)
+    for path in (*paths, *filter(None, [inventory])):
         if path.resolve() in [out.resolve() / name for name in RESULTS]:
             raise InputError(f"the results would replace the input {path}: choose another --out")
     try:
@@ -55,7 +61,7 @@ def analyze_files(
                     read_batches(paths, options, progress), options, state, drafts / "records.csv"
                 )
                 results = _write_results(
-                    pipeline, state, drafts, title=", ".join(path.name for path in paths)
+                    pipeline, state, names, drafts, title=", ".join(path.name for path in paths)
                 )
             for name in RESULTS:
                 (drafts / name).replace(out / name)
@@ -124,12 +130,16 @@ def _rows(batch: Batch, rows: slice) -> Batch:
     return replace(batch, records=batch.records[rows], offsets=batch.offsets[rows], vector_times=times)
 
 
-def _write_results(pipeline: Pipeline, state: StateDirectory, out: Path, title: str) -> Results:
+def _write_results(
+    pipeline: Pipeline, state: StateDirectory, names: InventoryFile, out: Path, title: str
+) -> Results:
     store, status, tally = state.partition(TOPIC, 0), Status.of(pipeline), pipeline.tally
     store.write_status(status)
-    with closing(AlertStore(state)) as alert_store:
+    with closing(AlertStore(state, inventory=names)) as alert_store:
         alert_store.catch_up()
         alerts = list(alert_store.documents())
+        reported = sorted(alerts, key=lambda alert: -alert["flows"])[:REPORTED_ALERTS]
+        flows = {alert["id"]: alert_store.flows(alert["id"]) for alert in reported}
     view = TopicView(TOPIC, {0: pipeline}, lambda _partition: store.history)
     clusters = view.clusters()
     summary = msgspec.to_builtins(tally) | {
@@ -139,7 +149,8 @@ def _write_results(pipeline: Pipeline, state: StateDirectory, out: Path, title: 
     }
     answers = _report_answers(view) | {
         "partitions": {"items": [describe_partition(status, time.time())]},
-        "alerts": {"items": sorted(alerts, key=lambda alert: -alert["flows"])[:REPORTED_ALERTS]},
+        "alerts": {"items": reported},
+        "flows": flows,
     }
     (out / "alerts.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(alerts))
     (out / "clusters.json").write_text(clusters.model_dump_json(indent=2) + "\n", "utf-8")

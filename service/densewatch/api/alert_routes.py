@@ -59,8 +59,8 @@ def list_alerts(
         until=parse_moment("until", until),
         updated_since=parse_moment("updated_since", updated_since),
     )
-    documents, last, next_update = sidecar.alerts.page(wanted, limit, decode_cursor(cursor))
-    page = {"items": list(map(msgspec.Raw, documents)), "next_cursor": encode_cursor(last)}
+    documents, end, more, next_update = sidecar.alerts.page(wanted, limit, decode_cursor(cursor))
+    page = {"items": list(map(msgspec.Raw, documents)), "next_cursor": encode_cursor(end if more else None)}
     return found(msgspec.json.encode(page | ({"next_updated_since": iso(next_update)} if polling else {})))
 
 

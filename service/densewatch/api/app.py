@@ -29,6 +29,7 @@ from densewatch.api.parameters import Failure
 from densewatch.api.refusals import refuse_unknown_input, wrong_request
 from densewatch.api.sidecar import Sidecar
 from densewatch.errors import DensewatchError, InputError
+from densewatch.kafka.options import KafkaOptions
 from densewatch.state.directory import StateDirectory
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,8 @@ _FAILURES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def create_app(state: StateDirectory, options: ApiOptions) -> FastAPI:
-    access, sidecar = Access(options), Sidecar(state, options)
+def create_app(state: StateDirectory, options: ApiOptions, kafka: KafkaOptions | None = None) -> FastAPI:
+    access, sidecar = Access(options), Sidecar(state, options, kafka)
     metrics = Metrics(sidecar)
 
     @asynccontextmanager

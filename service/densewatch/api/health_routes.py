@@ -119,6 +119,7 @@ def rejected(
 def _own_problems(sidecar: Sidecar) -> tuple[list[str], list[str]]:
     """The grave ones, and the mild."""
     mild = [alertmanager.problem for alertmanager in sidecar.alertmanagers if alertmanager.problem]
+    mild += list(sidecar.warnings.values())
     if sidecar.alerts.rebuilding and not sidecar.is_stale():
         mild.append("alerts are being read from the journal, and some may be lacking until then")
     return list(sidecar.failures.values()), mild

@@ -24,7 +24,7 @@ class ApiOptions(InventoryOptions):
     read_token: SecretStr | None = Field(default=None, description="Bearer token that may query and score.")
     read_token_file: Path | None = Field(default=None, description="File that holds the read token.")
     write_token: SecretStr | None = Field(
-        default=None, description="Bearer token that may also accept alerts and change silences."
+        default=None, description="Bearer token that may also review alerts and change silences."
     )
     write_token_file: Path | None = Field(default=None, description="File that holds the write token.")
     alertmanager: tuple[str, ...] = Field(
@@ -32,6 +32,11 @@ class ApiOptions(InventoryOptions):
     )
     alertmanager_file: Path | None = Field(
         default=None, description="File of Alertmanager URLs, one a line, for URLs that hold a password."
+    )
+    alerts_topic: str | None = Field(
+        default=None,
+        pattern=r"^[A-Za-z0-9._-]{1,249}$",
+        description="Kafka topic that receives each alert and each change to it, as ECS JSON.",
     )
     alert_retention_days: float = Field(
         default=30.0, gt=0, allow_inf_nan=False, description="Days an alert is kept after it last grew."

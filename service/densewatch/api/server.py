@@ -10,6 +10,7 @@ import uvicorn
 from densewatch.api.app import create_app
 from densewatch.api.options import ApiOptions
 from densewatch.errors import SettingsError
+from densewatch.kafka.options import KafkaOptions
 from densewatch.state.directory import StateDirectory
 
 log = logging.getLogger(__name__)
@@ -24,10 +25,15 @@ class _Server(uvicorn.Server):
         return self._stop.is_set() or await super().on_tick(counter)
 
 
-def serve(state: StateDirectory, options: ApiOptions, stop: threading.Event | None = None) -> None:
+def serve(
+    state: StateDirectory,
+    options: ApiOptions,
+    stop: threading.Event | None = None,
+    kafka: KafkaOptions | None = None,
+) -> None:
     """Returns when `stop` is set or, on the main thread, at SIGINT or SIGTERM."""
     config = uvicorn.Config(
-        create_app(state, options),
+        create_app(state, options, kafka),
         lifespan="on",
         ws="none",
         log_config=None,

@@ -41,7 +41,7 @@ def analyze(settings: Settings, files: Sequence[Path], folder: Path) -> None:
 
     start_logging()
     with progress_bar("Analysing") as progress:
-        results = analyze_files(files, settings.stream_options(), folder, progress)
+        results = analyze_files(files, settings.stream_options(), folder, progress, settings.inventory)
     _report(results.tally)
     if results.waiting_for:
         err.print(

@@ -12,6 +12,7 @@ from densewatch.cli.flags import with_settings
 from densewatch.cli.runtime import tune_interpreter
 from densewatch.errors import DensewatchError
 from densewatch.feeds.options import FeedOptions
+from densewatch.hosts.options import InventoryOptions
 from densewatch.kafka.options import KafkaOptions
 from densewatch.pipeline.options import StreamOptions
 from densewatch.state.options import StateOptions
@@ -116,7 +117,7 @@ def replay(
 
 
 @app.command()
-@with_settings(StreamOptions)
+@with_settings(StreamOptions, InventoryOptions)
 def analyze(
     settings: "Settings",
     files: Files,

@@ -29,7 +29,7 @@ def run_api(settings: Settings, stop: threading.Event) -> None:
     start_logging()
     state = StateDirectory(settings.state_dir)
     mirrors = [partial(run_mirror, settings, state)] if settings.brokers else []
-    run_together([partial(serve, state, settings), *mirrors], stop)
+    run_together([partial(serve, state, settings, kafka=settings), *mirrors], stop)
 
 
 def run_all(settings: Settings, workers: int) -> int:

@@ -57,8 +57,8 @@ _LAYOUT = Layout(
 class Journal:
     """Adding an entry twice adds it once. Safe across threads and processes. Failures are StateErrors.
 
-    A file that is damaged or deleted is begun again, for a mirror to fill from Kafka. Entries that only a newer
-    release can read are no damage: they are passed over, and kept.
+    A file that is damaged or deleted is begun again, for a mirror to fill from Kafka. Entries that only a
+    newer release can read are no damage: they are passed over, and kept.
     """
 
     def __init__(self, path: Path) -> None:
