@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from densewatch import DenStream, HDDStream, HSDStream, HybridGMM, archive
-from densewatch.errors import CorruptStateError
+from densewatch.errors import CorruptStateError, NewerStateError
 
 MODELS = {
     "DenStream": DenStream,
@@ -189,3 +189,11 @@ def test_it_passes_scikit_learns_estimator_checks(kind):
 def test_the_service_imports_no_scikit_learn():
     script = "import sys, densewatch.pipeline.partition, densewatch.views.topic; assert 'sklearn' not in sys.modules"  # noqa: E501
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_model_saved_by_a_later_release_is_refused_as_such(make):
+    model = make().fit(X)
+    state = model.state()
+    state["version"] += 1
+    with pytest.raises(NewerStateError):
+        type(model).from_state(state)

@@ -8,6 +8,9 @@ from densewatch.arrays import Floats, Ints, State
 from densewatch.clustering.parameters import Parameters
 from densewatch.clustering.summary import Clustering, MicroClusters
 from densewatch.errors import StateError
+from densewatch.versions import Format
+
+MODEL_FORMAT = Format("model")
 
 
 class Engine(ABC):
@@ -68,7 +71,7 @@ class Engine(ABC):
     def state(self) -> State:
         """Everything needed to continue this stream. It may share memory with the live model."""
         learnt = {"width": self.n_features_in_, "seen": self.n_seen_, "model": self._state()}
-        return {"model": self.parameters.model_name, "params": self.parameters.as_dict(), "learnt": learnt}
+        return stored_parameters(self.parameters) | {"learnt": learnt}
 
     def restore(self, state: State) -> None:
         self.start(state["learnt"]["width"])
@@ -77,9 +80,15 @@ class Engine(ABC):
 
     @classmethod
     def from_state(cls, state: State) -> Self:
+        state = MODEL_FORMAT.upgrade(state)
         types = {kind.model_name: kind for kind in cls.parameter_types}
         if state.get("model") not in types:
             raise StateError(f"this state holds a {state.get('model')}, not a {' or '.join(types)}")
         engine = cls(types[state["model"]].from_dict(state["params"]))
         engine.restore(state)
         return engine
+
+
+def stored_parameters(parameters: Parameters) -> State:
+    """The state of a model that has learnt nothing."""
+    return MODEL_FORMAT.stamp({"model": parameters.model_name, "params": parameters.as_dict()})

@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from densewatch import archive
 from densewatch.arrays import Floats, Ints, State
 from densewatch.clock import Clock
-from densewatch.clustering.engine import Engine
+from densewatch.clustering.engine import MODEL_FORMAT, Engine, stored_parameters
 from densewatch.clustering.lineage import Event, Lineage
 from densewatch.clustering.parameters import Parameters
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
@@ -122,7 +122,7 @@ class StreamEstimator(ClusterMixin, BaseEstimator, Parameters, Generic[AnEngine]
         """Everything needed to continue this stream. It may share memory with the live model."""
         with self._lock:
             if not self.__sklearn_is_fitted__():
-                return {"model": self.model_name, "params": self.as_dict()}
+                return stored_parameters(self)
             state = self._engine.state()
             state["learnt"] |= {
                 "names": list(getattr(self, "feature_names_in_", ())),
@@ -133,6 +133,7 @@ class StreamEstimator(ClusterMixin, BaseEstimator, Parameters, Generic[AnEngine]
 
     @classmethod
     def from_state(cls, state: State) -> Self:
+        state = MODEL_FORMAT.upgrade(state)
         if state.get("model") != cls.model_name:
             raise StateError(f"this state holds a {state.get('model')}, not a {cls.model_name}")
         model = cls.from_dict(state["params"])
@@ -163,7 +164,7 @@ class StreamEstimator(ClusterMixin, BaseEstimator, Parameters, Generic[AnEngine]
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         self.__dict__.update(attributes)
         if packed := self.__dict__.pop("_packed", None):
-            state = archive.unpack(packed)
+            state = MODEL_FORMAT.upgrade(archive.unpack(packed))
             self._restore(state)
             self._last_labels = state["labels"]
 

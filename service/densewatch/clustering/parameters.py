@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
 from densewatch.errors import SettingsError
+from densewatch.versions import known_fields
 
 PAPER_MU, PAPER_BETA, PAPER_SPEED = 10.0, 0.2, 1000
 MOST_INITIAL_RECORDS = 5000  # the papers' initialisations compare every pair
@@ -48,8 +49,7 @@ class Parameters:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        """It passes over names that this release does not know."""
-        return cls(**{field.name: stored[field.name] for field in fields(cls) if field.name in stored})
+        return cls(**known_fields(cls, stored))
 
 
 class Variant(NamedTuple):
