@@ -53,11 +53,11 @@ def test_decisions_survive_a_restart_an_outage_and_a_lost_disk_and_reach_the_ale
         ]
         return {message.key().decode(): json.loads(message.value()) for message in messages}
 
+    def current():
+        return [e["densewatch"] for e in published().values() if e["event"]["action"] != "superseded"]
+
     def await_everywhere(expected, *apis):
         eventually(lambda: all(verdicts(api.get(EVERY).json()["items"]) == expected for api in apis), 60)
-        current = lambda: [
-            e["densewatch"] for e in published().values() if e["event"]["action"] != "superseded"
-        ]
         eventually(lambda: verdicts(current()) == expected, 60)
 
     def review(api, host, verdict):
