@@ -2,15 +2,18 @@
 
 from pathlib import Path
 
-from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
+from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as models
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 FOLDER = Path(__file__).parent / "dashboards"
 SOURCE = models.DataSourceRef(type_val="prometheus", uid="${datasource}")
 SIDECARS = 'job=~"$job", instance=~"$instance"'
 TOPICS = f'{SIDECARS}, topic=~"$topic"'
+PER_SECOND = "cps"  # counts; Grafana's "rps" is reads
+UNKNOWN = ("text", None)  # "No data" takes the first step's colour, which must not look like health
 
 
 def gauge(name):
@@ -30,15 +33,19 @@ def share(part, whole, by=""):
     return f"sum {by}({part}) / clamp_min(sum {by}({whole}), 1e-9)"
 
 
-def describe(panel, title, description, unit, query, legend=""):
-    target = prometheus.Dataquery().ref_id("A").datasource(SOURCE).expr(query).legend_format(legend)
+def asking(query):
+    return prometheus.Dataquery().ref_id("A").datasource(SOURCE).expr(query)
+
+
+def describe(panel, title, description, unit, target):
     return panel.title(title).description(description).unit(unit).datasource(SOURCE).with_target(target)
 
 
-def number(title, description, unit, query, *, steps=(("text", None),)):
+def number(title, description, unit, query, *, steps=(UNKNOWN,)):
+    """As it is now. The last value of a range would stay for hours after the service has died."""
     thresholds = dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE)
     return (
-        describe(stat.Panel(), title, description, unit, query)
+        describe(stat.Panel(), title, description, unit, asking(query).instant())
         .span(4)
         .height(4)
         .thresholds(thresholds.steps([models.Threshold(value=value, color=color) for color, value in steps]))
@@ -55,13 +62,46 @@ def chart(title, description, unit, query, legend, *, stacked=False):
         .placement(styles.LegendPlacement.BOTTOM)
     )
     return (
-        describe(timeseries.Panel(), title, description, unit, query, legend)
+        describe(timeseries.Panel(), title, description, unit, asking(query).legend_format(legend))
         .span(12)
         .height(8)
         .min(0)
         .fill_opacity(30 if stacked else 5)
         .stacking(common.StackingConfig().mode(stacking))
         .legend(legend_below)
+    )
+
+
+def alert_table(title, description, severities):
+    query = f'topk by (alert_id) (1, densewatch_alert_flows{{{TOPICS}, severity=~"{severities}"}})'
+    target = asking(query).instant().format(PromQueryFormat.TABLE)
+    columns = {
+        "severity": "Severity",
+        "summary": "What happened",
+        "rule": "Rule",
+        "host": "Host",
+        "name": "Name",
+        "zone": "Zone",
+        "review": "Review",
+        "Value": "Flows",
+        "url": "Link",
+    }
+    order = {label: place for place, label in enumerate(columns)}
+    link = {"title": "Open in densewatch", "url": "${__value.raw}", "targetBlank": True}
+    return (
+        describe(table.Panel(), title, description, "short", target)
+        .span(24)
+        .height(7)
+        .min_width(90)
+        .with_transformation(
+            models.DataTransformerConfig("filterFieldsByName", options={"include": {"names": list(columns)}})
+        )
+        .with_transformation(
+            models.DataTransformerConfig("organize", options={"indexByName": order, "renameByName": columns})
+        )
+        .sort_by([common.TableSortByFieldState().display_name("Severity")])
+        .override_by_name("What happened", [models.DynamicConfigValue("custom.minWidth", 600)])
+        .override_by_name("Link", [models.DynamicConfigValue("links", [link])])
     )
 
 
@@ -108,20 +148,21 @@ REJECTED = rate("records_total", ', outcome="rejected"')
 OUTLIERS = rate("outliers_total")
 BY_TOPIC = "by (topic) "
 PARTITION = "{{topic}}/{{partition}}"
+LINKS = "Links need the sidecar's --public-url."
 
 
 def traffic():
     def open_alerts(severity, color):
         query = f'sum(densewatch_open_alerts{{{TOPICS}, severity="{severity}"}})'
         description = f"Open {severity} alerts that are neither accepted nor silenced."
-        steps = (("green", None), (color, 1))
+        steps = (UNKNOWN, ("green", 0), (color, 1))
         return number(f"Open: {severity}", description, "short", query, steps=steps)
 
     return [
         open_alerts("critical", "red"),
         open_alerts("warning", "orange"),
         open_alerts("info", "blue"),
-        number("Records", "Records learnt each second.", "rps", f"sum({ACCEPTED})"),
+        number("Records", "Records learnt each second.", PER_SECOND, f"sum({ACCEPTED})"),
         number("Outliers", "Share of records judged outliers.", "percentunit", share(OUTLIERS, ACCEPTED)),
         number(
             "Warm-up",
@@ -130,17 +171,21 @@ def traffic():
             f"min({gauge('warm_up_ratio')})",
             steps=(("orange", None), ("green", 1)),
         ),
+        alert_table(
+            "Alerts to act on", f"The newest open critical alerts, then warnings. {LINKS}", "critical|warning"
+        ),
+        alert_table("Alerts worth a look", f"The newest open alerts that wake no one. {LINKS}", "info"),
         chart(
             "Records by topic",
             "Records learnt each second.",
-            "rps",
+            PER_SECOND,
             f"sum {BY_TOPIC}({ACCEPTED})",
             "{{topic}}",
             stacked=True,
         ),
         chart(
             "Open alerts",
-            "The sidecar's page explains each one.",
+            "Neither accepted nor silenced.",
             "short",
             f"sum by (severity) (densewatch_open_alerts{{{TOPICS}}})",
             "{{severity}}",
@@ -153,7 +198,7 @@ def traffic():
             share(OUTLIERS, ACCEPTED, BY_TOPIC),
             "{{topic}}",
         ),
-        chart("Outliers", "Outliers each second.", "rps", f"sum {BY_TOPIC}({OUTLIERS})", "{{topic}}"),
+        chart("Outliers", "Outliers each second.", PER_SECOND, f"sum {BY_TOPIC}({OUTLIERS})", "{{topic}}"),
         chart(
             "Clusters",
             "Kinds of traffic that each partition sees. A step up is new behaviour.",
@@ -167,14 +212,20 @@ def traffic():
 
 def health():
     def trouble(level):
-        return (("green", None), ("red", level))
+        return (UNKNOWN, ("green", 0), ("red", level))
 
     def increase(name):
         return f"sum {BY_TOPIC}(increase(densewatch_{name}{{{TOPICS}}}[$__rate_interval]))"
 
     lag, checkpoint_age = gauge("lag_messages"), f"time() - {gauge('checkpoint_timestamp_seconds')}"
     return [
-        number("Sidecars", "Sidecars that answer.", "short", f"count(densewatch_build_info{{{SIDECARS}}})"),
+        number(
+            "Sidecars",
+            "Sidecars that answer.",
+            "short",
+            f"count(densewatch_build_info{{{SIDECARS}}}) or vector(0)",
+            steps=(("red", None), ("green", 1)),
+        ),
         number(
             "Stale partitions",
             "Partitions that no worker has reported lately.",
@@ -195,13 +246,13 @@ def health():
             "Share of records that could not be read. GET /v1/rejected shows the latest.",
             "percentunit",
             share(REJECTED, RECORDS),
-            steps=(("green", None), ("orange", 0.01), ("red", 0.5)),
+            steps=(UNKNOWN, ("green", 0), ("orange", 0.01), ("red", 0.5)),
         ),
         number("Oldest checkpoint", "An idle partition needs no new one.", "s", f"max({checkpoint_age})"),
         chart(
             "Records by outcome",
             "Skipped records are not flows; rejected ones are malformed.",
-            "rps",
+            PER_SECOND,
             f"sum by (outcome) ({RECORDS})",
             "{{outcome}}",
             stacked=True,

@@ -59,7 +59,7 @@ def test_an_alert_from_old_flows_notifies_and_then_resolves(
     add, store, state, sender, port, receiver, monkeypatch
 ):
     with alertmanager(state.root, port, f"http://127.0.0.1:{receiver.server_port}/") as instance:
-        add(finding())
+        add(finding(evidence=3))
         sender.deliver()
         [alert], [sent] = listed(store), firing(instance)
         assert sent["labels"]["alert_id"] == alert["id"]
@@ -218,3 +218,22 @@ def test_a_password_is_sent_but_never_shown(store, state, receiver, caplog):
     with pytest.raises(SettingsError) as refusal:
         Alertmanager("watch:hunter2@127.0.0.1", store, state.root)
     assert "hunter2" not in caplog.text + sender.problem + str(refusal.value)
+
+
+def test_an_upgrade_does_not_notify_again_of_what_fired_before(add, store, state, clock, receiver):
+    url = f"http://127.0.0.1:{receiver.server_port}"
+    add(finding())
+    [alert] = listed(store)
+    Alertmanager(url, store, state.root).deliver()
+    [ledger] = state.root.glob("alertmanager-*.json")
+    labels = {
+        "alertname": "DensewatchTraffic",
+        "alert_id": alert["id"],
+        "topic": "flows",
+        "kind": "outliers",
+        "severity": "info",
+    }
+    notices = {f"{alert['id']} outliers info": {"labels": labels, "last_seen": 0, "started_at": clock()}}
+    ledger.write_text(json.dumps({"since": 0, "notices": notices}))  # as release 0.1.0 wrote it
+    Alertmanager(url, store, state.root).deliver()
+    assert [sent["labels"] for sent in receiver.posts[-1][1]] == [labels]

@@ -11,11 +11,11 @@ DOCS = Path(__file__).parents[2] / "docs"
 CURL = re.compile(r"^curl .*(?:\n  .*)*", re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["api.md", "alerts.md"])
+@pytest.mark.parametrize("page", ["api.md", "alerts.md", "outputs.md"])
 def test_every_curl_example_succeeds(worked_state, tmp_path, page):
     require("curl")
     examples = CURL.findall((DOCS / page).read_text())
-    assert len(examples) >= 3
+    assert examples
     (tmp_path / "read.token").write_text("unneeded")
     with serving(worked_state) as api:
         alert = api.get(f"/v1/alerts?cidr={SCANNER}").json()["items"][0]
@@ -23,6 +23,7 @@ def test_every_curl_example_succeeds(worked_state, tmp_path, page):
         for example in examples:
             command = (
                 example.replace("localhost:8080", f"localhost:{api.base_url.port}")
+                .replace('"ID"', f'"{alert["id"]}"')
                 .replace("alerts/ID", f"alerts/{alert['id']}")
                 .replace("silences/ID", f"silences/{silence['id']}")
             )

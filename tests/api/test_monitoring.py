@@ -1,3 +1,4 @@
+import contextlib
 import json
 import re
 import runpy
@@ -8,6 +9,9 @@ from pathlib import Path
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from densewatch.api.options import ApiOptions
+from densewatch.api.sidecar import Sidecar
+from densewatch.api.traffic_metrics import TEXT_SECONDS, TrafficMetrics
 from densewatch.pipeline.tally import Tally
 from densewatch.state.directory import StateDirectory
 from tests.alerts.examples import eventually, finding, report
@@ -27,10 +31,13 @@ def totals(*scrapes):
     return sums
 
 
-def panel_queries():
+def panel_queries(only_instant=False):
     for text in DASHBOARDS.values():
         for panel in json.loads(text)["panels"]:
             for target in panel["targets"]:
+                assert target["instant"] if panel["type"] != "timeseries" else not target.get("instant")
+                if only_instant and not target.get("instant"):
+                    continue
                 query = target["expr"].replace("$__rate_interval", "1m")
                 for variable in ("$job", "$instance", "$topic"):
                     query = query.replace(variable, ".+")
@@ -90,7 +97,11 @@ def test_every_panel_and_rule_gets_data_from_prometheus(worked_state, tmp_path):
     rules = (DEPLOY / "prometheus" / "rules.yml").read_text()
     queries = [*panel_queries(), *((name, name) for name in re.findall(r"densewatch_\w+", rules))]
     assert len(queries) > 30
-    with serving(worked_state) as api, prometheus(tmp_path, api) as server:
+    worked_state.journal.add_findings([finding(1800, src="10.0.0.7"), finding(1800, evidence=99)])
+    with (
+        contextlib.ExitStack() as service,
+        prometheus(tmp_path, service.enter_context(serving(worked_state))) as server,
+    ):
 
         def values(query):
             answer = server.get("/api/v1/query", params={"query": query}).raise_for_status().json()
@@ -98,3 +109,35 @@ def test_every_panel_and_rule_gets_data_from_prometheus(worked_state, tmp_path):
 
         eventually(lambda: values("count_over_time(densewatch_build_info[1m]) > 2"), 60)
         assert [title for title, query in queries if not values(query)] == []
+
+        # Rates take a minute to run out. All else must stop showing health as soon as a scrape fails.
+        service.close()
+        eventually(lambda: values("up == 0"))
+        shown = {
+            title: values(query) for title, query in panel_queries(only_instant=True) if "rate(" not in query
+        }
+        assert {title: found for title, found in shown.items() if found} == {"Sidecars": ["0"]}
+
+
+def test_the_series_of_open_alerts_are_few_and_steady(state):
+    now = [0.0]
+    sidecar = Sidecar(state, ApiOptions(named_series=3, public_url="https://watch.example"))
+    metrics = TrafficMetrics(sidecar, lambda: now[0])
+
+    def scrape(*findings):
+        state.journal.add_findings(findings)
+        sidecar.alerts.catch_up()
+        return [
+            s for family in metrics.collect() for s in family.samples if s.name == "densewatch_alert_flows"
+        ]
+
+    with contextlib.closing(sidecar.alerts):
+        first = scrape(finding(evidence=99), *(finding(n, src=f"10.0.1.{n}") for n in range(1, 9)))
+        assert [series.labels["severity"] for series in first] == ["critical", "info", "info"]
+        labels = first[0].labels
+        assert labels["url"] == f"https://watch.example/#alert={labels['alert_id']}"
+        grown = scrape(finding(200))[0]
+        assert (grown.labels, grown.value) == (labels, 60)
+        now[0] = TEXT_SECONDS
+        summary = json.loads(sidecar.alerts.document(labels["alert_id"]))["summary"]
+        assert scrape()[0].labels["summary"] == summary != labels["summary"]

@@ -2,8 +2,10 @@
 
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
+import yaml
 
 from tests.alerts.examples import eventually
 from tests.support.programs import require
@@ -30,12 +32,14 @@ def running(program, port, *arguments):
 
 
 def alertmanager(folder, port, webhook=None):
-    receiver = f", webhook_configs: [{{url: '{webhook}'}}]" if webhook else ""
-    config = folder / f"alertmanager-{port}.yml"
-    config.write_text(
-        "route: {receiver: test, group_wait: 100ms, group_interval: 200ms}\n"
-        f"receivers: [{{name: test{receiver}}}]\n"
+    """With the shipped configuration, sped up, and a webhook in the operators' place."""
+    settings = yaml.safe_load(
+        (Path(__file__).parents[2] / "deploy/alertmanager/alertmanager.yml").read_text()
     )
+    settings["route"] |= {"group_wait": "100ms", "group_interval": "200ms"}
+    settings["receivers"][0]["webhook_configs"] = [{"url": webhook}] if webhook else []
+    config = folder / f"alertmanager-{port}.yml"
+    config.write_text(yaml.safe_dump(settings))
     return running(
         "prometheus-alertmanager",
         port,

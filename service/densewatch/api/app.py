@@ -28,6 +28,7 @@ from densewatch.api.options import ApiOptions
 from densewatch.api.parameters import Failure
 from densewatch.api.refusals import refuse_unknown_input, wrong_request
 from densewatch.api.sidecar import Sidecar
+from densewatch.api.traffic_metrics import TrafficMetrics
 from densewatch.errors import DensewatchError, InputError
 from densewatch.kafka.options import KafkaOptions
 from densewatch.state.directory import StateDirectory
@@ -44,6 +45,7 @@ _FAILURES: dict[int | str, dict[str, Any]] = {
 def create_app(state: StateDirectory, options: ApiOptions, kafka: KafkaOptions | None = None) -> FastAPI:
     access, sidecar = Access(options), Sidecar(state, options, kafka)
     metrics = Metrics(sidecar)
+    metrics.registry.register(TrafficMetrics(sidecar))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

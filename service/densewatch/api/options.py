@@ -42,6 +42,12 @@ class ApiOptions(InventoryOptions):
         default=30.0, gt=0, allow_inf_nan=False, description="Days an alert is kept after it last grew."
     )
     max_alerts: int = Field(default=1_000_000, ge=1, description="Most alerts kept; the oldest go first.")
+    named_series: int = Field(
+        default=20,
+        ge=0,
+        le=100,
+        description="How many open alerts, and clusters and roles of a topic, /metrics names; 0 for none.",
+    )
     max_body_bytes: int = Field(default=16 * 2**20, ge=1, description="Largest body of a scoring request.")
     max_requests_per_second: int = Field(
         default=1000, ge=1, description="Sustained request rate allowed to each client address."
