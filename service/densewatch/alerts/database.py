@@ -52,6 +52,7 @@ CREATE TABLE alerts (
 );
 CREATE INDEX alerts_in_order
     ON alerts (topic, state, severity, kind, first_seen, id, last_seen, timed, verdict, rules);
+CREATE INDEX alerts_to_count ON alerts (topic, state, severity, verdict);
 CREATE INDEX alerts_by_update ON alerts (updated, id);
 CREATE INDEX alerts_by_length ON alerts (last_seen - first_seen) WHERE timed;
 CREATE INDEX alerts_by_growth ON alerts (grew_at);

@@ -18,7 +18,7 @@ def flows_of(findings: Sequence[Finding]) -> list[dict[str, Any]]:
     """Oldest first. Episodes take turns, so that a small one shows beside a large one."""
     episodes: dict[str | None, dict[bytes, dict[str, Any]]] = {}
     for finding in findings:
-        known = episodes.setdefault(finding.episode and finding.episode.id, {})
+        known = episodes.setdefault(finding.episode.id if finding.episode else None, {})
         for sample in finding.samples:
             # A vector's column of that name may be anything.
             moment = sample.record.get("time") if "src_addr" in sample.record else None

@@ -63,7 +63,7 @@ def index_alert(
 
 def assign_zones(database: Connection, inventory: Inventory, incident: int | None = None) -> set[int]:
     """Follow the inventory, for one alert or for all. Returns the incidents whose hosts changed zone."""
-    scope, moved = "1" if incident is None else f"incident = {incident:d}", set()
+    scope, moved = "1" if incident is None else f"incident = {incident:d}", set[tuple[int]]()
     for address, old in database.execute(
         f"SELECT DISTINCT address, zone FROM subjects WHERE {scope}"
     ).fetchall():

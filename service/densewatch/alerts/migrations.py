@@ -37,6 +37,7 @@ _TO_FORMAT_2 = (
     "UPDATE incidents SET document = with_new_fields(document) WHERE document IS NOT NULL",
     "CREATE INDEX alerts_in_order "
     "ON alerts (topic, state, severity, kind, first_seen, id, last_seen, timed, verdict, rules)",
+    "CREATE INDEX alerts_to_count ON alerts (topic, state, severity, verdict)",
     "CREATE INDEX alerts_by_update ON alerts (updated, id)",
     "CREATE TRIGGER alert_changed AFTER UPDATE OF state, review, zone ON alerts "
     "WHEN (new.state, new.review, new.zone) IS NOT (old.state, old.review, old.zone) "

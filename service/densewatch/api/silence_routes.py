@@ -138,6 +138,6 @@ def _warning(silence: Silence) -> str | None:
 
 def _describe(silence: Silence) -> SilenceBody:
     shared = {name: getattr(silence, name) for name in (*Matchers.model_fields, "id", "comment")}
-    times = {"created_at": date_of(silence.created), "expires_at": date_of(silence.expires)}
+    shared |= {"created_at": date_of(silence.created), "expires_at": date_of(silence.expires)}
     # Unchecked, since a newer release may have named a rule that is unknown here.
-    return SilenceBody.model_construct(**shared, **times, warning=_warning(silence))
+    return SilenceBody.model_construct(**shared, warning=_warning(silence))

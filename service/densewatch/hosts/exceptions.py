@@ -61,7 +61,7 @@ class DeclaredException(BaseModel):
 
     @model_validator(mode="after")
     def _is_narrowed(self) -> Self:
-        if self.rule is self.host is self.peer is self.port is None:
+        if {self.rule, self.host, self.peer, self.port} == {None}:
             raise ValueError("it would hide every alert: give a rule, a host, a peer or a port")
         return self
 
