@@ -55,7 +55,8 @@ def test_bad_records_are_counted_and_never_touch_the_model():
     tally = dirty.tally
     assert (tally.accepted, tally.skipped, tally.rejected) == (len(good), 1, 4)
     assert [rejected.offset for rejected in tally.latest_rejected] == [700, 701, 702, 703]
-    assert archive.pack(dirty.stages.learner.state()) == archive.pack(clean.stages.learner.state())
+    for part in ("model", "tracker"):
+        assert len({archive.pack(each.stages.learner.state()[part]) for each in (dirty, clean)}) == 1
 
 
 def test_an_acceptance_is_applied_once_and_ends_the_findings():

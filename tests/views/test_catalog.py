@@ -18,7 +18,7 @@ def test_a_new_checkpoint_shows_within_a_moment_and_the_others_are_not_read_agai
     now += FRESH_SECONDS
     second = catalog.view("points")
     assert (first.clusters().at, second.clusters().at) == (2000, 4000)
-    assert second.pipelines[1] is first.pipelines[1]
+    assert second.snapshots[1] is first.snapshots[1]
     now += FRESH_SECONDS
     assert catalog.view("points") is second
 

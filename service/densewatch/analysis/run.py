@@ -57,11 +57,11 @@ def analyze_files(
         with tempfile.TemporaryDirectory(prefix=".analyze-", dir=out) as scratch:
             state, drafts = StateDirectory(Path(scratch, "state")), Path(scratch)
             with closing(state.journal):
-                pipeline = _learn(
+                pipeline, labelled = _learn(
                     read_batches(paths, options, progress), options, state, drafts / "records.csv"
                 )
                 results = _write_results(
-                    pipeline, state, names, drafts, title=", ".join(path.name for path in paths)
+                    pipeline, labelled, state, names, drafts, title=", ".join(path.name for path in paths)
                 )
             for name in RESULTS:
                 (drafts / name).replace(out / name)
@@ -72,7 +72,8 @@ def analyze_files(
 
 def _learn(
     batches: Iterator[Batch], options: StreamOptions, state: StateDirectory, records: Path
-) -> Pipeline:
+) -> tuple[Pipeline, set[int]]:
+    """Also returns the clusters that the records are written with."""
     block = BLOCK_RECORDS
     if options.model == "hybrid-gmm":
         # A mixture is refitted at each window, and then says little about the one before. An input that
@@ -87,12 +88,12 @@ def _learn(
 
         def end_block() -> None:
             if pipeline.stages:
-                learner = pipeline.stages.learner
-                writer.release(learner, learner.track(pipeline.clock.calendar, pipeline.clock.elapsed))
+                writer.release(pipeline.stages.learner)
 
         for batch in _cut_at_blocks(batches, block):
             outcome = pipeline.process(batch)
-            writer.hold(outcome)
+            if pipeline.stages and len(batch):
+                writer.hold(outcome, pipeline.stages.learner)
             state.journal.add_findings(outcome.findings)
             for frame in outcome.frames:
                 history.add(frame)
@@ -102,7 +103,7 @@ def _learn(
     if pipeline.stages:
         state.journal.add_findings(pipeline.stages.detector.flush())
     pipeline.offset = pipeline.tally.accepted + pipeline.tally.skipped + pipeline.tally.rejected
-    return pipeline
+    return pipeline, writer.clusters
 
 
 def _count_up_to(batches: Iterator[Batch], most: int) -> tuple[Iterator[Batch], int]:
@@ -131,7 +132,7 @@ def _rows(batch: Batch, rows: slice) -> Batch:
 
 
 def _write_results(
-    pipeline: Pipeline, state: StateDirectory, names: InventoryFile, out: Path, title: str
+    pipeline: Pipeline, labelled: set[int], state: StateDirectory, names: InventoryFile, out: Path, title: str
 ) -> Results:
     store, status, tally = state.partition(TOPIC, 0), Status.of(pipeline), pipeline.tally
     store.write_status(status)
@@ -141,13 +142,15 @@ def _write_results(
         reported = sorted(alerts, key=lambda alert: -alert["flows"])[:REPORTED_ALERTS]
         flows = {alert["id"]: alert_store.flows(alert["id"]) for alert in reported}
     view = TopicView(TOPIC, {0: pipeline}, lambda _partition: store.history)
-    clusters = view.clusters()
+    clusters = view.clusters(ended=True)
+    clusters.clusters = [c for c in clusters.clusters if c.state != "ended" or c.id in labelled]
     summary = msgspec.to_builtins(tally) | {
         "clusters": len(clusters.clusters),
         "alerts": len(alerts),
         "warm_up_waiting_for": status.warm_up_waiting_for,
     }
     answers = _report_answers(view) | {
+        "clusters": clusters,
         "partitions": {"items": [describe_partition(status, time.time())]},
         "alerts": {"items": reported},
         "flows": flows,
@@ -169,6 +172,7 @@ def _report_answers(view: TopicView) -> dict[str, Any]:
     moments = [at if isinstance(at, int) else at.timestamp() for at in timeline.history]
     return picture(Query()) | {
         "timeline": timeline,
+        "outliers": {"items": view.outliers()},
         "events": {"items": view.events()},
         "past": [picture(Query(at=at)) for at in moments[:: len(moments) // REPORTED_MOMENTS + 1]],
         "granularities": [picture(Query(granularity=granularity)) for granularity in (0.5, 2.0)],

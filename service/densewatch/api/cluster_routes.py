@@ -1,5 +1,6 @@
 """A topic's clusters, their past, and scoring."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,15 +11,20 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Res
 from pydantic import BaseModel, Field
 
 from densewatch.api import scoring
-from densewatch.api.paging import Cursor, Limit, NextCursor, Page, paged
-from densewatch.api.parameters import TIME_FORMATS, parse_moment
+from densewatch.api.paging import Cursor, Limit, NextCursor, Page, decode_cursor, paged
+from densewatch.api.parameters import TIME_FORMATS, NewName, parse_moment
 from densewatch.api.partitions import describe_topics
 from densewatch.api.sidecar import CurrentSidecar, Sidecar
+from densewatch.pipeline.commands import Rename
 from densewatch.views import topic as views
 from densewatch.views.catalog import Reading
-from densewatch.views.shapes import ClusterEvent, Clusters, MicroClusterMap, Timeline
+from densewatch.views.pooling import is_provisional
+from densewatch.views.shapes import ClusterEvent, Clusters, MicroClusterMap, Outlier, Timeline
+
+MOST_NAMES = 1000
 
 router = APIRouter(prefix="/topics/{topic}", tags=["clusters"])
+TopicPath = Annotated[str, Path(max_length=249)]
 
 
 class TopicClusters(Clusters):
@@ -47,9 +53,7 @@ class Subject:
         return Response(content, media_type="application/json")
 
     def _read(self) -> Reading:
-        reading = self.sidecar.catalog.read(self.topic)
-        if reading is None:
-            raise HTTPException(404, "no worker has reported this topic; /v1/topics lists those known")
+        reading = _reading(self.sidecar, self.topic)
         if self.partition not in (None, *reading.versions):
             raise HTTPException(
                 404, "no worker has reported this partition; /v1/partitions lists those known"
@@ -57,10 +61,16 @@ class Subject:
         return reading
 
 
+def _reading(sidecar: Sidecar, topic: str) -> Reading:
+    if reading := sidecar.catalog.read(topic):
+        return reading
+    raise HTTPException(404, "no worker has reported this topic; /v1/topics lists those known")
+
+
 async def _subject(
     sidecar: CurrentSidecar,
     request: Request,
-    topic: Annotated[str, Path(max_length=249)],
+    topic: TopicPath,
     partition: Annotated[int | None, Query(ge=0, description="By default all, pooled.")] = None,
 ) -> Subject:
     return Subject(sidecar, request, topic, partition)
@@ -87,11 +97,18 @@ CurrentQuery = Annotated[views.Query, Depends(_query)]
 
 
 @router.get("/clusters", response_model=TopicClusters)
-async def clusters(subject: CurrentSubject, query: CurrentQuery) -> Response:
-    """Clusters the latest checkpoints on request. Largest first."""
+async def clusters(
+    subject: CurrentSubject,
+    query: CurrentQuery,
+    ended: Annotated[bool, Query(description="Also list the clusters that have ended.")] = False,
+) -> Response:
+    """The clusters in the latest checkpoints. Largest first."""
 
     def work(reading: Reading) -> TopicClusters:
-        answer, health = reading.view.clusters(query), describe_topics(reading.statuses, time.time())
+        answer, health = (
+            reading.view.clusters(query, ended=ended),
+            describe_topics(reading.statuses, time.time()),
+        )
         stale, missing = (health[0].stale, health[0].missing) if health else ([], [])
         # These have records, but no checkpoint here yet, or no history that reaches back to `at`.
         left_out = {
@@ -111,8 +128,12 @@ async def micro_clusters(
     """The potential micro-clusters, in feature units, each with its cluster."""
 
     def work(reading: Reading) -> MicroClusterPage:
-        whole = reading.view.micro_clusters(query)
-        return MicroClusterPage(**dict(whole) | paged(whole.items, lambda item: (item.id, ""), limit, cursor))
+        after, most = (
+            decode_cursor(cursor),
+            min(limit or views.MOST_MICRO_CLUSTERS, views.MOST_MICRO_CLUSTERS),
+        )
+        found = reading.view.micro_clusters(query, after[0] if after else -math.inf, most + 1)
+        return MicroClusterPage(**dict(found) | paged(found.items, lambda item: (item.id, ""), most, cursor))
 
     return await subject.answer(work)
 
@@ -133,9 +154,59 @@ async def events(subject: CurrentSubject, limit: Limit = None, cursor: Cursor = 
 
 
 @router.get("/timeline", response_model=Timeline)
-async def timeline(subject: CurrentSubject) -> Response:
-    """Each cluster's share of the traffic over time."""
-    return await subject.answer(lambda reading: reading.view.timeline(subject.partition))
+async def timeline(
+    subject: CurrentSubject,
+    period: Annotated[
+        float | None,
+        Query(
+            gt=0,
+            allow_inf_nan=False,
+            description="The last so many seconds, or else records.",
+        ),
+    ] = None,
+) -> Response:
+    """The flows and bytes that were counted in each cluster, in equal intervals."""
+    return await subject.answer(lambda reading: reading.view.timeline(subject.partition, period))
+
+
+@router.get("/outliers", response_model=Page[Outlier])
+async def outliers(subject: CurrentSubject, limit: Limit = None, cursor: Cursor = None) -> Response:
+    """The highest-scoring recent records, highest first."""
+
+    def work(reading: Reading) -> Page[Outlier]:
+        records = reading.view.outliers(subject.partition)
+        # The records of one message share its offset.
+        order = {id(record): (-record.score, f"{place:04}") for place, record in enumerate(records)}
+        return Page[Outlier](**paged(records, lambda record: order[id(record)], limit, cursor))
+
+    return await subject.answer(work)
+
+
+@router.put("/clusters/{cluster_id}/name", status_code=204)
+def name_cluster(sidecar: CurrentSidecar, topic: TopicPath, cluster_id: int, body: NewName) -> None:
+    """The name stands as the cluster's title from now on, on every host."""
+    _rename(sidecar, topic, cluster_id, body.name)
+
+
+@router.delete("/clusters/{cluster_id}/name", status_code=204)
+def unname_cluster(sidecar: CurrentSidecar, topic: TopicPath, cluster_id: int) -> None:
+    """The cluster goes by its own title again."""
+    _rename(sidecar, topic, cluster_id, "")
+
+
+def _rename(sidecar: Sidecar, topic: str, cluster: int, name: str) -> None:
+    view = _reading(sidecar, topic).view
+    # A name that has outlived every trace of its cluster can still be removed.
+    ids = view.ids_of(cluster) or [cluster] * (not name and cluster in view.names)
+    if is_provisional(ids[0] if ids else cluster):
+        raise HTTPException(409, "this id is provisional and may change: name a cluster with a lasting id")
+    if not ids:
+        raise HTTPException(404, "there is no such cluster; clusters?ended=true lists those known")
+    if name and len(view.names.keys() - ids) >= MOST_NAMES:
+        raise HTTPException(409, f"{MOST_NAMES} clusters of this topic have names already: remove some")
+    for number, text in (dict.fromkeys(view.names.keys() & ids, "") | {ids[0]: name}).items():
+        sidecar.alerts.submit(Rename(topic=topic, subject="cluster", number=number, name=text))
+    sidecar.catalog.read(topic, fresh=True)
 
 
 _RECORDS: dict[str, Any] = {"type": "array", "items": {"type": ["object", "array"]}}

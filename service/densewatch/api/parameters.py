@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from ipaddress import ip_network
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from densewatch.errors import InputError
 from densewatch.hosts.inventory import LONGEST_TEXT
@@ -43,6 +43,18 @@ Cidr = Annotated[str, Field(max_length=100, examples=["10.0.0.0/24"]), AfterVali
 TopicName = Annotated[str, Field(min_length=1, max_length=249)]
 Zone = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT)]
 Comment = Annotated[str, Field(max_length=1000)]
+
+
+class NewName(JsonBody):
+    """Of a cluster or a role."""
+
+    # No control characters: a name is one line in tables and in the labels of metrics.
+    name: Annotated[
+        str,
+        StringConstraints(
+            strip_whitespace=True, min_length=1, max_length=100, pattern=r"^[^\x00-\x1f\x7f]*$"
+        ),
+    ]
 
 
 def parse_moment(name: str, text: str | None) -> float | None:

@@ -14,18 +14,11 @@ from densewatch.errors import InputError
 from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.options import FeedOptions
 from densewatch.flows.records import Batch, joined
+from densewatch.views.shapes import Verdict
 from densewatch.views.topic import TopicView
 
 MOST_RECORDS = 100_000
 _decoding = threading.Lock()  # a decoder serves one thread at a time
-
-
-class Verdict(BaseModel):
-    index: int = Field(description="The record's place in the request.")
-    cluster: int = Field(description="-1 for noise.")
-    score: float
-    p_value: float
-    outlier: bool
 
 
 class Refusal(BaseModel):

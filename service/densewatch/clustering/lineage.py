@@ -2,8 +2,8 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,11 @@ class Lineage:
         self._next_id = 0
         self._tracked = Places(np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0)), np.empty(0))
         self._labels = np.empty(0, np.int64)
+
+    @property
+    def tracked(self) -> tuple[Places, Ints]:
+        """The micro-clusters as they were last tracked, and the cluster of each."""
+        return self._tracked, self._labels
 
     def ancestors(self, micro: MicroClusters) -> Ints:
         """The tracked cluster of each micro-cluster, or else of a close neighbour's, or NOISE."""
@@ -129,10 +134,11 @@ class Lineage:
     def restore(self, state: State) -> None:
         self._next_id, self._labels = state["next_id"], state["tracked"]["labels"]
         self._tracked = Places(*(state["tracked"][name] for name in Places._fields))
-        events = (
-            Event(kind, cluster, tuple(others), *rest) for kind, cluster, others, *rest in state["events"]
-        )
-        self.events = deque(events, maxlen=KEPT_EVENTS)
+        self.events = deque(stored_events(state["events"]), maxlen=KEPT_EVENTS)
+
+
+def stored_events(rows: Iterable[Sequence[Any]]) -> list[Event]:
+    return [Event(kind, cluster, tuple(others), *rest) for kind, cluster, others, *rest in rows]
 
 
 def _changes(origins: dict[int, int], fates: dict[int, int]) -> Iterator[tuple[Kind, int, tuple[int, ...]]]:
@@ -217,3 +223,12 @@ class Descent:
 def label_members(groups: Ints, ids: Ints) -> Ints:
     """Replace group numbers by their ids. NOISE, being -1, picks the NOISE appended last."""
     return np.append(ids, NOISE)[groups]
+
+
+def find_rows(ids: Ints, wanted: Ints) -> Ints:
+    """Where each wanted id is among these, or NOISE. NOISE itself is never found."""
+    if not len(ids):
+        return np.full(len(wanted), NOISE)
+    order = np.argsort(ids)
+    rows = order[np.minimum(np.searchsorted(ids, wanted, sorter=order), len(ids) - 1)]
+    return np.where((ids[rows] == wanted) & (wanted != NOISE), rows, NOISE)

@@ -1,71 +1,77 @@
-"""A few real flows from each micro-cluster, so that clusters can be described in the user's units."""
+"""A few real flows from each micro-cluster, which tell its kind of traffic and serve as examples."""
 
 import numpy as np
 
 from densewatch.arrays import Array, Bools, Ints, State
-from densewatch.clustering.summary import NOISE
+from densewatch.clustering.engine import Engine
+from densewatch.clustering.lineage import find_rows
+from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
+from densewatch.flows.features import flow_features
 from densewatch.flows.schema import FLOW, as_flows
 from densewatch.jit import kernel, lean_step
+from densewatch.pipeline.block import WHOLE_FLOW
 
 UNTRACKED_KEPT = 512
-LONGEST_BACKLOG = 512
 _VACANT = -(2**63)
 
 
 class Exemplars:
     """Keeps the latest flow in each of a micro-cluster's `places`, which flows fill in turn.
 
-    Those of tracked micro-clusters always stay; of the rest, only the most recent. That makes the contents
-    independent of when the backlog is folded in, and so of batch sizes.
+    Those of tracked micro-clusters always stay; of the rest, only the most recent. Its arrays are
+    replaced and never changed, so a shallow copy is independent of it.
     """
 
     def __init__(self, places: int) -> None:
         self._places = places
         self._keys, self._flows = np.empty(0, np.int64), np.empty(0, FLOW)  # oldest first
         self._tracked = np.empty(0, np.int64)
-        self._backlog: list[tuple[Ints, Array]] = []
-        self._backlog_size = 0
 
     def add(self, micro_ids: Ints, flows: Array, first_position: int) -> None:
         positions = np.arange(first_position, first_position + len(flows))
         keys = np.where(
             micro_ids == NOISE, -1 - positions, micro_ids * self._places + positions % self._places
         )
-        self._backlog_size += len(flows)
-        full = self._backlog_size > LONGEST_BACKLOG
-        # A slice left waiting would keep its whole batch in memory.
-        self._backlog.append((keys, flows if full else flows.copy()))
-        if full:
-            self._fold()
+        rows = [self._flows.view(WHOLE_FLOW), flows.view(WHOLE_FLOW)]
+        self._keep(np.concatenate([self._keys, keys]), np.concatenate(rows).view(FLOW))
 
     def retain(self, tracked_ids: Ints) -> None:
-        if self._backlog:
-            self._fold()
         self._tracked = tracked_ids
-        self._fold()
+        self._keep(self._keys, self._flows)
 
-    def current(self) -> tuple[Ints, Array]:
-        """Each kept flow's micro-cluster id, or NOISE if none took it, and the flows."""
-        if self._backlog:
-            self._fold()
-        return np.maximum(self._keys // self._places, NOISE), self._flows
+    def of(self, micro: MicroClusters, model: Engine) -> tuple[Ints, Array]:
+        """The flows kept for these micro-clusters, oldest first: each one's row among them, and the flows."""
+        ids = np.maximum(self._keys // self._places, NOISE)
+        unclaimed = ids == NOISE
+        if unclaimed.any() and not np.isin(micro.ids, ids).all():
+            # Micro-clusters made from buffered records have no flows of their own yet.
+            ids[unclaimed] = model.locate(Clustering(micro, micro.ids), flow_features(self._flows[unclaimed]))
+        rows = find_rows(micro.ids, ids)
+        live = np.flatnonzero(rows != NOISE)
+        return rows[live], self._flows.view(WHOLE_FLOW).take(live).view(FLOW)
 
     def state(self) -> State:
-        self.current()
         return {"keys": self._keys, "flows": self._flows, "tracked": self._tracked}
 
     def restore(self, state: State) -> None:
         self._keys, self._flows, self._tracked = state["keys"], as_flows(state["flows"]), state["tracked"]
 
-    def _fold(self) -> None:
-        keys = np.concatenate([self._keys, *(keys for keys, _ in self._backlog)])
-        # As plain bytes, rows are copied whole instead of field by field.
-        rows = np.concatenate(
-            [flows.view(f"V{FLOW.itemsize}") for flows in (self._flows, *(f for _, f in self._backlog))]
-        )
+    def _keep(self, keys: Ints, flows: Array) -> None:
         kept = np.flatnonzero(_worth_keeping(keys, self._places, self._tracked))
-        self._keys, self._flows = keys[kept], rows.take(kept).view(FLOW)
-        self._backlog, self._backlog_size = [], 0
+        self._keys, self._flows = keys[kept], flows.view(WHOLE_FLOW).take(kept).view(FLOW)
+
+
+def commonest(rows: Ints, clusters: Ints, count: int) -> tuple[Ints, Ints]:
+    """The cluster of most of each of `count` micro-clusters' flows, and the place of the latest such flow."""
+    numbers = np.searchsorted(np.unique(clusters), clusters)
+    pairs = rows * (numbers.max(initial=0) + 1) + numbers
+    ranks = np.bincount(pairs)[pairs] * len(rows) + np.arange(len(rows))
+    best = np.full(count, NOISE)
+    np.maximum.at(best, rows, ranks)
+    shown = best[best != NOISE] % max(len(rows), 1)
+    labels = np.full(count, NOISE)
+    labels[rows[shown]] = clusters[shown]
+    return labels, shown
 
 
 @kernel

@@ -5,12 +5,14 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, Ints, State
+from densewatch.arrays import Array, Ints, State
 from densewatch.clustering.summary import MicroClusters
 from densewatch.flows.schema import as_flows
+from densewatch.pipeline.block import Block
+from densewatch.pipeline.upgrades import upgrade_frame
 from densewatch.versions import Format, known_fields
 
-_FORMAT = Format("frame")
+_FORMAT = Format("frame", upgrade_frame)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +26,10 @@ class Frame:
     births: dict[int, float]  # the moment at which each tracked cluster appeared
     exemplar_rows: Ints  # the micro-cluster that each exemplar stands for
     exemplars: Array
-    outliers: Floats  # features of the latest outliers
+    highest: Block  # the highest-scoring recent records
+    flow_clusters: Array | None = None  # FLOW_CLUSTER rows
+    total_size: float = 0.0  # of recent flows, in clusters or not
+    tracked: bool = False  # whether `ancestors` is the clustering of these very micro-clusters
 
     @property
     def moment(self) -> float:
@@ -34,13 +39,14 @@ class Frame:
     def state(self) -> State:
         micro = {column.name: getattr(self.micro, column.name) for column in fields(self.micro)}
         values = {column.name: getattr(self, column.name) for column in fields(self)}
-        return _FORMAT.stamp(values | {"micro": micro})
+        return _FORMAT.stamp(values | {"micro": micro, "highest": self.highest.state()})
 
     @classmethod
     def from_state(cls, state: State) -> "Frame":
         values = known_fields(cls, _FORMAT.upgrade(state))
         values["micro"] = MicroClusters(**known_fields(MicroClusters, values["micro"]))
         values["exemplars"] = as_flows(values["exemplars"])
+        values["highest"] = Block.from_state(values["highest"])
         return cls(**values)
 
 

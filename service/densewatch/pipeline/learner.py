@@ -1,126 +1,202 @@
-"""The clustering side of a partition: its model, lineage and exemplars."""
+"""The clustering side of a partition: its model, its clusters' ids and counts, and its frames."""
 
+import copy
 import math
+from typing import Self
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, State
-from densewatch.clock import Ticks
+from densewatch.arrays import Array, Bools, Floats, Ints, State
+from densewatch.clock import Clock, Ticks
 from densewatch.clustering.engine import Engine
-from densewatch.clustering.summary import NOISE, Clustering
+from densewatch.clustering.lineage import label_members
+from densewatch.clustering.summary import MicroClusters
 from densewatch.flows.features import flow_features
-from densewatch.flows.schema import FLOW, as_flows
-from densewatch.pipeline.exemplars import Exemplars
+from densewatch.flows.records import Batch
+from densewatch.flows.schema import FLOW
+from densewatch.pipeline import flow_table, upgrades
+from densewatch.pipeline.block import WHOLE_FLOW, Block, Position
+from densewatch.pipeline.exemplars import Exemplars, commonest
+from densewatch.pipeline.flow_tracker import FlowTracker
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.models import build_model, model_class
 from densewatch.pipeline.options import StreamOptions
-from densewatch.pipeline.tracker import Tracker
+from densewatch.pipeline.vector_tracker import VectorTracker
 from densewatch.versions import Format
 
-KEPT_OUTLIERS, KEPT_PORTRAITS = 100, 200
+BLOCK_RECORDS, BLOCK_VALUES = 2048, 1 << 15  # a checkpoint holds the unfinished block
+# A young stream changes fast. The step between frames grows with the square of its length, from the
+# fewest records to the most, and equals that length at DOUBLING_RECORDS.
+FEWEST_RECORDS, DOUBLING_RECORDS, MOST_RECORDS = 500, 50_000, 100_000
+# Any stream also gets a frame once one of these (records, seconds) pairs has passed. The record counts keep
+# the cost per record low when history is replayed.
+INTERVALS = ((50_000, 10.0), (10_000, 60.0), (2000, 300.0), (1, 1800.0))
 
-
-def _name_the_fields_of_flows(state: State) -> State:
-    """Version 1 kept each cluster's flow as bare bytes."""
-    layout = [("time", "<f8"), ("duration", "<f8")]
-    layout += [(name, "<u8") for name in ("src_hi", "src_lo", "dst_hi", "dst_lo")]
-    layout += [(name, "<i8") for name in ("bytes", "packets", "rev_bytes", "rev_packets")]
-    layout += [(name, "<i4") for name in ("src_port", "dst_port", "proto", "tcp_flags")]
-    rows = state.pop("portraits")
-    flows = np.frombuffer(b"".join(rows.values()), layout)
-    return state | {"representatives": {"clusters": list(rows), "flows": flows}}
-
-
-_FORMAT = Format("learner", _name_the_fields_of_flows)
+_FORMAT = Format("learner", upgrades.name_the_fields_of_flows, upgrades.begin_counting)
 
 
 class Learner:
     def __init__(self, options: StreamOptions, width: int, *, flows: bool) -> None:
         self.model: Engine = build_model(options, flows=flows)
         self.model.start(width)
-        self.tracker = Tracker()
-        # One FLOW row for each recent cluster, by which it can be named after it has ended.
-        self.portraits: dict[int, bytes] = {}
+        self.tracker = FlowTracker() if flows else VectorTracker(width)
+        self.micro_clusters = 0  # in the last frame
+        self.faded_shares: list[upgrades.FadedShares] = []
+        # The cluster of each flow that the latest call counted, in order and a block at a time.
+        self.counted: list[Ints] = []
         self._model_name = options.model
-        # A mixture has few components, so each needs more flows to describe it.
+        # A mixture has few components, so each needs more flows to tell its kind.
         self._exemplars = Exemplars(places=64 if options.model == "hybrid-gmm" else 4)
-        self._outliers: Floats = np.empty((0, width))
+        self._block = Block.blank(max(1, min(BLOCK_RECORDS, BLOCK_VALUES // width)), width, flows=flows)
+        self._filled, self._highest = 0, Block.blank(0, width, flows=flows)
+        self._calendar, self._elapsed = math.nan, 0.0
+        self._frame_records, self._frame_elapsed = 0, 0.0  # at the last frame
+
+    @property
+    def position(self) -> Position:
+        records = self.model.n_seen_
+        if math.isnan(self._calendar):
+            return Position(None, records, records)
+        return Position(self._calendar, records, self._elapsed)
 
     def learn(
-        self, features: Floats, ticks: Ticks | None, flows: Array | None, outliers: Array
+        self, batch: Batch, features: Floats, ticks: Ticks | None, scores: Floats, outliers: Bools
     ) -> list[Frame]:
-        """Learn the rows, pausing to track wherever that falls due. Returns a frame for each pause."""
-        frames, start = [], 0
+        """Learn the records, pausing to count a full block or to track. Returns the frames that fell due."""
+        frames, start, block, times = [], 0, self._block, batch.end_times()
+        self.counted = []
         while start < len(features):
-            seen = self.model.n_seen_
-            due = start + self.tracker.records_until_due(seen, ticks.elapsed[start:] if ticks else None)
-            rows = slice(start, due)
-            micro_ids = self.model.learn(features[rows], ticks.elapsed[rows] if ticks else None)
-            if flows is not None:
-                self._exemplars.add(micro_ids, flows[rows], seen)
-            if len(flagged := np.flatnonzero(outliers[rows])[-KEPT_OUTLIERS:]):
-                self._outliers = np.concatenate([self._outliers, features[rows][flagged]])[-KEPT_OUTLIERS:]
-            if due <= len(features):
-                elapsed, calendar = (
-                    (float(reading[due - 1]) for reading in ticks) if ticks else (0.0, math.nan)
+            due = start + self._records_until_frame(ticks.elapsed[start:] if ticks else None)
+            stop = min(due, start + block.size - self._filled, len(features))
+            rows, places = slice(start, stop), slice(self._filled, self._filled + stop - start)
+            block.micro_ids[places] = self.model.learn(features[rows], ticks.elapsed[rows] if ticks else None)
+            block.features[places], block.offsets[places] = features[rows], batch.offsets[rows]
+            block.scores[places], block.outliers[places] = scores[rows], outliers[rows]
+            if block.holds_flows:
+                block.rows[places] = batch.records[rows].view(WHOLE_FLOW)
+            if ticks and times is not None:
+                block.times[places], block.stream_times[places] = times[rows], ticks.calendar[rows]
+                block.elapsed[places] = ticks.elapsed[rows]
+                self._elapsed, self._calendar = (
+                    float(ticks.elapsed[stop - 1]),
+                    float(ticks.calendar[stop - 1]),
                 )
-                frames.append(self.track(calendar, elapsed))
-            start = due
+            else:
+                block.times[places] = block.stream_times[places] = block.elapsed[places] = math.nan
+            self._filled, start = places.stop, stop
+            if stop == due:
+                frames.append(self._track())
+            elif self._filled == block.size:
+                self._count()
         return [frame for frame in frames if len(frame.micro)]
 
-    def track(self, calendar: float, elapsed: float) -> Frame:
-        self._exemplars.retain(self.tracker.track(self.model, calendar, elapsed).micro_clusters.ids)
-        frame = self.frame(calendar)
-        self._keep_portraits(frame)
-        return frame
+    def track(self) -> Frame:
+        """Bring the clusters up to the latest record."""
+        self.counted = []
+        return self._track()
 
-    def frame(self, calendar: float) -> Frame:
+    def _track(self) -> Frame:
+        self._frame_records, self._frame_elapsed = self.model.n_seen_, self._elapsed
         micro = self.model.micro_clusters()
-        exemplar_ids, exemplars = self._exemplars.current()
-        unclaimed = exemplar_ids == NOISE
-        if unclaimed.any() and not np.isin(micro.ids, exemplar_ids).all():
-            # Micro-clusters made from buffered records have no flows of their own yet.
-            each_alone = Clustering(micro, micro.ids)
-            exemplar_ids[unclaimed] = self.model.locate(each_alone, flow_features(exemplars[unclaimed]))
-        live, by_id = np.isin(exemplar_ids, micro.ids), np.argsort(micro.ids)
-        return Frame(
-            time=None if math.isnan(calendar) else calendar,
-            records=self.model.n_seen_,
-            micro=micro,
-            ancestors=self.tracker.lineage.ancestors(micro),
-            births=self.tracker.births,
-            exemplar_rows=by_id[np.searchsorted(micro.ids, exemplar_ids[live], sorter=by_id)],
-            exemplars=exemplars[live],
-            outliers=self._outliers,
-        )
+        self.micro_clusters = len(micro)
+        if isinstance(self.tracker, VectorTracker):
+            self.tracker.track(self.model, micro, self._take_block(), self.position)
+        else:
+            self._count()
+            self._exemplars.retain(micro.ids)
+        return self.frame(micro)
 
-    def _keep_portraits(self, frame: Frame) -> None:
-        rows = frame.exemplar_rows
-        lightest_first = np.argsort(frame.micro.weights[rows], kind="stable")
-        heaviest = dict(
-            zip(frame.ancestors[rows[lightest_first]].tolist(), lightest_first.tolist(), strict=True)
+    def preview(self) -> Self:
+        """A learner to be read, which has counted the unfinished block too. This one does not change."""
+        ahead = copy.copy(self)
+        ahead.tracker, ahead._exemplars, ahead.counted = (
+            copy.copy(self.tracker),
+            copy.copy(self._exemplars),
+            [],
         )
-        ended = [entry for entry in self.portraits.items() if entry[0] not in heaviest][-KEPT_PORTRAITS:]
-        self.portraits = dict(ended) | {
-            c: frame.exemplars[n].tobytes() for c, n in heaviest.items() if c != NOISE
-        }
+        ahead.tracker.restore(self.tracker.state())
+        ahead._count(draft=True)
+        return ahead
+
+    def frame(self, micro: MicroClusters | None = None) -> Frame:
+        """The micro-clusters now, and the clusters as last counted."""
+        micro, now = self.model.micro_clusters() if micro is None else micro, self.position
+        head = now.time, now.records, micro
+        if isinstance(self.tracker, VectorTracker):
+            ancestors, no_examples = self.tracker.lineage.ancestors(micro), (micro.ids[:0], np.empty(0, FLOW))
+            return Frame(
+                *head,
+                ancestors,
+                self.tracker.births,
+                *no_examples,
+                self._highest,
+                tracked=now.records == self._frame_records,
+            )
+        table, (rows, flows) = flow_table.joined(self.tracker.table), self._exemplars.of(micro, self.model)
+        clusters = label_members(flow_table.assign(table, flows, flow_features(flows))[0], table["id"])
+        ancestors, shown = commonest(rows, clusters, len(micro))
+        examples: Array = flows.view(WHOLE_FLOW).take(shown).view(FLOW)
+        tail = self._highest, table, self.tracker.total_size
+        return Frame(*head, ancestors, self.tracker.births, rows[shown], examples, *tail)
+
+    def _records_until_frame(self, elapsed: Floats | None) -> int:
+        """Given the coming records' stream times."""
+        step = min(max(self._frame_records**2 // DOUBLING_RECORDS, FEWEST_RECORDS), MOST_RECORDS)
+        since = self.model.n_seen_ - self._frame_records
+        due = step - since
+        if elapsed is not None:
+            for records, seconds in INTERVALS:
+                if (
+                    records - since < min(due, len(elapsed) + 1)
+                    and elapsed[-1] >= self._frame_elapsed + seconds
+                ):
+                    on_time = 1 + int(np.searchsorted(elapsed, self._frame_elapsed + seconds))
+                    due = min(due, max(on_time, records - since))
+        return due
+
+    def _take_block(self) -> Block:
+        block, seen = self._block.part(slice(self._filled)), self.model.n_seen_
+        if block.size and math.isnan(block.stream_times[0]):
+            counts = np.arange(seen - block.size, seen) + 1.0
+            block = block._replace(elapsed=np.where(np.isnan(block.stream_times), counts, block.elapsed))
+        self._filled, self._highest = 0, self._highest.with_highest_of(block)
+        return block
+
+    def _count(self, *, draft: bool = False) -> None:
+        if not (block := self._take_block()).size:
+            return
+        if isinstance(self.tracker, VectorTracker):
+            self.tracker.count(block, self.position)
+        else:
+            self._exemplars.add(block.micro_ids, block.flows, self.model.n_seen_ - block.size)
+            self.counted.append(self.tracker.count(block, self.position, self.model, draft=draft))
 
     def state(self) -> State:
-        flows = np.frombuffer(b"".join(self.portraits.values()), FLOW)
         state = {
             "model": self.model.state(),
             "tracker": self.tracker.state(),
             "exemplars": self._exemplars.state(),
-            "outliers": self._outliers,
-            "representatives": {"clusters": list(self.portraits), "flows": flows},
+            "block": self._block.part(slice(self._filled)).state(features=False),
+            "highest": self._highest.state(),
+            "faded_shares": self.faded_shares,
+            "micro_clusters": self.micro_clusters,
+            "frame_records": self._frame_records,
+            "frame_elapsed": self._frame_elapsed,
         }
         return _FORMAT.stamp(state)
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: State, clock: Clock) -> None:
         state = _FORMAT.upgrade(state)
         self.model = model_class(self._model_name).from_state(state["model"])
-        self.tracker.restore(state["tracker"])
+        self._calendar, self._elapsed = clock.calendar, clock.elapsed
         self._exemplars.restore(state["exemplars"])
-        self._outliers, kept = state["outliers"], state["representatives"]
-        flows = as_flows(kept["flows"])
-        self.portraits = {c: flow.tobytes() for c, flow in zip(kept["clusters"], flows, strict=True)}
+        if "representatives" in state:  # what only a restored model can finish of an upgrade
+            flows = isinstance(self.tracker, FlowTracker)
+            state = upgrades.adopt(state, self.model, self._exemplars, self.position, flows=flows)
+        self.tracker.restore(state["tracker"])
+        block, self._highest = Block.from_state(state["block"]), Block.from_state(state["highest"])
+        for column, stored in zip(self._block, block, strict=True):
+            column[: block.size] = stored
+        self.faded_shares = [upgrades.FadedShares(*point) for point in state["faded_shares"]]
+        self._filled, self.micro_clusters = block.size, state["micro_clusters"]
+        self._frame_records, self._frame_elapsed = state["frame_records"], state["frame_elapsed"]

@@ -97,8 +97,7 @@ class Pipeline:
         self.tally.outliers += int(np.count_nonzero(verdicts.outliers))
         self.tally.count_judged(verdicts.judged, None if ticks is None else ticks.calendar)
         judged = time.perf_counter()
-        flows = batch.records if batch.holds_flows else None
-        frames = self.stages.learner.learn(features, ticks, flows, verdicts.outliers)
+        frames = self.stages.learner.learn(batch, features, ticks, verdicts.scores, verdicts.outliers)
         self.stage_seconds["detect"] += judged - started
         self.stage_seconds["learn"] += time.perf_counter() - judged
         return Outcome(batch, features, verdicts.scores, verdicts.outliers, verdicts.findings, frames)
@@ -133,7 +132,7 @@ class Pipeline:
 
     def frame(self) -> Frame | None:
         """The micro-clusters now, or None before the first record."""
-        return self.stages.learner.frame(self.clock.calendar) if self.stages else None
+        return self.stages.learner.preview().frame() if self.stages else None
 
     def state(self) -> State:
         """Everything needed to continue. It shares memory with the pipeline, so pack it at once."""
@@ -183,12 +182,28 @@ class Pipeline:
             else:
                 pipeline.acceptances = []  # so that they are applied to the new one
             if "learner" in stages:
-                pipeline.stages.learner.restore(stages["learner"])
+                pipeline.stages.learner.restore(stages["learner"], pipeline.clock)
         return pipeline
 
+    @classmethod
+    def without_detector(cls, state: State) -> tuple["Pipeline", tuple[str, ...] | None, Learner | None]:
+        """For a reader of clusters: a pipeline with no stages, its vectors' columns, and its learner."""
+        state = _FORMAT.upgrade(state)
+        stages = state.pop("stages", None)
+        state.pop("decoder", None)
+        pipeline = cls.from_state(_FORMAT.stamp(state))
+        if not stages or "learner" not in stages:
+            return pipeline, None, None
+        columns = stages["columns"] and tuple(stages["columns"])
+        learner = pipeline._build_learner(columns)
+        learner.restore(stages["learner"], pipeline.clock)
+        return pipeline, columns, learner
+
     def _build_stages(self, columns: tuple[str, ...] | None) -> Stages:
-        learner = Learner(self.options, len(columns or FLOW_FEATURES), flows=columns is None)
-        return Stages(columns, self._build_detector(columns), learner)
+        return Stages(columns, self._build_detector(columns), self._build_learner(columns))
+
+    def _build_learner(self, columns: tuple[str, ...] | None) -> Learner:
+        return Learner(self.options, len(columns or FLOW_FEATURES), flows=columns is None)
 
     def _build_detector(self, columns: tuple[str, ...] | None) -> Detector:
         return Detector(self.options, self.topic, self.partition, columns)

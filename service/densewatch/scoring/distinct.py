@@ -44,11 +44,11 @@ def count_distinct(encoded: Iterable[str]) -> tuple[int, int, int]:
     entries = np.frombuffer(b"".join(map(base64.b64decode, encoded)), "<u2")
     ranks = np.zeros(SKETCH_SIZE, np.uint16)
     np.maximum.at(ranks, entries >> _RANK_BITS, entries & (1 << _RANK_BITS) - 1)
-    clients, servers, ports = (_estimate(part) for part in ranks.astype(np.uint8).reshape(3, REGISTERS))
+    clients, servers, ports = (estimate(part) for part in ranks.astype(np.uint8).reshape(3, REGISTERS))
     return clients, servers, ports
 
 
-def _estimate(ranks: Bytes) -> int:
+def estimate(ranks: Bytes) -> int:
     harmonic = 0.72 * REGISTERS**2 / float(np.sum(0.5**ranks))
     empty = REGISTERS - np.count_nonzero(ranks)
     if empty and harmonic < 2.5 * REGISTERS:

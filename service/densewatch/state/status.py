@@ -44,7 +44,7 @@ class Status(msgspec.Struct, kw_only=True):
     @classmethod
     def of(cls, pipeline: "Pipeline") -> "Status":
         warm_up = pipeline.stages.detector.warm_up() if pipeline.stages else None
-        tracker = pipeline.stages.learner.tracker if pipeline.stages else None
+        learner = pipeline.stages.learner if pipeline.stages else None
         return cls(
             topic=pipeline.topic,
             partition=pipeline.partition,
@@ -57,6 +57,6 @@ class Status(msgspec.Struct, kw_only=True):
             warm_up_waiting_for=warm_up.waiting_for if warm_up else "a first record",
             stage_seconds=pipeline.stage_seconds,
             updated_at=time.time(),
-            micro_clusters=tracker.lineage.state()["tracked"]["ids"].size if tracker else 0,
-            clusters=len(tracker.births) if tracker else 0,
+            micro_clusters=learner.micro_clusters if learner else 0,
+            clusters=len(learner.tracker.births) if learner else 0,
         )

@@ -1,22 +1,24 @@
-"""Clusters in the user's units."""
+"""Vector clusters, micro-clusters and outliers in the user's units, and labels that tell clusters apart."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
-from densewatch.alerts.wording import size_text
-from densewatch.arrays import Array, Floats
+from densewatch.arrays import Floats, Ints
 from densewatch.flows import features as flow
-from densewatch.flows.addresses import address_text
+from densewatch.flows.records import MOST_PARTITIONS
 from densewatch.flows.schema import native_flow
-from densewatch.scoring.context import roles_of
+from densewatch.pipeline.block import NO_OFFSET, Block
+from densewatch.pipeline.vector_tracker import Extent
 from densewatch.views.pooling import Pool, is_provisional
-from densewatch.views.shapes import Axis, Cluster, MicroCluster, Share, TypicalFlow
+from densewatch.views.shapes import Axis, Cluster, MicroCluster, Outlier
 
-LISTED_VALUES, LEAST_SHARE = 3, 0.05
-NAMED_SHARE = 0.15  # of a cluster, for a port or protocol to appear in its label
+FEWEST_NAMED, MOST_NAMED = 2, 4  # features in a label
+FEWEST_DIGITS, MOST_DIGITS = 4, 12
 
 FLOW_AXES = [
     Axis(feature=flow.FLOW_FEATURES[column], unit=unit, steps=steps, floor=floor)
@@ -30,109 +32,131 @@ FLOW_AXES = [
 ]
 
 
-def describe_clusters(pool: Pool, features: Sequence[str]) -> list[Cluster]:
-    """Largest first."""
-    clustering, micro = pool.clustering, pool.clustering.micro_clusters
-    exemplar_rows, exemplar_weights, flows = pool.exemplars
-    exemplar_clusters, preferred = clustering.labels[exemplar_rows], clustering.preferred
+def describe_vectors(pool: Pool, features: Sequence[str], former: Mapping[int, Extent]) -> list[Cluster]:
+    """The pool's clusters, and those that have ended."""
+    clustering, micro = pool.clustering, pool.micro
+    ids, preferred = clustering.ids.tolist(), clustering.preferred
+    extents = {cluster: Extent.of(micro, pool.labels == cluster) for cluster in ids}
     # Not the mean, which one flood pulls so far that every other cluster is labelled by the same features.
-    middle = np.median(clustering.centers, axis=0) if len(clustering.ids) else 0.0
+    middle = np.median(clustering.centers, axis=0) if ids else 0.0
+    named = _naming_features(features, extents, middle, micro.scales)
+    named |= _naming_features(features, former, middle, micro.scales)
     clusters = []
-    for index, (cluster, center) in enumerate(zip(clustering.ids.tolist(), clustering.centers, strict=True)):
-        members, examples = clustering.labels == cluster, exemplar_clusters == cluster
-        weights = micro.weights[members]
-        variance = np.average(micro.variances[members] + (micro.centers[members] - center) ** 2, 0, weights)
-        typical = typical_flow(flows[examples], exemplar_weights[examples]) if examples.any() else None
-        standing_out = np.abs(center - middle) / micro.scales
+    for index, (cluster, extent) in enumerate((extents | dict(former)).items()):
+        weights, ended = micro.weights[pool.labels == cluster], cluster in former
+        label = _vector_label(features, extent, named[cluster])
         clusters.append(
             Cluster(
                 id=cluster,
                 provisional=is_provisional(cluster),
-                label=flow_label(typical) if typical else vector_label(features, center, standing_out),
+                state="ended" if ended else "active",
+                title=label,
+                label=label,
+                named_by=[features[axis] for axis in named[cluster]],
                 size=weights.sum(),
                 share=weights.sum() / micro.weights.sum(),
                 micro_clusters=len(weights),
-                center=dict(zip(features, center.tolist(), strict=True)),
-                spread=dict(zip(features, np.sqrt(variance).tolist(), strict=True)),
-                preferred_features=None if preferred is None else list(compress(features, preferred[index])),
-                typical=typical,
+                center=dict(zip(features, extent.center.tolist(), strict=True)),
+                spread=dict(zip(features, extent.spread.tolist(), strict=True)),
+                preferred_features=(
+                    None if preferred is None or ended else list(compress(features, preferred[index]))
+                ),
             )
         )
-    return sorted(clusters, key=lambda cluster: -cluster.size)
+    return clusters
 
 
-def describe_micro_clusters(pool: Pool) -> list[MicroCluster]:
-    """In order of id."""
-    micro, (rows, _, flows) = pool.clustering.micro_clusters, pool.exemplars
-    latest = {row: place for place, row in enumerate(rows.tolist())}
-    items = (
+def tell_apart(clusters: Sequence[Cluster]) -> None:
+    """Add the id to any title or label that an earlier cluster in the list has."""
+    for field in ("title", "label"):
+        taken = set()
+        for cluster in clusters:
+            if (text := getattr(cluster, field)) in taken:
+                setattr(cluster, field, f"{text} (#{cluster.id})")
+            taken.add(text)
+
+
+def separating_features(pool: Pool, features: Sequence[str]) -> list[str] | None:
+    """The two features in which the clusters lie furthest apart for their spread, in their own order."""
+    if len(features) < 2:
+        return None
+    clustering, micro = pool.clustering, pool.micro
+    contrast = np.zeros(len(features))
+    if len(clustering) > 1:
+        centers = clustering.centers
+        between = np.average(
+            (centers - np.average(centers, 0, clustering.weights)) ** 2, 0, clustering.weights
+        )
+        total = Extent.of(micro, np.isin(pool.labels, clustering.ids)).spread ** 2
+        np.divide(between, total, out=contrast, where=total > 1e-20 * (centers**2).max(axis=0))
+    return [features[axis] for axis in sorted(np.argsort(-contrast, kind="stable")[:2])]
+
+
+def describe_micro_clusters(pool: Pool, rows: Ints) -> list[MicroCluster]:
+    micro, radii = pool.micro, np.sqrt(pool.micro.variances[rows].sum(axis=1))
+    return [
         MicroCluster(
             id=micro.ids[row],
-            partition=pool.partitions[row],
-            cluster=pool.clustering.labels[row],
+            partition=micro.ids[row] % MOST_PARTITIONS,
+            cluster=pool.labels[row],
             center=micro.centers[row].tolist(),
             weight=micro.weights[row],
             radius=radius,
-            example=native_flow(flows[latest[row]]) if row in latest else None,
+            example=None if example is None else native_flow(example),
         )
-        for row, radius in enumerate(micro.radii.tolist())
-    )
-    return sorted(items, key=lambda item: item.id)
-
-
-def typical_flow(flows: Array, weights: Floats) -> TypicalFlow:
-    services = list(zip(flows["proto"].tolist(), roles_of(flows)["port"].tolist(), strict=True))
-    sources, destinations = (flows[[f"{side}_hi", f"{side}_lo"]].tolist() for side in ("src", "dst"))
-    return TypicalFlow(
-        **{name: _median(flows[name], weights) for name in ("bytes", "packets", "rev_bytes", "duration")},
-        protocols=_commonest(
-            flows["proto"].tolist(), weights, lambda protocol: flow.service_name(protocol, 0)
-        ),
-        ports=_commonest(
-            services, weights, lambda service: flow.service_name(*service) if service[1] else None
-        ),
-        sources=_commonest(sources, weights, lambda halves: address_text(*halves)),
-        destinations=_commonest(destinations, weights, lambda halves: address_text(*halves)),
-    )
-
-
-def flow_label(typical: TypicalFlow) -> str:
-    """Such as "tcp/443, 2.1 kB out, 48 kB back"."""
-    ports = [port for port in typical.ports if port.share >= NAMED_SHARE]
-    if sum(port.share for port in ports) >= 0.5:
-        label = " + ".join(port.value for port in ports)
-    else:
-        protocols = [protocol.value for protocol in typical.protocols if protocol.share >= NAMED_SHARE]
-        label = (" + ".join(protocols) or "ip") + (" on many ports" if {"tcp", "udp"} & {*protocols} else "")
-    if typical.bytes is None:
-        return label
-    if typical.rev_bytes is None:
-        return f"{label}, {size_text(typical.bytes)}"
-    reply = f"{size_text(typical.rev_bytes)} back" if typical.rev_bytes else "nothing back"
-    return f"{label}, {size_text(typical.bytes)} out, {reply}"
-
-
-def vector_label(names: Sequence[str], center: Floats, standing_out: Floats) -> str:
-    """The values of the two features that most set the cluster apart."""
-    return ", ".join(f"{names[axis]} ≈ {center[axis]:.4g}" for axis in sorted(np.argsort(-standing_out)[:2]))
-
-
-def _median(values: Array, weights: Floats) -> float | None:
-    known = values >= 0  # false for both ABSENT and NaN
-    if not known.any():
-        return None
-    order = np.argsort(values[known])
-    below = np.cumsum(weights[known][order])
-    return float(values[known][order][np.searchsorted(below, below[-1] / 2)])
-
-
-def _commonest(values: list[Any], weights: Floats, text: Callable[[Any], str | None]) -> list[Share]:
-    shares: dict[Any, float] = {}
-    for value, share in zip(values, (weights / weights.sum()).tolist(), strict=True):
-        shares[value] = shares.get(value, 0.0) + share
-    largest = sorted(shares, key=shares.__getitem__, reverse=True)[:LISTED_VALUES]
-    return [
-        Share(value=name, share=round(shares[value], 3))
-        for value in largest
-        if shares[value] >= LEAST_SHARE and (name := text(value))
+        for row, radius, example in zip(rows.tolist(), radii.tolist(), pool.examples(rows), strict=True)
     ]
+
+
+def describe_records(
+    records: Block, partitions: Ints, clusters: Ints, features: Sequence[str]
+) -> list[Outlier | None]:
+    described: list[Outlier | None] = []
+    for row in range(records.size):
+        if records.offsets[row] == NO_OFFSET:
+            described.append(None)
+            continue
+        native = native_flow(records.flows[row]) if records.holds_flows else {}
+        time = records.times[row] if np.isfinite(records.times[row]) else records.stream_times[row]
+        described.append(
+            Outlier(
+                score=records.scores[row],
+                outlier=bool(records.outliers[row]),
+                time=datetime.fromtimestamp(time, UTC) if np.isfinite(time) else None,
+                partition=partitions[row],
+                offset=records.offsets[row],
+                cluster=clusters[row],
+                src_addr=native.get("src_addr"),
+                dst_addr=native.get("dst_addr"),
+                flow=native or None,
+                values=None if native else dict(zip(features, records.features[row].tolist(), strict=True)),
+            )
+        )
+    return described
+
+
+def _naming_features(
+    features: Sequence[str], extents: Mapping[int, Extent], middle: Floats | float, scales: Floats
+) -> dict[int, list[int]]:
+    """The features that most set each cluster apart: more of them where two would read the same."""
+    ranked = {
+        c: np.argsort(-np.abs(extent.center - middle) / scales).tolist() for c, extent in extents.items()
+    }
+    named = {cluster: sorted(axes[:FEWEST_NAMED]) for cluster, axes in ranked.items()}
+    for count in range(FEWEST_NAMED + 1, MOST_NAMED + 1):
+        labels = {cluster: _vector_label(features, extents[cluster], axes) for cluster, axes in named.items()}
+        uses = Counter(labels.values())
+        named |= {c: sorted(ranked[c][:count]) for c, label in labels.items() if uses[label] > 1}
+    return named
+
+
+def _vector_label(features: Sequence[str], extent: Extent, axes: Sequence[int]) -> str:
+    return ", ".join(
+        f"{features[axis]} ≈ {_number(extent.center[axis], extent.spread[axis])}" for axis in axes
+    )
+
+
+def _number(value: float, spread: float) -> str:
+    """With the digits that the spread leaves meaningful, so that tight clusters far from zero differ."""
+    digits = math.ceil(math.log10(abs(value) / spread)) if value and spread > 0 else MOST_DIGITS
+    return f"{value:.{min(max(digits, FEWEST_DIGITS), MOST_DIGITS)}g}"

@@ -1,4 +1,4 @@
-"""Clusters the frames of several partitions together, under ids that are unique in the topic."""
+"""Brings the frames of several partitions together, under ids that are unique in the topic."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,14 +7,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, Ints
+from densewatch.arrays import Array, Bools, Floats, Ints
 from densewatch.clustering.engine import Engine
-from densewatch.clustering.lineage import PROVISIONAL, Descent, label_members
+from densewatch.clustering.lineage import PROVISIONAL, Descent, find_rows, label_members
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 from densewatch.flows.records import MOST_PARTITIONS
+from densewatch.pipeline import flow_table
+from densewatch.pipeline.flow_table import FLOW_CLUSTER, REACH
 from densewatch.pipeline.frames import Frame
 
 Serial = TypeVar("Serial", int, Ints)
+LEAST_PART = 0.02  # of a flow cluster; a slighter group of its micro-clusters stays with the heaviest
 
 
 def topic_id(serial: Serial, partition: int) -> Serial:
@@ -25,54 +28,154 @@ def is_provisional(cluster: int) -> bool:
     return cluster >= topic_id(PROVISIONAL, 0)
 
 
+def renamed(clusters: Ints, aliases: Mapping[int, int]) -> Ints:
+    distinct, places = np.unique(clusters, return_inverse=True)
+    return np.array([aliases.get(cluster, cluster) for cluster in distinct.tolist()], np.int64)[places]
+
+
 class Pool:
     """`frames` is keyed by partition, and is not empty."""
 
-    def __init__(self, frames: Mapping[int, Frame], model: Engine, method: str, granularity: float) -> None:
+    labels: Ints  # each pooled micro-cluster's cluster
+
+    def __init__(self, frames: Mapping[int, Frame]) -> None:
         self.frames = frames
-        micro = MicroClusters.concatenate(
-            [
-                replace(frame.micro, ids=frame.micro.ids * MOST_PARTITIONS + number)
-                for number, frame in frames.items()
-            ]
-        )
-        self.partitions: Ints = micro.ids % MOST_PARTITIONS
-        # For each partition's own tracked cluster, the pooled cluster that most of it lies in.
+        # For each partition's own tracked cluster, the pooled cluster that it lies in.
         self.aliases: dict[int, int] = {}
-        if (method, granularity) == (model.methods[0], 1):
-            groups = model.regroup(micro, [frame.ancestors for frame in frames.values()])
-        else:
-            groups = model.group(micro, method, granularity)
-        self.clustering = Clustering(micro, self._name(micro, groups))
+        # Where each partition's micro-clusters begin among the pooled ones, and where the last end.
+        self._edges = np.cumsum([0, *(len(frame.micro) for frame in frames.values())])
 
     @cached_property
-    def exemplars(self) -> tuple[Ints, Floats, Array]:
-        """For each kept flow, oldest first: its micro-cluster's row, the weight it stands for, and itself."""
-        micro = self.clustering.micro_clusters
-        firsts = np.cumsum([0, *(len(frame.micro) for frame in self.frames.values())])
-        rows = np.concatenate(
-            [frame.exemplar_rows + firsts[n] for n, frame in enumerate(self.frames.values())]
-        )
-        weights = micro.weights[rows] / np.bincount(rows, minlength=len(micro))[rows]
-        return rows, weights, np.concatenate([frame.exemplars for frame in self.frames.values()])
+    def micro(self) -> MicroClusters:
+        parts = [replace(frame.micro, ids=topic_id(frame.micro.ids, n)) for n, frame in self.frames.items()]
+        return MicroClusters.concatenate([part for part in parts if len(part)] or parts)
 
-    def _name(self, micro: MicroClusters, groups: Ints) -> Ints:
+    @cached_property
+    def clustering(self) -> Clustering:
+        return Clustering(self.micro, self.labels)
+
+    def examples(self, rows: Ints) -> list[np.void | None]:
+        """The latest flow kept for each of these micro-clusters."""
+        frames, found = list(self.frames.values()), []
+        latest: dict[int, dict[int, int]] = {}
+        for row, part in zip(
+            rows.tolist(), (np.searchsorted(self._edges, rows, "right") - 1).tolist(), strict=True
+        ):
+            if part not in latest:
+                latest[part] = {own: place for place, own in enumerate(frames[part].exemplar_rows.tolist())}
+            place = latest[part].get(row - self._edges[part])
+            found.append(None if place is None else frames[part].exemplars[place])
+        return found
+
+    def _with_provisional(self, groups: Ints, ids: Ints) -> Ints:
+        """Labels. An untracked group is named after its oldest micro-cluster, so its id holds a while."""
+        members = groups != NOISE
+        oldest = np.full(len(ids), self.micro.ids.max(initial=0))
+        np.minimum.at(oldest, groups[members], self.micro.ids[members])
+        return label_members(groups, np.where(ids == NOISE, topic_id(PROVISIONAL, 0) + oldest, ids))
+
+
+class VectorPool(Pool):
+    """The model clusters the pooled micro-clusters, and each cluster takes the id of its oldest member."""
+
+    def __init__(self, frames: Mapping[int, Frame], model: Engine, method: str, granularity: float) -> None:
+        super().__init__(frames)
+        first, *others = frames.values()
+        if (method, granularity) != (model.methods[0], 1):
+            groups = model.group(self.micro, method, granularity)
+        elif first.tracked and not others:
+            groups = find_rows(np.array(list(first.births), np.int64), first.ancestors)
+        else:
+            groups = model.regroup(self.micro, [frame.ancestors for frame in frames.values()])
         oldest: dict[int, tuple[float, int]] = {}
         heirs: dict[int, int] = {}
-        for number, frame in self.frames.items():
-            descent = Descent(frame.ancestors, groups[self.partitions == number], frame.micro.weights)
+        for (number, frame), own in zip(frames.items(), np.split(groups, self._edges[1:-1]), strict=True):
+            descent = Descent(frame.ancestors, own, frame.micro.weights)
             for group, serial in enumerate(descent.inherited_ids().tolist()):
                 if serial != NOISE:
                     claim = (frame.births.get(serial, frame.moment), topic_id(serial, number))
                     oldest[group] = min(claim, oldest.get(group, claim))
             heirs |= {topic_id(serial, number): descent.main_heir(serial) for serial in frame.births}
         ids = np.full(groups.max() + 1, NOISE)
-        for group in np.unique(groups[groups != NOISE]).tolist():
-            # An untracked cluster is named after its oldest micro-cluster, which holds from query to query.
-            ids[group] = (
-                oldest[group][1]
-                if group in oldest
-                else topic_id(PROVISIONAL, 0) + micro.ids[groups == group].min()
-            )
-        self.aliases = {own: int(ids[group]) for own, group in heirs.items() if group != NOISE}
-        return label_members(groups, ids)
+        ids[list(oldest)] = [cluster for _, cluster in oldest.values()]
+        self.labels = self._with_provisional(groups, ids)
+        named = dict(zip(groups.tolist(), self.labels.tolist(), strict=True))
+        self.aliases = {own: named[group] for own, group in heirs.items() if group != NOISE}
+
+
+class FlowPool(Pool):
+    """Clusters of one kind and of like sizes are one across partitions, under the id of the oldest."""
+
+    def __init__(self, frames: Mapping[int, Frame]) -> None:
+        super().__init__(frames)
+        self.total_size = sum(frame.total_size for frame in frames.values())
+        tables = {n: frame.flow_clusters for n, frame in frames.items() if frame.flow_clusters is not None}
+        rows = []
+        for members in _matched(tables):
+            parts = flow_table.joined(*(tables[number][row : row + 1] for number, row in members))
+            own_ids = (topic_id(parts["id"], 0) + [number for number, _ in members]).tolist()
+            rows.append(flow_table.merged(parts))
+            rows[-1]["id"] = own_ids[0]
+            self.aliases |= dict.fromkeys(own_ids, own_ids[0])
+        self.table: Array = flow_table.joined(np.empty(0, FLOW_CLUSTER), *rows)
+        own = [np.where(f.ancestors == NOISE, NOISE, topic_id(f.ancestors, n)) for n, f in frames.items()]
+        # Each micro-cluster's row in the table. `labels` departs from it at other granularities.
+        self.rows = find_rows(self.table["id"], renamed(np.concatenate(own), self.aliases))
+        self.labels = label_members(self.rows, self.table["id"])
+        self.weights: Floats = np.concatenate([frame.micro.weights for frame in frames.values()])
+
+    def locate(self, flows: Array, features: Floats) -> Ints:
+        return label_members(flow_table.assign(self.table, flows, features)[0], self.table["id"])
+
+    def regroup(self, model: Engine, method: str, granularity: float) -> None:
+        """The model's groups divide the clusters, unite them or, by another method, replace them."""
+        groups = model.group(self.micro, method, granularity)
+        if method == model.methods[0]:
+            groups = self._divided(groups) if granularity > 1 else self._united(groups)
+        ids = Descent(self.labels, groups, self.weights).inherited_ids()
+        self.labels = self._with_provisional(groups, ids)
+
+    def _divided(self, groups: Ints) -> Ints:
+        _, parts = np.unique((self.rows + 1) * (groups.max() + 2) + groups + 1, return_inverse=True)
+        heaviest = self._main_group(parts)
+        wholes = np.bincount(self.rows + 1, self.weights)[self.rows + 1]
+        slight = (groups == NOISE) | (np.bincount(parts, self.weights)[parts] < LEAST_PART * wholes)
+        return np.where(slight, label_members(self.rows, heaviest), parts)
+
+    def _united(self, groups: Ints) -> Ints:
+        homes = self._main_group(groups)
+        alone = groups.max() + 1 + np.arange(len(homes))
+        return label_members(self.rows, np.where(homes == NOISE, alone, homes))
+
+    def _main_group(self, groups: Ints) -> Ints:
+        descent = Descent(self.rows, groups, self.weights)
+        return np.array([descent.main_heir(row) for row in range(len(self.table))], np.int64)
+
+
+def _matched(tables: Mapping[int, Array]) -> list[list[tuple[int, int]]]:
+    """The partition and row of each pooled cluster's members, oldest first. A partition gives at most one."""
+    entries = sorted(
+        (kind, serial >= PROVISIONAL, born, serial, number, row)
+        for number, table in tables.items()
+        for row, (kind, born, serial) in enumerate(table[["kind", "born", "id"]].tolist())
+    )
+    by_kind: dict[int, dict[int, list[int]]] = {}
+    for kind, *_, number, row in entries:
+        by_kind.setdefault(kind, {}).setdefault(number, []).append(row)
+    matched: list[list[tuple[int, int]]] = []
+    for partitions in by_kind.values():
+        members: list[list[tuple[int, int]]] = []
+        bounds = np.empty((0, 2, 2))
+        for number, rows in partitions.items():
+            own = tables[number]["bounds"][rows]
+            apart = flow_table.gaps(own[:, None], bounds)
+            free: Bools = np.ones(len(rows), np.bool_)
+            while apart.size and apart.min() < REACH:
+                place, cluster = divmod(int(apart.argmin()), len(bounds))
+                members[cluster].append((number, rows[place]))
+                apart[place], apart[:, cluster], free[place] = np.inf, np.inf, False
+            if free.any():
+                members += [[(number, rows[place])] for place in np.flatnonzero(free)]
+                bounds = np.concatenate([bounds, own[free]])
+        matched += members
+    return matched

@@ -1,24 +1,45 @@
 """A topic as its latest checkpoints show it."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from threading import Lock
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from densewatch.arrays import Floats, Ints
+from densewatch.arrays import Array, Floats, Ints
+from densewatch.clustering.engine import Engine
 from densewatch.clustering.summary import NOISE
 from densewatch.errors import InputError
+from densewatch.flows.features import FLOW_FEATURES, RETURNED, SENT, service_name
 from densewatch.flows.records import Batch
-from densewatch.pipeline.frames import Frame
+from densewatch.pipeline.block import Block
+from densewatch.pipeline.flow_tracker import FormerCluster
+from densewatch.pipeline.models import model_class
 from densewatch.pipeline.partition import Pipeline, Stages, features_of
 from densewatch.state.history import History
-from densewatch.views.describe import FLOW_AXES, describe_clusters, describe_micro_clusters
+from densewatch.views import describe
+from densewatch.views.describe_flows import describe_flows
 from densewatch.views.past import Past
-from densewatch.views.pooling import Pool
-from densewatch.views.shapes import ClusterEvent, Clusters, MicroClusterMap, Timeline, Verdict, moment_of
+from densewatch.views.pooling import FlowPool, Pool, VectorPool, topic_id
+from densewatch.views.shapes import (
+    Cluster,
+    ClusterEvent,
+    ClusterRef,
+    Clusters,
+    MicroClusterMap,
+    Outlier,
+    Timeline,
+    Verdict,
+    moment_of,
+    reference_to,
+)
+from densewatch.views.snapshot import Snapshot
 
 KEPT_ANSWERS = 4
+MOST_MICRO_CLUSTERS, MOST_OUTLIERS = 50_000, 500  # in one answer
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Query(NamedTuple):
@@ -31,135 +52,280 @@ class Query(NamedTuple):
 WHOLE_TOPIC = Query()
 
 
+def _kept(count: int) -> Callable[[_Method], _Method]:
+    """Keep a method's latest results. Unlike with lru_cache, a view that is replaced is freed at once."""
+
+    def decorate(method: _Method) -> _Method:
+        @wraps(method)
+        def cached(view: "TopicView", *arguments: Any) -> Any:
+            with view._lock:
+                results = view._results.setdefault(method.__name__, {})
+                if arguments in results:
+                    results[arguments] = results.pop(arguments)
+                    return results[arguments]
+            result = method(view, *arguments)
+            with view._lock:
+                results[arguments] = result
+                if len(results) > count:
+                    del results[next(iter(results))]
+            return result
+
+        return cast(_Method, cached)
+
+    return decorate
+
+
 class TopicView:
-    """Answers are cached, so make a new view when the pipelines move on. Bad requests raise InputError."""
+    """Answers are cached, so make a new view when the pipelines move on. Bad requests raise InputError.
+
+    Given `snapshots`, it reads a pipeline only to score records or to run the model's offline step.
+    `names` are what operators call clusters, by id.
+    """
 
     def __init__(
-        self, topic: str, pipelines: Mapping[int, Pipeline], history: Callable[[int], History]
+        self,
+        topic: str,
+        pipelines: Mapping[int, Pipeline],
+        history: Callable[[int], History],
+        snapshots: Mapping[int, Snapshot] | None = None,
+        names: Mapping[int, str] | None = None,
     ) -> None:
-        self.topic, self.pipelines, self._history = topic, pipelines, history
+        self.topic, self.pipelines, self._history, self.names = topic, pipelines, history, names or {}
+        self.snapshots = snapshots or {number: Snapshot.of(pipelines[number]) for number in pipelines}
         # A stray partition may hold another kind of record, so the busiest one says what the topic is.
-        self.lead = max(pipelines.values(), key=lambda pipeline: pipeline.tally.accepted, default=None)
-        self._stages = {
-            number: pipeline.stages
-            for number, pipeline in sorted(pipelines.items())
-            if pipeline.stages and self.lead and _kind(pipeline) == _kind(self.lead)
+        self._lead = max(sorted(self.snapshots), key=lambda n: self.snapshots[n].accepted, default=None)
+        lead = None if self._lead is None else self.snapshots[self._lead]
+        self._model_name = lead.model if lead else None
+        self._columns = lead.columns if lead else None
+        self._alike = {
+            number: snapshot
+            for number, snapshot in sorted(self.snapshots.items())
+            if snapshot.frame and (snapshot.model, snapshot.columns) == (self._model_name, self._columns)
         }
-        self._pool = lru_cache(KEPT_ANSWERS)(self._build_pool)
-        self._clusters = lru_cache(KEPT_ANSWERS)(self._build_clusters)
-        self._micro_clusters = lru_cache(KEPT_ANSWERS)(self._build_micro_clusters)
+        self._features = list(self._columns or FLOW_FEATURES) if self._alike else []
+        self._lock = Lock()
+        self._results: dict[str, dict[Any, Any]] = {}
 
-    def clusters(self, query: Query = WHOLE_TOPIC) -> Clusters:
-        return self._clusters(query)
+    @property
+    def lead(self) -> Pipeline | None:
+        """The busiest partition's pipeline."""
+        return None if self._lead is None else self.pipelines[self._lead]
 
-    def micro_clusters(self, query: Query = WHOLE_TOPIC) -> MicroClusterMap:
-        return self._micro_clusters(query)
+    def clusters(self, query: Query = WHOLE_TOPIC, *, ended: bool = False) -> Clusters:
+        """Largest first. Those that have `ended` come last, if they are asked for."""
+        pool, clusters = self._pool(query), self._described(query)
+        clusters = [cluster for cluster in clusters if ended or cluster.state != "ended"]
+        return Clusters(
+            **self._heading(query),
+            model=self._model_name,
+            method=self._method(query),
+            granularity=query.granularity,
+            noise_share=max(0.0, 1 - sum(cluster.share for cluster in clusters)) if pool else 0.0,
+            clusters=sorted(clusters, key=lambda cluster: (cluster.state == "ended", -cluster.size)),
+        )
+
+    def micro_clusters(
+        self, query: Query = WHOLE_TOPIC, after: float = -np.inf, most: int = MOST_MICRO_CLUSTERS
+    ) -> MicroClusterMap:
+        """In order of id, from the first past `after`."""
+        return self._map(query, after, most)
+
+    def outliers(self, partition: int | None = None) -> list[Outlier]:
+        """The highest-scoring recent records, highest first."""
+        records = self._highest(Query(partition), False)[1]
+        return sorted(filter(None, records), key=lambda record: -record.score)
 
     def events(self, partition: int | None = None) -> list[ClusterEvent]:
         """Newest first. For the whole topic, under the ids that `clusters` gives."""
-        return self._past(partition).events()
+        return self._events(partition)
 
-    def timeline(self, partition: int | None = None) -> Timeline:
-        """Cluster shares over time."""
-        history = [self._history(number).moments() for number in self._chosen(partition)]
-        return self._past(partition).timeline(history)
+    def timeline(self, partition: int | None = None, period: float | None = None) -> Timeline:
+        """What was counted in each cluster over the last `period`, by default all history."""
+        return self._timeline(partition, period)
+
+    def clusters_of(self, services: Iterable[tuple[int, int]]) -> list[ClusterRef]:
+        """The clusters that answered flows of these protocols and ports belong to, largest first."""
+        wanted = {(service_name(protocol, 0), port or None) for protocol, port in services}
+        living = [(c, c.traffic) for c in self.clusters().clusters if c.traffic]
+        # A service that never answers, such as syslog, has no other cluster than its unanswered one.
+        answered = {
+            (kind.protocol, kind.port) for _, kind in living if kind.ports != "many" and not kind.unanswered
+        }
+        own = {(kind.protocol, kind.port) for _, kind in living if kind.ports != "many"}
+        scattered = {protocol for protocol, port in wanted - own if port}
+        return [
+            reference_to(cluster)
+            for cluster, kind in living
+            if (
+                kind.protocol in scattered and not kind.unanswered
+                if kind.ports == "many"
+                else (kind.protocol, kind.port) in (wanted - answered if kind.unanswered else wanted)
+            )
+        ]
+
+    def ids_of(self, cluster: int) -> list[int]:
+        """The topic's id for a cluster, then every other id that it has had. Empty if it is unknown."""
+        aliases = self._aliases(None)
+        pooled = aliases.get(cluster, cluster)
+        if all(known.id != pooled for known in self._described(WHOLE_TOPIC)):
+            return []
+        return [pooled, *(own for own, alias in aliases.items() if alias == pooled != own)]
 
     def score(self, batch: Batch, partition: int | None = None) -> list[Verdict]:
         """Judge records against one partition's baseline, by default the busiest's, and learn nothing."""
         if not len(batch):
             return []
         if not self._chosen(partition):
-            return [
-                Verdict(index=row, cluster=NOISE, score=0, p_value=1, outlier=False)
-                for row in batch.offsets.tolist()
-            ]
+            return [Verdict(row, NOISE, score=0, p_value=1, outlier=False) for row in batch.offsets.tolist()]
         stages = self._busiest(partition)
         if stages.columns != (None if batch.holds_flows else batch.columns):
             wanted = f"vectors of {', '.join(stages.columns)}" if stages.columns else "flows"
             raise InputError(f"{self.topic} holds {wanted}: send records of that kind")
         features = features_of(batch)
-        columns = (batch.offsets, self._locate(features, partition), *stages.detector.score(batch, features))
+        clusters = self._locate(Query(partition), batch.records, features)
+        columns = (batch.offsets, clusters, *stages.detector.score(batch, features))
         return list(map(Verdict, *(column.tolist() for column in columns)))
 
-    @cached_property
-    def _frames_now(self) -> dict[int, Frame]:
-        return {number: frame for number in self._stages if (frame := self.pipelines[number].frame())}
-
-    def _locate(self, features: Floats, partition: int | None) -> Ints:
-        pool = self._pool(Query(partition))
+    def _locate(self, query: Query, records: Array, features: Floats) -> Ints:
+        pool = self._pool(query)
+        if isinstance(pool, FlowPool):
+            return pool.locate(records, features)
         if pool is None:
             return np.full(len(features), NOISE)
-        return self._busiest(partition).learner.model.locate(pool.clustering, features)
+        return self._model(query.partition).locate(pool.clustering, features)
 
-    def _past(self, partition: int | None) -> Past:
-        learners = {number: stages.learner for number, stages in self._chosen(partition).items()}
-        pool = self._pool(Query(partition))
-        return Past(learners, pool.aliases if pool else {}, self.clusters(Query(partition)))
-
-    def _chosen(self, partition: int | None) -> dict[int, Stages]:
-        return {number: stages for number, stages in self._stages.items() if partition in (None, number)}
+    def _chosen(self, partition: int | None) -> dict[int, Snapshot]:
+        return {number: snapshot for number, snapshot in self._alike.items() if partition in (None, number)}
 
     def _busiest(self, partition: int | None) -> Stages:
-        return max(self._chosen(partition).values(), key=lambda stages: stages.learner.model.n_seen_)
+        chosen = self._chosen(partition)
+        return cast(Stages, self.pipelines[max(chosen, key=lambda number: chosen[number].accepted)].stages)
+
+    def _model(self, partition: int | None) -> Engine:
+        return self._busiest(partition).learner.model
 
     def _method(self, query: Query) -> str | None:
-        if not self._stages:
+        if not self._alike or self._model_name is None:
             return query.method
-        methods = self._busiest(None).learner.model.methods
+        methods = model_class(self._model_name).methods
         if query.method not in (None, *methods):
             raise InputError(f"method must be one of {', '.join(methods)} for this topic's model")
         return query.method or methods[0]
 
-    def _build_pool(self, query: Query) -> Pool | None:
+    @_kept(KEPT_ANSWERS)
+    def _pool(self, query: Query) -> Pool | None:
         method, frames = self._method(query), {}
-        for number in self._chosen(query.partition):
-            now = self._frames_now[number]
-            frame = (
-                now
-                if query.at is None or query.at >= now.moment - 1e-3
-                else self._history(number).at(query.at)
-            )
-            if frame and len(frame.micro):
+        for number, snapshot in self._chosen(query.partition).items():
+            frame = snapshot.frame
+            if frame and query.at is not None and query.at < frame.moment - 1e-3:
+                frame = self._history(number).at(query.at)
+            if frame and (len(frame.micro) or (frame.flow_clusters is not None and len(frame.flow_clusters))):
                 frames[number] = frame
         if not frames or method is None:
             return None
-        return Pool(frames, self._busiest(query.partition).learner.model, method, query.granularity)
+        if self._columns:
+            return VectorPool(frames, self._model(query.partition), method, query.granularity)
+        pool = FlowPool(frames)
+        if (method, query.granularity) != (self._method(WHOLE_TOPIC), 1) and len(pool.labels):
+            pool.regroup(self._model(query.partition), method, query.granularity)
+        return pool
+
+    def _former(self, partition: int | None) -> dict[int, Any]:
+        return {
+            topic_id(serial, number): (
+                remembered._replace(successor=topic_id(remembered.successor, number))
+                if isinstance(remembered, FormerCluster) and remembered.successor != NOISE
+                else remembered
+            )
+            for number, snapshot in self._chosen(partition).items()
+            for serial, remembered in (snapshot.former or {}).items()
+        }
+
+    @_kept(KEPT_ANSWERS)
+    def _aliases(self, partition: int | None) -> dict[int, int]:
+        """For each partition's own id, the cluster that stands for it now."""
+        pool = self._pool(Query(partition))
+        aliases = dict(pool.aliases) if pool else {}
+        # Newest first, since a cluster's successor may have merged into another since.
+        for own, remembered in reversed(self._former(partition).items()):
+            if isinstance(remembered, FormerCluster) and remembered.successor != NOISE:
+                aliases[own] = aliases.get(remembered.successor, remembered.successor)
+        return aliases
+
+    @_kept(KEPT_ANSWERS)
+    def _described(self, query: Query) -> list[Cluster]:
+        if (pool := self._pool(query)) is None:
+            return []
+        former = self._former(query.partition) if query == Query(query.partition) else {}
+        if isinstance(pool, FlowPool):
+            clusters = describe_flows(pool, former)
+        else:
+            clusters = describe.describe_vectors(pool, self._features, former)
+        if self.names:
+            aliases = self._aliases(None)
+            names = {aliases.get(own, own): name for own, name in self.names.items()} | dict(self.names)
+            for cluster in clusters:
+                if cluster.part_of is None:
+                    cluster.name = names.get(aliases.get(cluster.id, cluster.id))
+                    cluster.title = cluster.name or cluster.title
+        describe.tell_apart(sorted(clusters, key=lambda cluster: cluster.name is None))
+        return clusters
 
     def _heading(self, query: Query) -> dict[str, Any]:
-        pool, chosen = self._pool(query), self._chosen(query.partition)
+        pool = self._pool(query)
         newest = max(pool.frames.values(), key=lambda frame: frame.moment) if pool else None
         return {
             "topic": self.topic,
             "partitions": list(pool.frames) if pool else [],
             "at": newest and moment_of(newest.moment, timed=newest.time is not None),
-            "warming_up": all(stages.learner.model.warming_up for stages in chosen.values()),
-            "features": list(self._busiest(None).feature_names) if self._stages else [],
+            "warming_up": all(snapshot.warming_up for snapshot in self._chosen(query.partition).values()),
+            "features": self._features,
         }
 
-    def _build_clusters(self, query: Query) -> Clusters:
-        pool, heading = self._pool(query), self._heading(query)
-        clusters = describe_clusters(pool, heading["features"]) if pool else []
-        return Clusters(
-            **heading,
-            model=self.lead and self.lead.options.model,
-            method=self._method(query),
-            granularity=query.granularity,
-            noise_share=max(0.0, 1 - sum(cluster.share for cluster in clusters)) if pool else 0.0,
-            clusters=clusters,
-        )
-
-    def _build_micro_clusters(self, query: Query) -> MicroClusterMap:
-        pool = self._pool(query)
-        if pool is None:
+    @_kept(2)
+    def _map(self, query: Query, after: float, most: int) -> MicroClusterMap:
+        if (pool := self._pool(query)) is None:
             return MicroClusterMap(**self._heading(query), items=[], outliers=[])
-        outliers = np.concatenate([frame.outliers for frame in pool.frames.values()])
+        by_id = np.argsort(pool.micro.ids)
+        features, records = self._highest(query, True)
+        if self._columns:
+            axes, default_axes = [], describe.separating_features(pool, self._columns)
+        else:
+            axes, default_axes = describe.FLOW_AXES, [FLOW_FEATURES[SENT], FLOW_FEATURES[RETURNED]]
         return MicroClusterMap(
             **self._heading(query),
-            axes=[] if self._busiest(None).columns else FLOW_AXES,
-            items=describe_micro_clusters(pool),
-            outliers=outliers.tolist(),
+            axes=axes,
+            default_axes=default_axes,
+            items=describe.describe_micro_clusters(pool, by_id[pool.micro.ids[by_id] > after][:most]),
+            outliers=features.tolist(),
+            outlier_records=records,
         )
 
+    @_kept(KEPT_ANSWERS)
+    def _highest(self, query: Query, outliers_only: bool) -> tuple[Floats, list[Outlier | None]]:
+        if (pool := self._pool(query)) is None:
+            return np.empty((0, 0)), []
+        blocks = {number: frame.highest for number, frame in pool.frames.items()}
+        kept = Block.joined(blocks.values())
+        partitions = np.repeat(list(blocks), [block.size for block in blocks.values()])
+        rows = np.flatnonzero(kept.outliers | (not outliers_only))
+        rows = rows[np.argsort(-kept.scores[rows], kind="stable")[:MOST_OUTLIERS]]
+        kept = kept.part(rows)
+        clusters = self._locate(query, kept.flows if kept.holds_flows else kept.features, kept.features)
+        return kept.features, describe.describe_records(kept, partitions[rows], clusters, self._features)
 
-def _kind(pipeline: Pipeline) -> object:
-    return pipeline.options.model, pipeline.stages and pipeline.stages.feature_names
+    def _past(self, partition: int | None) -> Past | None:
+        pool, clusters = self._pool(Query(partition)), self._described(Query(partition))
+        return Past(self._chosen(partition), pool, self._aliases(partition), clusters) if pool else None
+
+    @_kept(KEPT_ANSWERS)
+    def _events(self, partition: int | None) -> list[ClusterEvent]:
+        return past.events() if (past := self._past(partition)) else []
+
+    @_kept(KEPT_ANSWERS)
+    def _timeline(self, partition: int | None, period: float | None) -> Timeline:
+        if (past := self._past(partition)) is None:
+            return Timeline(times=[], series=[], history=[])
+        # Partitions keep frames of much the same moments, so those of the fullest history stand for all.
+        history = max((self._history(number).moments() for number in self._chosen(partition)), key=len)
+        return past.timeline(period, history)

@@ -1,0 +1,109 @@
+"""Records with what the pipeline made of them, gathered so that batches share the cost of counting."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from densewatch.arrays import Array, Bools, Floats, Ints, State
+from densewatch.flows.features import flow_features
+from densewatch.flows.schema import FLOW, as_flows
+from densewatch.pipeline.intervals import DAY
+
+KEPT_HIGHEST = 100
+NO_OFFSET = -1  # of an outlier of which an earlier release kept the features alone
+HALF_SCORE_SECONDS = 3600.0  # after this long, a record gives way to a new one of half its score
+WHOLE_FLOW, _NO_FLOW = np.dtype(f"V{FLOW.itemsize}"), np.dtype("V1")
+
+
+class Position(NamedTuple):
+    """Where a stream has come to. Without times, `elapsed` is the record count too."""
+
+    time: float | None
+    records: int
+    elapsed: float
+
+    @property
+    def moment(self) -> float:
+        return self.records if self.time is None else self.time
+
+
+class Block(NamedTuple):
+    """Each column has a row for each record."""
+
+    features: Floats
+    rows: Array  # flows as plain bytes, which are copied whole instead of field by field
+    offsets: Ints
+    times: Floats  # when the record itself says that it ended, or NaN
+    stream_times: Floats  # NaN until a record has carried a time
+    elapsed: Floats  # the record count, until then
+    scores: Floats
+    outliers: Bools
+    micro_ids: Ints
+
+    @classmethod
+    def blank(cls, size: int, width: int, *, flows: bool) -> Self:
+        rows = np.zeros(size, WHOLE_FLOW if flows else _NO_FLOW)
+        types = (np.int64, np.float64, np.float64, np.float64, np.float64, np.bool_, np.int64)
+        others: list[Array] = [np.zeros(size, dtype) for dtype in types]
+        return cls(np.zeros((size, width)), rows, *others)
+
+    @staticmethod
+    def joined(blocks: Iterable["Block"]) -> "Block":
+        return Block._make(map(np.concatenate, zip(*blocks, strict=True)))
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def holds_flows(self) -> bool:
+        return self.rows.dtype == WHOLE_FLOW
+
+    @property
+    def flows(self) -> Array:
+        return self.rows.view(FLOW)
+
+    def part(self, rows: slice | Ints) -> "Block":
+        return Block._make(column[rows] for column in self)
+
+    def moments(self, now: Position) -> Floats:
+        """When each record is counted: at its own time, unless that is absent or more than a day out."""
+        if now.time is None:
+            return self.elapsed - 1
+        stream_times = np.where(np.isnan(self.stream_times), now.time, self.stream_times)
+        return np.where(np.abs(self.times - stream_times) < DAY, self.times, stream_times)
+
+    def with_highest_of(self, newer: "Block") -> "Block":
+        """The highest-scoring recent records of both, highest first."""
+        floor = self._priorities()[-1] if self.size == KEPT_HIGHEST else -math.inf
+        priorities = newer._priorities()
+        if not len(rising := np.flatnonzero(priorities > floor)):
+            return self
+        rising = rising[np.argsort(-priorities[rising], kind="stable")[:KEPT_HIGHEST]]
+        both = Block.joined([self, newer.part(rising)])
+        return both.part(np.argsort(-both._priorities(), kind="stable")[:KEPT_HIGHEST])
+
+    def state(self, *, features: bool = True) -> State:
+        """Those of flows need not be stored, since they follow from the flows."""
+        state = self._asdict() | {"rows": self.flows if self.holds_flows else None}
+        return state if features or not self.holds_flows else state | {"features": None}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        columns = {name: state[name] for name in cls._fields}
+        if columns["rows"] is None:
+            columns["rows"] = np.zeros(len(columns["offsets"]), _NO_FLOW)
+        else:
+            flows = as_flows(columns["rows"])
+            columns["rows"] = flows.view(WHOLE_FLOW)
+            if columns["features"] is None:
+                columns["features"] = flow_features(flows)
+        return cls(**columns)
+
+    def _priorities(self) -> Floats:
+        # Age is counted from the start of the stream, so the order never has to be revised.
+        with np.errstate(divide="ignore"):
+            priorities: Floats = np.log2(self.scores) + self.elapsed / HALF_SCORE_SECONDS
+        return priorities
