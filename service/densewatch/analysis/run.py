@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 
@@ -16,6 +16,7 @@ from densewatch.analysis.labels import RecordWriter
 from densewatch.api.partitions import describe_partition
 from densewatch.errors import InputError
 from densewatch.feeds.files import read_batches
+from densewatch.findings import Severity
 from densewatch.flows.records import Batch
 from densewatch.hosts.inventory import InventoryFile
 from densewatch.pipeline.models import build_model
@@ -139,8 +140,7 @@ def _write_results(
     with closing(AlertStore(state, inventory=names)) as alert_store:
         alert_store.catch_up()
         alerts = list(alert_store.documents())
-        reported = sorted(alerts, key=lambda alert: -alert["flows"])[:REPORTED_ALERTS]
-        flows = {alert["id"]: alert_store.flows(alert["id"]) for alert in reported}
+        about_alerts = _report_alerts(alert_store, alerts)
     view = TopicView(TOPIC, {0: pipeline}, lambda _partition: store.history)
     clusters = view.clusters(ended=True)
     clusters.clusters = [c for c in clusters.clusters if c.state != "ended" or c.id in labelled]
@@ -149,17 +149,33 @@ def _write_results(
         "alerts": len(alerts),
         "warm_up_waiting_for": status.warm_up_waiting_for,
     }
+    rejected = [{"partition": 0, **msgspec.structs.asdict(one)} for one in reversed(tally.latest_rejected)]
     answers = _report_answers(view) | {
         "clusters": clusters,
         "partitions": {"items": [describe_partition(status, time.time())]},
-        "alerts": {"items": reported},
-        "flows": flows,
+        "rejected": {"items": rejected},
+        **about_alerts,
     }
     (out / "alerts.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(alerts))
     (out / "clusters.json").write_text(clusters.model_dump_json(indent=2) + "\n", "utf-8")
     (out / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     (out / "report.html").write_text(render_report(title, answers), "utf-8")
     return Results(tally, len(clusters.clusters), alerts, status.warm_up_waiting_for)
+
+
+def _report_alerts(store: AlertStore, alerts: list[dict[str, Any]]) -> dict[str, Any]:
+    """The gravest alerts with their flows, and a count of all."""
+    ranked = sorted(alerts, key=lambda alert: (-get_args(Severity).index(alert["severity"]), -alert["flows"]))
+    reported = ranked[:REPORTED_ALERTS]
+    counts = [
+        {"state": state, "severity": severity, "review": review, "count": count}
+        for (state, severity, review), count in store.counts(TOPIC).items()
+    ]
+    return {
+        "alerts": {"items": reported},
+        "flows": {alert["id"]: store.flows(alert["id"]) for alert in reported},
+        "counts": {"items": counts},
+    }
 
 
 def _report_answers(view: TopicView) -> dict[str, Any]:
