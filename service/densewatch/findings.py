@@ -7,21 +7,23 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 Kind: TypeAlias = Literal["outliers", "new_cluster", "surge"]
+# The gravest first: an incident is named after the first of its rules.
 Rule: TypeAlias = Literal[
-    "scan",
     "flood",
-    "guessing",
-    "beacon",
-    "long_connection",
     "exfiltration",
     "tunnel",
+    "scan",
+    "guessing",
     "lateral",
+    "beacon",
+    "long_connection",
     "new_behaviour",
     "silence",
     "new_traffic",
     "outliers",
 ]
 Severity: TypeAlias = Literal["info", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 
 # Findings that share a key belong together if no more than this lies between them.
 LINKING_SECONDS = 900.0
@@ -40,7 +42,7 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
     service: int | None = None  # the protocol times 65,536, plus the port
     surge_level: float | None = None  # the recent record count that a surge reached
     rule: str | None = None
-    measure: str | None = None  # which of the rule's, and so the host's part: the scanner or the scanned
+    part: str | None = None  # that the host plays: client or server
     peer: str | None = None  # an address, or a network
     hours: tuple[int, ...] = ()  # of the week in `timezone`, from Monday at 0:00; all if empty
     timezone: str = "UTC"
@@ -92,26 +94,28 @@ class Gauge(Struct, frozen=True):
 
 
 class Episode(Struct, frozen=True, kw_only=True):
-    """One spell of a host over one limit, as a whole so far. A later finding's replaces an earlier one's."""
+    """A host's time over one limit, as a whole so far. A later finding's replaces an earlier one's."""
 
     id: str
     rule: str
     measure: str
     host: str | None  # None where it concerns a network or an exporter
     severity: Severity
+    start: float = 0.0
     raised: float
     pause: float  # seconds without a flow after which it is over
     summary: str
-    src_addr: str | None
-    dst_addr: str | None
-    flows: int
-    bytes: int
-    top_sources: tuple[tuple[str, int], ...]
-    top_destinations: tuple[tuple[str, int], ...]
-    top_services: tuple[tuple[str, int], ...]
-    source_count: int
-    destination_count: int
+    src_addr: str | None = None
+    dst_addr: str | None = None
+    flows: int = 0
+    bytes: int = 0
+    top_sources: tuple[tuple[str, int], ...] = ()
+    top_destinations: tuple[tuple[str, int], ...] = ()
+    top_services: tuple[tuple[str, int], ...] = ()
+    source_count: int = 0
+    destination_count: int = 0
     gauge: Gauge
+    occurrence: int = 1  # among the days on which it came at about this hour
     history: bool = False  # all of it was replayed as history
 
 

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from densewatch.alerts.grouping import alert_id, alert_json, group, linking_gap, summarise
+from densewatch.alerts.alert import alert_id, alert_json
+from densewatch.alerts.grouping import group, linking_gap, summarise
 from densewatch.findings import Finding, Standout
 from tests.alerts import examples
 

@@ -7,7 +7,8 @@ from ipaddress import ip_address, ip_network
 import pytest
 
 from densewatch.alerts import incidents, listing
-from densewatch.alerts.grouping import alert_json, group, summarise
+from densewatch.alerts.alert import alert_json
+from densewatch.alerts.grouping import group, summarise
 from densewatch.alerts.listing import AlertFilter
 from densewatch.alerts.store import AlertStore
 from densewatch.errors import NewerStateError

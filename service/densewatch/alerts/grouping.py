@@ -1,67 +1,24 @@
 """Findings from all partitions become one alert per incident: a pure function of the set of findings."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import accumulate
 
-import msgspec
-
-from densewatch.alerts.times import iso
+from densewatch.alerts.alert import SHOWN, Alert, HostCount, alert_id, port_count
+from densewatch.alerts.episodes import summarise_episodes
 from densewatch.alerts.wording import Parties, describe
-from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Finding, Gauge, Sample, Severity, Standout
+from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Finding, Severity, Standout
 
-_SHOWN = 5
+_ANY_PAUSE = 1e12
 _WARNING_EVIDENCE, _CRITICAL_EVIDENCE = 2.0, 50.0
 _SERVICE_FEATURES = ("udp", "other_protocol", "service_port")  # the summary names the service anyway
 
 
-class HostCount(msgspec.Struct, frozen=True):
-    addr: str
-    flows: int
-
-
-class PortCount(msgspec.Struct, frozen=True):
-    proto: str
-    port: int | None
-    flows: int
-
-
-class Alert(msgspec.Struct, frozen=True):
-    id: str
-    topic: str
-    kind: str
-    severity: Severity
-    first_seen: float  # epoch seconds, or record counts if not `timed`
-    last_seen: float
-    timed: bool
-    src_addr: str | None  # None where there are many
-    dst_addr: str | None
-    flows: int
-    summary: str
-    explanation: tuple[Standout, ...]
-    top_sources: tuple[HostCount, ...]
-    top_destinations: tuple[HostCount, ...]
-    top_ports: tuple[PortCount, ...]
-    samples: tuple[Sample, ...]
-    rule: str = "outliers"  # the gravest of `rules`
-    rules: tuple[str, ...] = ("outliers",)
-    host: str | None = None  # the home host that it is about; the first, if several share a cause
-    hosts: tuple[str, ...] = ()
-    raised: float | None = None
-    gauge: Gauge | None = None
-    history: bool = False  # replayed as history, so nobody is notified
-    pause: float = LINKING_SECONDS  # it stays open for this long after its last flow
-
-
-def linking_gap(finding: Finding) -> float:
+def linking_gap(finding: Finding, key: str = "") -> float:
     """The longest pause within one incident, in the units of the finding's times."""
+    if key.startswith("episode "):  # its rule has decided what belongs to it
+        return _ANY_PAUSE
     return LINKING_SECONDS if finding.timed else LINKING_RECORDS
-
-
-def alert_id(finding: Finding) -> str:
-    """The id of an alert whose earliest finding this is."""
-    return hashlib.sha256(finding.id.encode()).hexdigest()[:16]
 
 
 def group(findings: Iterable[Finding]) -> list[list[Finding]]:
@@ -79,7 +36,7 @@ def group(findings: Iterable[Finding]) -> list[list[Finding]]:
         for key in finding.keys:
             scope = finding.topic, finding.timed, key
             other = latest.setdefault(scope, index)
-            if finding.first_seen - ordered[other].last_seen <= linking_gap(finding):
+            if finding.first_seen - ordered[other].last_seen <= linking_gap(finding, key):
                 parents[root(index)] = root(other)
             if finding.last_seen > ordered[other].last_seen:
                 latest[scope] = index
@@ -92,6 +49,8 @@ def group(findings: Iterable[Finding]) -> list[list[Finding]]:
 def summarise(findings: Iterable[Finding]) -> Alert | None:
     """The alert for one group, or None while its evidence is too thin."""
     ordered = sorted(findings, key=_order)
+    if any(finding.episode for finding in ordered):
+        return summarise_episodes(ordered)
     evidence = sum(finding.evidence for finding in ordered)
     if evidence < 1:
         return None
@@ -100,10 +59,14 @@ def summarise(findings: Iterable[Finding]) -> Alert | None:
     for finding in ordered:
         kinds[finding.kind] += finding.flows
     kind = kinds.most_common(1)[0][0]
-    strongest = sorted(ordered, key=lambda finding: (finding.kind != kind, -_weight(finding)))[:_SHOWN]
+    strongest = sorted(ordered, key=lambda finding: (finding.kind != kind, -_weight(finding)))[:SHOWN]
     explanation = _explain(strongest)
     parties = Parties.of(ordered)
     span = last_seen - earliest.first_seen if earliest.timed else None
+    rule = {"new_cluster": "new_traffic", "surge": "flood" if parties.port_count else "outliers"}.get(
+        kind, "outliers"
+    )
+    totals = accumulate(finding.evidence for finding in ordered)
     return Alert(
         id=alert_id(earliest),
         topic=earliest.topic,
@@ -117,21 +80,16 @@ def summarise(findings: Iterable[Finding]) -> Alert | None:
         flows=kinds.total(),
         summary=describe(kind, parties, explanation, span),
         explanation=explanation,
-        top_sources=tuple(HostCount(*entry) for entry in parties.sources.most_common(_SHOWN)),
-        top_destinations=tuple(HostCount(*entry) for entry in parties.destinations.most_common(_SHOWN)),
-        top_ports=tuple(_port_count(*entry) for entry in parties.services.most_common(_SHOWN)),
-        samples=tuple(sample for finding in strongest for sample in finding.samples)[: 2 * _SHOWN],
+        top_sources=tuple(HostCount(*entry) for entry in parties.sources.most_common(SHOWN)),
+        top_destinations=tuple(HostCount(*entry) for entry in parties.destinations.most_common(SHOWN)),
+        top_ports=tuple(port_count(*entry) for entry in parties.services.most_common(SHOWN)),
+        samples=tuple(sample for finding in strongest for sample in finding.samples)[: 2 * SHOWN],
+        rule=rule,
+        rules=(rule,),
+        raised=next(
+            (one.last_seen for one, total in zip(ordered, totals, strict=True) if total >= 1), last_seen
+        ),
     )
-
-
-def alert_json(alert: Alert, state: str) -> dict[str, Any]:
-    """The public shape. A stream without times has record counts in place of dates."""
-    fields: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(alert))
-    del fields["timed"]
-    for end, moment in (("first", alert.first_seen), ("last", alert.last_seen)):
-        fields[f"{end}_seen"] = iso(moment) if alert.timed else None
-        fields[f"{end}_record"] = None if alert.timed else int(moment)
-    return fields | {"state": state}
 
 
 def _order(finding: Finding) -> tuple[float, int, int, str]:
@@ -155,9 +113,4 @@ def _explain(strongest: Sequence[Finding]) -> tuple[Standout, ...]:
         for standout in finding.standouts:
             standouts.setdefault(standout.feature, standout)
     telling = [standout for standout in standouts.values() if standout.feature not in _SERVICE_FEATURES]
-    return tuple(telling or standouts.values())[:_SHOWN]
-
-
-def _port_count(service: str, flows: int) -> PortCount:
-    proto, _, port = service.partition("/")
-    return PortCount(proto, int(port) if port else None, flows)
+    return tuple(telling or standouts.values())[:SHOWN]

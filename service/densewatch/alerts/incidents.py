@@ -4,7 +4,8 @@ from sqlite3 import Connection
 
 import msgspec
 
-from densewatch.alerts.grouping import alert_id, alert_json, linking_gap, summarise
+from densewatch.alerts.alert import alert_id, alert_json
+from densewatch.alerts.grouping import linking_gap, summarise
 from densewatch.alerts.index import index_alert
 from densewatch.findings import Finding
 
@@ -21,7 +22,7 @@ def link(database: Connection, finding: Finding, emitted_at: float) -> None:
     A key's linked findings cover a span of time with no pause longer than the linking gap, so whatever lies
     within that gap of the span lies within it of one of them.
     """
-    alias, gap = alert_id(finding), linking_gap(finding)
+    alias = alert_id(finding)
     if incident_of(database, alias) is not None:
         return
     touched, spans = set(), []
@@ -31,7 +32,7 @@ def link(database: Connection, finding: Finding, emitted_at: float) -> None:
             finding.first_seen,
             finding.last_seen,
         )
-        absorbed = []
+        absorbed, gap = [], linking_gap(finding, key)
         for span_first, span_last, incident in database.execute(
             "SELECT first_seen, last_seen, incident FROM spans WHERE key = ? AND last_seen >= ? "
             "ORDER BY last_seen",
@@ -84,7 +85,7 @@ def refresh(database: Connection, number: int) -> None:
         (flows,) = database.execute(
             "SELECT sum(flows) FROM findings WHERE incident = ?", (number,)
         ).fetchone()
-        fields = alert_json(alert, "") | {"flows": flows}
+        fields = alert_json(alert, "") | ({} if alert.gauge else {"flows": flows})
         del fields["state"]
         document = msgspec.json.encode(fields)
     else:

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from densewatch.alerts.alert import Alert
 from densewatch.alerts.database import packed, unpacked
-from densewatch.alerts.grouping import Alert
-from densewatch.alerts.wording import DOMINANT_SHARE, Parties
-from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Episode, Finding
+from densewatch.alerts.episodes import latest_episodes
+from densewatch.alerts.wording import Parties
+from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Finding
 from densewatch.hosts.inventory import Inventory
+from densewatch.hosts.totals import DOMINANT_SHARE
 
 _SURE_SHARE = 0.85  # of a sketched count of hosts: three standard errors below it
 _COMMON_ZONE = (
@@ -80,11 +82,7 @@ def assign_zones(database: Connection, inventory: Inventory, incident: int | Non
 
 def _scopes(alert: Alert, findings: Sequence[Finding]) -> list[_Scope]:
     """One for each episode, so that silencing a large scan does not hide a small upload that joins it."""
-    episodes: dict[str, Episode] = {}
-    for finding in sorted(findings, key=lambda finding: (finding.last_seen, finding.id)):
-        if finding.episode:
-            episodes[finding.episode.id] = finding.episode
-    if not episodes:
+    if not (episodes := latest_episodes(findings)):
         parties = Parties.of(findings)
         return [
             _Scope(
@@ -99,7 +97,7 @@ def _scopes(alert: Alert, findings: Sequence[Finding]) -> list[_Scope]:
             _extent(episode.dst_addr, dict(episode.top_destinations), episode.destination_count),
             _dominant_port(episode.top_services, episode.flows),
         )
-        for episode in episodes.values()
+        for episode in episodes
     ]
 
 

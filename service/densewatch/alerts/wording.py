@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from densewatch.findings import Finding, Standout
 from densewatch.flows.features import TCP
+from densewatch.hosts.totals import DOMINANT_SHARE
+from densewatch.hosts.wording import count_text, duration_text, number_text, size_text
 from densewatch.scoring.distinct import count_distinct
 
-DOMINANT_SHARE = 2 / 3
 _MANY = 8
 _NEW_SERVICE = "; this service is new here"
 _PHRASES = {
@@ -96,9 +97,9 @@ def describe(kind: str, parties: Parties, explanation: Sequence[Standout], span:
     during = f" in {duration_text(span)}" if span is not None and span >= 0.5 else ""
     if parties.port_count:
         return _describe_flows(kind, parties, explanation, during)
-    records = _count(parties.flows, "record")
+    records = count_text(parties.flows, "record")
     what = {
-        "outliers": _count(parties.flows, "unusual record"),
+        "outliers": count_text(parties.flows, "unusual record"),
         "new_cluster": f"A new cluster of {records}",
         "surge": f"A known cluster surged by {records}",
     }[kind]
@@ -109,8 +110,8 @@ def describe(kind: str, parties: Parties, explanation: Sequence[Standout], span:
 def _describe_flows(kind: str, parties: Parties, explanation: Sequence[Standout], during: str) -> str:
     source = parties.source or _hosts(parties.source_count, parties.flows)
     target = parties.destination or _hosts(parties.destination_count, parties.flows)
-    service = parties.service or _count(_rounded(parties.port_count, min(parties.flows, 65_536)), "port")
-    flows = _count(parties.flows, "flow")
+    service = parties.service or count_text(_rounded(parties.port_count, min(parties.flows, 65_536)), "port")
+    flows = count_text(parties.flows, "flow")
     usual = {standout.feature: standout.usual for standout in explanation}
 
     def limit(feature: str, unit: str = "") -> str:
@@ -145,7 +146,7 @@ def _contrast(explanation: Sequence[Standout], phrases: dict[str, str] = _PHRASE
         return f"; over {math.floor(first.actual) + 1:,} times its usual rate"
     if first.feature == "new_service":
         return _NEW_SERVICE
-    actual, usual = _number(first.actual), _number(first.usual)
+    actual, usual = number_text(first.actual), number_text(first.usual)
     if first.feature in phrases:
         return "; " + phrases[first.feature].format(actual, usual)
     return f"; {first.feature} is {actual}, usual is {usual}"
@@ -174,26 +175,4 @@ def _rounded(estimate: int, most: int) -> int:
 
 
 def _hosts(estimate: int, flows: int) -> str:
-    return _count(_rounded(estimate, flows), "host") if estimate else "unknown hosts"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1_000 <= abs(value) < 1e15 else f"{value:.3g}"
-
-
-def size_text(count: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1_000
-    return f"{_number(count)} TB"
-
-
-def duration_text(seconds: float) -> str:
-    if seconds < 120:
-        return f"{max(seconds, 1):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7_200 else f"{seconds / 3_600:.1f} h"
+    return count_text(_rounded(estimate, flows), "host") if estimate else "unknown hosts"

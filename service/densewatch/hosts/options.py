@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from densewatch.findings import Pattern
 from densewatch.hosts.exceptions import DeclaredException
+from densewatch.scoring.options import DetectionOptions
 
 
 class InventoryOptions(BaseModel):
@@ -19,9 +20,7 @@ class InventoryOptions(BaseModel):
     )
 
 
-class HostOptions(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class HostOptions(DetectionOptions):
     home_networks: tuple[str, ...] = Field(
         default=(),
         description="The networks being watched, as CIDR,CIDR. By default the private ranges, and any "

@@ -9,7 +9,6 @@ from pydantic import BeforeValidator, Field, ValidationError
 from densewatch.errors import NewerStateError
 from densewatch.feeds.options import FeedOptions
 from densewatch.hosts.options import HostOptions
-from densewatch.scoring.options import DetectionOptions
 
 ModelName = Literal["denstream", "hddstream", "hsdstream", "hybrid-gmm"]
 
@@ -24,7 +23,7 @@ def _unquoted(value: Any) -> Any:
 Argument = Annotated[bool | int | float | str | None, BeforeValidator(_unquoted)]
 
 
-class StreamOptions(FeedOptions, DetectionOptions, HostOptions):
+class StreamOptions(FeedOptions, HostOptions):
     model: ModelName = Field(default="denstream", description="The clustering model.")
     model_params: dict[str, Argument] = Field(
         default_factory=dict, description="Arguments for the model's class, in place of its own tuning."

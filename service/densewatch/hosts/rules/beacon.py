@@ -1,0 +1,60 @@
+"""A host calls a rare outside server again and again: at a steady beat, or in vain."""
+
+from dataclasses import replace
+
+from densewatch.hosts.conversation import Fact
+from densewatch.hosts.measure import Measure
+from densewatch.hosts.profiles import DAY, HOUR
+from densewatch.hosts.rhythm import BEAT_STREAK
+from densewatch.hosts.rules import standing
+from densewatch.hosts.totals import Totals
+from densewatch.hosts.wording import count_text, duration_text, size_text
+
+
+def _visits(totals: Totals) -> str:
+    visits = max(totals.connections, 2)
+    beat, size = duration_text(totals.seconds / (visits - 1)), size_text(totals.up_bytes / visits)
+    return (
+        f"{totals.source} called {totals.target} on {totals.service} {visits:,} times {totals.during}, "
+        f"on average every {beat} and with {size}; few other hosts use that server"
+    )
+
+
+def _retries(totals: Totals) -> str:
+    tries = count_text(totals.connections, "time")
+    target = f"{totals.target} on {totals.service}"
+    return f"{totals.source} tried {target} {tries} {totals.during}, and it has never answered"
+
+
+_RHYTHM = Measure(
+    rule="beacon",
+    name="rhythm",
+    counts="visits at a steady beat",
+    unit="in three days",
+    needs=Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.RARE | Fact.RHYTHMIC,
+    peer="block",  # a service may rotate through one
+    by_service=True,
+    lead_in=BEAT_STREAK,
+    floor=15,
+    window=3 * DAY,
+    learns=False,
+    pause=DAY,
+    sentence=_visits,
+    severity=standing.severity,
+)
+
+MEASURES = (
+    _RHYTHM,
+    replace(
+        _RHYTHM,
+        name="retries",
+        counts="tries that were never answered",
+        unit="an hour",
+        needs=Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.RARE | Fact.FAILED | Fact.TCP,
+        unless=Fact.WORKS | Fact.FIRST_TRY,
+        lead_in=0,
+        floor=30,
+        window=HOUR,
+        sentence=_retries,
+    ),
+)

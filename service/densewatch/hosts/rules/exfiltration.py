@@ -1,0 +1,94 @@
+"""Far more data leaves a host than it usually lets go: pushed by the host, or pulled from it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from densewatch.arrays import Floats
+from densewatch.hosts.conversation import Fact
+from densewatch.hosts.measure import Measure, Selection
+from densewatch.hosts.profiles import DAY, HOUR
+from densewatch.hosts.totals import Totals
+from densewatch.hosts.wording import count_text, size_text
+
+_ACK_BYTES = 100  # a download's acknowledgements add up too
+
+
+def _pushed(flows: Selection) -> Floats:
+    sent = flows["up_bytes"]
+    return np.where(sent > _ACK_BYTES * flows["up_packets"], sent - flows["down_bytes"], -1.0)
+
+
+def _pulled(flows: Selection) -> Floats:
+    return np.asarray(flows["down_bytes"] - flows["up_bytes"])
+
+
+def _how(totals: Totals) -> str:
+    connections = f", over {count_text(totals.connections, 'connection')}" * (totals.connections > 1)
+    return f"{totals.target} on {totals.service} {totals.during}{connections}"
+
+
+def _sent(totals: Totals) -> str:
+    return f"{totals.source} sent {size_text(totals.up_bytes)} to {_how(totals)}"
+
+
+def _fetched(totals: Totals) -> str:
+    return f"{totals.source} fetched {size_text(totals.down_bytes)} from {_how(totals)}"
+
+
+_PUSHED = Measure(
+    rule="exfiltration",
+    name="pushed",
+    counts="data sent to a rare server",
+    unit="bytes a day",
+    needs=Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.RARE | Fact.UPLOAD,
+    unless=Fact.ONE_SIDED | Fact.ICMP | Fact.DNS,
+    amount=_pushed,
+    peer="block",  # an object store rotates through one
+    by_service=True,
+    floor=100e6,
+    window=DAY,
+    wait=6 * HOUR,
+    early=2.5,
+    pause=2 * HOUR,
+    sentence=_sent,
+)
+
+MEASURES = (
+    _PUSHED,
+    replace(
+        _PUSHED,
+        name="staged",
+        needs=Fact.CLIENT_OURS | Fact.INSIDE | Fact.RARE | Fact.UPLOAD,
+        unit="bytes an hour",
+        peer="address",
+        floor=1.5e9,
+        window=HOUR,
+        wait=0.0,
+    ),
+    replace(
+        _PUSHED,
+        name="bulk",
+        counts="data sent",
+        unit="bytes an hour",
+        needs=Fact.CLIENT_OURS | Fact.UPLOAD,
+        unless=_PUSHED.unless | Fact.RARE,
+        peer="any",
+        floor=2e9,
+        window=HOUR,
+        wait=26 * HOUR,
+        early=np.inf,
+    ),
+    replace(
+        _PUSHED,
+        name="pulled",
+        counts="data fetched by one outside network",
+        needs=Fact.SERVER_OURS | Fact.INBOUND | Fact.DOWNLOAD,
+        amount=_pulled,
+        part="server",
+        floor=500e6,
+        wait=26 * HOUR,
+        early=10.0,
+        sentence=_fetched,
+    ),
+)

@@ -1,0 +1,145 @@
+"""A host receives, or sends, far more flows, packets or bits than it can want."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from densewatch.arrays import Array, Bools, Floats
+from densewatch.hosts.conversation import Fact
+from densewatch.hosts.measure import Measure, Selection
+from densewatch.hosts.totals import Totals
+from densewatch.hosts.wording import count_text, size_text
+
+_MINUTE = 60.0
+_SMALL_PACKET, _REPLY_PACKETS = 600, 4
+
+
+def _attempts(flows: Selection) -> Floats:
+    return np.asarray(flows["sampling_rate"] * flows.has(Fact.OPENS), np.float64)
+
+
+def _recent(flows: Selection, amounts: Array, counted: Bools) -> Floats:
+    """What is left, at a flow's end, of an amount that was spread over its length."""
+    spans = np.maximum(flows.seconds / _MINUTE, 1e-9)
+    return np.where(counted, amounts * -np.expm1(-spans) / spans, -1.0)
+
+
+def _is_unwanted(flows: Selection) -> Bools:
+    # An echo is answered however unwanted. QUIC whose requests go another way is no reflection.
+    is_download = flows.has(Fact.STRAY) & (flows["service"] & 0xFFFF == 443)
+    return flows.has(Fact.ONE_SIDED | Fact.ICMP) & ~is_download
+
+
+def _bytes(flows: Selection) -> Floats:
+    return _recent(flows, flows["up_bytes"], _is_unwanted(flows))
+
+
+def _packets(flows: Selection) -> Floats:
+    return _recent(flows, flows["up_packets"], _is_unwanted(flows))
+
+
+def _packets_in(flows: Selection) -> Floats:
+    """Also small TCP packets that get little back, which is how samples show a flood of requests."""
+    up = flows["up_packets"]
+    unmatched = (up > _REPLY_PACKETS * flows["down_packets"]) & (flows["up_bytes"] < _SMALL_PACKET * up)
+    return _recent(flows, up, _is_unwanted(flows) | unmatched & flows.has(Fact.TCP))
+
+
+def _received(totals: Totals) -> str:
+    if totals.stray:
+        what = f"{size_text(totals.up_bytes)} of {totals.service} replies that it had not asked for"
+    else:
+        what = f"{count_text(totals.packets, 'packet')} on {totals.service}"
+    return _arrival(totals, what)
+
+
+def _arrival(totals: Totals, what: str) -> str:
+    return f"{totals.target} received {what} from {totals.source} {totals.during} ({totals.rates})"
+
+
+def _connections(adjective: str) -> Callable[[Totals], str]:
+    def sentence(totals: Totals) -> str:
+        if totals.stray:
+            return _received(totals)
+        flows = count_text(totals.connections, adjective)
+        return _arrival(totals, f"{flows} on {totals.service}")
+
+    return sentence
+
+
+def _sent(totals: Totals) -> str:
+    what = f"{size_text(totals.up_bytes)} to {totals.target} on {totals.service}"
+    return f"{totals.source} sent {what} {totals.during} ({totals.rates})"
+
+
+_ATTEMPTS = Measure(
+    rule="flood",
+    name="attempts",
+    kind="surge",
+    counts="flows that led to nothing",
+    unit="a minute",
+    needs=Fact.SERVER_OURS,
+    needs_one_of=Fact.FAILED | Fact.STRAY | Fact.SAMPLED_SYN,
+    unless=Fact.NEXT_PORT | Fact.WORKS,  # a port scan, or clients that retry in an outage
+    amount=_attempts,
+    part="server",
+    floor=120,
+    window=_MINUTE,
+    pause=5 * _MINUTE,
+    sentence=_connections("failed connection"),
+    shared_by="service",
+)
+_PACKETS = replace(
+    _ATTEMPTS,
+    name="packets",
+    counts="unwanted packets",
+    unit="packets/s",
+    scale=1 / _MINUTE,
+    needs_one_of=Fact.ONE_SIDED | Fact.ICMP | Fact.LOPSIDED,
+    unless=Fact.NONE,
+    amount=_packets_in,
+    floor=1_000 * _MINUTE,
+    sentence=_received,
+)
+_BITS = replace(
+    _PACKETS,
+    name="bits",
+    counts="unwanted traffic",
+    unit="bit/s",
+    scale=8 / _MINUTE,
+    amount=_bytes,
+    floor=20e6 / 8 * _MINUTE,
+)
+_OUTGOING = {
+    "needs": Fact.CLIENT_OURS | Fact.OUTBOUND,
+    "part": "client",
+    "sentence": _sent,
+    "shared_by": "peer",
+}
+
+MEASURES = (
+    _ATTEMPTS,
+    replace(
+        _ATTEMPTS,
+        name="carpet",
+        needs=Fact.INBOUND,
+        unless=_ATTEMPTS.unless | Fact.SAME_CLIENT,
+        host="block",
+        floor=600,
+    ),
+    replace(
+        _ATTEMPTS,
+        name="requests",
+        counts="connections",
+        needs=Fact.SERVER_OURS | Fact.INBOUND | Fact.ANSWERED | Fact.OPENS,
+        needs_one_of=Fact.NONE,
+        unless=Fact.NONE,
+        floor=1_000,
+        sentence=_connections("connection"),
+    ),
+    _PACKETS,
+    _BITS,
+    replace(_PACKETS, name="packets_out", amount=_packets, **_OUTGOING),  # type: ignore[arg-type]
+    replace(_BITS, name="bits_out", **_OUTGOING),  # type: ignore[arg-type]
+)

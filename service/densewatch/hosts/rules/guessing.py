@@ -1,0 +1,92 @@
+"""Many short connections of one size to a service: passwords are being tried."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from densewatch.arrays import Floats
+from densewatch.findings import Severity
+from densewatch.hosts.conversation import Fact
+from densewatch.hosts.measure import Excess, Measure, Selection
+from densewatch.hosts.profiles import HOUR
+from densewatch.hosts.rhythm import ALIKE_STREAK
+from densewatch.hosts.totals import Totals
+from densewatch.hosts.wording import count_text
+
+_LONGEST_SECONDS, _LARGEST_BYTES = 30.0, 20_000
+_FLOOR = 25
+
+
+def _tries(tries: Selection) -> Floats:
+    is_small = tries["up_bytes"] + tries["down_bytes"] < _LARGEST_BYTES
+    return np.where(is_small & (tries.seconds < _LONGEST_SECONDS), 1.0, -1.0)
+
+
+def _repeaters(tries: Selection) -> Floats:
+    """Each counts once, when its streak begins."""
+    return np.minimum(_tries(tries), tries["streak"] == ALIKE_STREAK)
+
+
+def _sentence(totals: Totals) -> str:
+    tries = count_text(totals.connections, "short connection")
+    return f"{totals.source} made {tries} of like size to {totals.target} on {totals.service} {totals.during}"
+
+
+def _sprayed(totals: Totals) -> str:
+    target = f"{totals.target} on {totals.service}"
+    return f"{totals.source} each repeated one short request to {target} {totals.during}"
+
+
+def _from_outside(excess: Excess) -> Severity:
+    """A login that faces the Internet is tried all day, which is no news."""
+    return "info" if excess.first["facts"] & Fact.LOGIN and excess.usual >= _FLOOR / 5 else "warning"
+
+
+_LOGINS = Measure(
+    rule="guessing",
+    name="logins",
+    counts="short connections of like size",
+    unit="an hour",
+    needs=Fact.CLIENT_OURS | Fact.ALIKE | Fact.LOGIN,
+    amount=_tries,
+    peer="address",
+    by_service=True,
+    lead_in=ALIKE_STREAK,
+    floor=_FLOOR,
+    sentence=_sentence,
+    severity=lambda _excess: "warning",
+)
+_REQUESTS = replace(
+    _LOGINS,
+    name="requests",
+    needs=Fact.CLIENT_OURS | Fact.INSIDE | Fact.ALIKE | Fact.TCP,
+    unless=Fact.LOGIN | Fact.DNS,
+    floor=10 * _FLOOR,  # programs repeat web requests all the time
+)
+_INBOUND = Fact.SERVER_OURS | Fact.INBOUND | Fact.ALIKE
+
+MEASURES = (
+    _LOGINS,
+    _REQUESTS,
+    replace(
+        _LOGINS,
+        name="logins_in",
+        needs=_INBOUND | Fact.LOGIN,
+        part="server",
+        peer="any",
+        severity=_from_outside,
+    ),
+    replace(_REQUESTS, name="requests_in", needs=_INBOUND | Fact.TCP, part="server", peer="any"),
+    replace(
+        _REQUESTS,
+        name="spraying",
+        counts="outside hosts that repeat one request",
+        needs=_INBOUND | Fact.TCP,
+        amount=_repeaters,
+        part="server",
+        peer="any",
+        floor=30,
+        wait=26 * HOUR,
+        sentence=_sprayed,
+    ),
+)
