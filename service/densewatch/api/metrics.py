@@ -14,11 +14,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from densewatch.alerts.grouping import Severity
 from densewatch.api.health_routes import VERSION
 from densewatch.api.partitions import describe_topics, lag_of
 from densewatch.api.sidecar import Sidecar
 from densewatch.errors import StateError
+from densewatch.findings import Severity
 from densewatch.state.status import Status
 
 _VALUES: dict[str, tuple[str, Callable[[Status], float | None]]] = {

@@ -86,6 +86,7 @@ class Fact(IntFlag):
     SERVER_SPOKE = auto()  # the server was itself a client a moment ago, so this may be an answer to it
     NEXT_PORT = auto()  # the server's last failure came from the same client, on another port
     SAME_CLIENT = auto()  # the last failure from outside came from this client too
+    SAME_SERVER = auto()
     EXPOSED = auto()  # outsiders probe such addresses all the time
 
 

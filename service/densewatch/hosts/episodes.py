@@ -12,7 +12,7 @@ from densewatch.findings import Episode, Finding, Gauge, Pattern, Sample, Severi
 from densewatch.flows.addresses import address_text
 from densewatch.hosts.conversation import CONVERSATION, Fact, as_record, name_of
 from densewatch.hosts.levels import SUMS
-from densewatch.hosts.measure import Measure
+from densewatch.hosts.measure import PREFIXES, Extent, Measure
 from densewatch.hosts.ordering import SECONDS_PER_UNTIMED_FLOW
 from densewatch.hosts.table import conformed
 from densewatch.hosts.totals import Participants, Totals
@@ -149,7 +149,7 @@ class OpenEpisode:
         elif service and (peer or measure.shared_by == "service"):
             keys.append(f"{measure.rule} {service[1]} {peer if measure.shared_by == 'peer' else ''}")
         if measure.part == "server" and measure.shared_by == "service":
-            keys.extend(f"{measure.rule} on {_block(address)}" for address, _ in episode.top_destinations)
+            keys.extend(f"{measure.rule} on {_network(key, 'block')}" for key in self.servers.top)
         return tuple(dict.fromkeys(keys))
 
     def state(self) -> State:
@@ -200,8 +200,9 @@ def _top(hosts: Participants) -> tuple[tuple[str, int], ...]:
     return tuple((str(address_text(*key)), count) for key, count in hosts.top.most_common(_SHOWN))
 
 
-def _block(address: str) -> str:
-    return str(ip_network((address, 48 if ":" in address else 24), strict=False))
+def _network(key: tuple[int, int], extent: Extent) -> str:
+    address = str(address_text(*key))
+    return str(ip_network((address, PREFIXES[extent][":" in address]), strict=False))
 
 
 def _named(parties: Participants) -> list[tuple[int, int] | None]:
@@ -214,13 +215,13 @@ def _patterns(
 ) -> tuple[Pattern, ...]:
     """What accepting the episode covers: that host in that part, that rule, service and peer."""
 
-    def names(parties: Participants, by_block: bool) -> list[str | None]:
+    def names(parties: Participants, extent: Extent) -> list[str | None]:
         named = [key and address_text(*key) for key in _named(parties)]
-        return [_block(_top(parties)[0][0])] if by_block and None in named else named
+        return [_network(next(iter(parties.top)), extent)] if extent != "any" and None in named else named
 
     return tuple(
         Pattern(rule=measure.rule, part=measure.part, host=host, peer=peer, service=service and service[1])
-        for host in names(hosts, measure.host == "block")
-        for peer in names(peers, measure.peer == "block")
+        for host in names(hosts, measure.host)
+        for peer in names(peers, measure.peer)
         for service in _named(services)
     )

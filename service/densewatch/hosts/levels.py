@@ -36,7 +36,6 @@ LEVEL = keyed(  # a is the host, b the peer and the tag the service, where the m
 TRACE = np.dtype([("run", "<i8"), ("level", "<f8")])
 COUNTERS = np.dtype([("runs", "<i8"), ("written", "<i8"), ("due", "<f8"), ("row", "<i8")])
 DONE, DUE, FULL, CROSSED, WRAPPED = range(5)
-ANY, ADDRESS, BLOCK = range(3)
 
 
 class Limits(NamedTuple):
@@ -51,8 +50,8 @@ class Limits(NamedTuple):
     learns: bool
     is_client: bool
     by_service: bool
-    host: int
-    peer: int
+    host: tuple[int, int]  # prefix lengths
+    peer: tuple[int, int]
     lead_in: int
 
 
@@ -70,11 +69,14 @@ class Evidence(NamedTuple):
 
 
 @lean_step
-def _cut(address: Address, extent: int) -> Address:
+def _cut(address: Address, prefixes: tuple[int, int]) -> Address:
     high, low = address
-    if extent == BLOCK:
-        return (high & ~np.uint64(0xFFFF), ZERO) if high else (high, low & ~np.uint64(0xFF))
-    return address if extent == ADDRESS else NOWHERE
+    if not prefixes[0]:
+        return NOWHERE
+    if not high:
+        return high, low >> np.uint64(32 - prefixes[0]) << np.uint64(32 - prefixes[0])
+    spare = np.uint64(max(64 - prefixes[1], 0))
+    return (high >> spare << spare, ZERO) if spare else address
 
 
 @lean_step

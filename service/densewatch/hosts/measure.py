@@ -15,7 +15,8 @@ from densewatch.hosts.profiles import HOUR
 from densewatch.hosts.totals import Totals
 
 Part = Literal["client", "server"]
-Extent = Literal["any", "address", "block"]  # a block is a /24, or in IPv6 a /48
+Extent = Literal["any", "address", "block", "region"]
+PREFIXES = {"any": (0, 0), "address": (32, 128), "block": (24, 48), "region": (16, 32)}  # in IPv4 and IPv6
 
 
 class Selection:
@@ -47,6 +48,10 @@ class Excess(NamedTuple):
     census: Census
 
 
+def one_each(selection: Selection) -> Floats:
+    return np.ones(len(selection.rows))
+
+
 def by_size(excess: Excess) -> Severity:
     return "critical" if excess.ratio >= 10 else "warning"
 
@@ -69,7 +74,7 @@ class Measure:
     needs_one_of: Fact = Fact.NONE
     unless: Fact = Fact.NONE
     # What each conversation adds. One that adds 0 can only prolong an episode, and one below 0 is ignored.
-    amount: Callable[[Selection], Array] | None = None
+    amount: Callable[[Selection], Array] = one_each
 
     part: Part = "client"  # that the host plays
     host: Extent = "address"

@@ -13,7 +13,7 @@ from densewatch.hosts.census import Census
 from densewatch.hosts.conversation import CONVERSATION
 from densewatch.hosts.episodes import OpenEpisode, Origin, identity
 from densewatch.hosts.levels import LEVEL, PEER_FACTOR, RECENT, Evidence, Limits, measure_levels
-from densewatch.hosts.measure import Excess, Measure, Selection
+from densewatch.hosts.measure import PREFIXES, Excess, Measure, Selection
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.table import KEY, Table, conformed
 
@@ -21,7 +21,6 @@ _BUDGET, _MOST_EPISODES = 1 << 17, 1024
 _FEWEST_PEERS, _PEER_QUANTILE = 3, 0.9
 # A job is a short episode that comes back within a week, at about the same time of day.
 _JOB_SLACK, _LONGEST_JOB, _JOB_DAYS, _JOB_RUNS = 2 * HOUR, 6 * HOUR, 7, 3
-_EXTENTS = {"any": levels.ANY, "address": levels.ADDRESS, "block": levels.BLOCK}
 
 # Told the serials of conversations as they become part of an episode, with that episode's id.
 Listener = Callable[[str, Ints], None]
@@ -47,7 +46,7 @@ class Meter:
         self._limits = Limits(
             *map(float, (*numbers, warm_up, sensitivity)),  # type: ignore[arg-type]
             *(measure.learns, measure.part == "client", measure.by_service),
-            *(_EXTENTS[measure.host], _EXTENTS[measure.peer], measure.lead_in),
+            *(PREFIXES[measure.host], PREFIXES[measure.peer], measure.lead_in),
         )
         self.table, self._evidence = Table(LEVEL, _BUDGET, _worth), Evidence.empty()
         self._counters = self._evidence.counters[0]
@@ -65,10 +64,7 @@ class Meter:
         """`rows` are those with the facts that the measure needs."""
         if self._accepted.patterns:
             rows = rows[~self._accepted.covers(conversations, rows)]
-        amount = self.measure.amount
-        amounts = (
-            amount(Selection(conversations, rows, facts, self._census)) if amount else np.ones(len(rows))
-        )
+        amounts = self.measure.amount(Selection(conversations, rows, facts, self._census))
         amounts, findings, done = amounts.astype(np.float64, copy=False), [], 0
         while done < len(rows):
             done, reason = measure_levels(

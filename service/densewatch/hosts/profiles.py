@@ -52,7 +52,9 @@ DESTINATION = keyed(
 _RECENT = np.dtype(
     [("spoke", "<f4"), ("speaker", "<i4"), ("prober", "<i4"), ("port", "<i4"), ("tried", "<i4")]
 )
-_EXPOSURE = np.dtype([("probes", "<i8"), ("prober", "<i8"), ("seen", "<f8"), ("latest", "<i8")])
+_EXPOSURE = np.dtype(
+    [("probes", "<i8"), ("prober", "<i8"), ("seen", "<f8"), ("client", "<i8"), ("server", "<i8")]
+)
 
 
 def _worth(rows: Array) -> Floats:
@@ -158,10 +160,11 @@ def _note_failure(one: np.void, client: int, server: int, recent: Array, exposur
     slot["prober"], slot["port"] = client, one["service"]
     if not one["facts"] & Fact.INBOUND.value:
         return facts
-    facts |= Fact.SAME_CLIENT.value * (exposure["latest"] == client)
+    facts |= Fact.SAME_CLIENT.value * (exposure["client"] == client)
+    facts |= Fact.SAME_SERVER.value * (exposure["server"] == server)
     attempt = hashed(key_of((np.uint64(client), np.uint64(server)), NOWHERE, one["service"]))
     facts |= Fact.FRESH.value * (recent[attempt % len(recent)]["tried"] != attempt)
-    exposure["latest"], recent[attempt % len(recent)]["tried"] = client, attempt
+    exposure["client"], exposure["server"], recent[attempt % len(recent)]["tried"] = client, server, attempt
     if one["facts"] & Fact.PRIVATE_SERVER.value:
         # Behind a gateway that translates addresses, private ones are probed like any others.
         if not exposure["probes"] or (

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from densewatch.alerts.wording import size_text
 from densewatch.arrays import Array, Bools, Floats
 from densewatch.clustering.summary import NOISE
 from densewatch.flows import features as flow
 from densewatch.flows.addresses import address_text
 from densewatch.flows.services import MANY_PORTS, NO_PORT, TrafficKind, on_any_port, service_title
+from densewatch.hosts.wording import size_text
 from densewatch.pipeline import flow_table
 from densewatch.pipeline.flow_tracker import FormerCluster
 from densewatch.pipeline.vector_tracker import Extent

@@ -11,7 +11,7 @@ from densewatch.hosts.measure import Measure, Selection
 from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text, size_text
 
-_MINUTE = 60.0
+_MINUTE, _CARPET_FACTOR = 60.0, 5
 _SMALL_PACKET, _REPLY_PACKETS = 600, 4
 
 
@@ -73,6 +73,19 @@ def _sent(totals: Totals) -> str:
     return f"{totals.source} sent {what} {totals.during} ({totals.rates})"
 
 
+def _carpet(measure: Measure, repeats: Fact) -> Measure:
+    """The same, spread over so many hosts that none is over its own limit."""
+
+    def amount(flows: Selection) -> Floats:
+        # A flood of one host comes in a row. What repeats joins an episode, but cannot start one.
+        return np.asarray(measure.amount(flows) * np.where(flows.has(repeats), 1e-9, 1.0))
+
+    floor = _CARPET_FACTOR * measure.floor
+    return replace(
+        measure, name=f"spread_{measure.name}", needs=Fact.INBOUND, amount=amount, host="region", floor=floor
+    )
+
+
 _ATTEMPTS = Measure(
     rule="flood",
     name="attempts",
@@ -120,14 +133,9 @@ _OUTGOING = {
 
 MEASURES = (
     _ATTEMPTS,
-    replace(
-        _ATTEMPTS,
-        name="carpet",
-        needs=Fact.INBOUND,
-        unless=_ATTEMPTS.unless | Fact.SAME_CLIENT,
-        host="block",
-        floor=600,
-    ),
+    _carpet(_ATTEMPTS, Fact.SAME_SERVER | Fact.SAME_CLIENT),  # one client that goes round is a scanner
+    _carpet(_PACKETS, Fact.SAME_SERVER),
+    _carpet(_BITS, Fact.SAME_SERVER),
     replace(
         _ATTEMPTS,
         name="requests",

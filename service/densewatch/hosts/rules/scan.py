@@ -6,7 +6,7 @@ import numpy as np
 
 from densewatch.arrays import Floats
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.measure import Measure, Selection
+from densewatch.hosts.measure import Measure, Selection, one_each
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text
@@ -102,7 +102,7 @@ MEASURES = (
         counts="probes from the Internet",
         needs=Fact.INBOUND | Fact.EXPOSED,
         unless=Fact.WORKS,
-        amount=None,
+        amount=one_each,
         peer="any",
         floor=50,
         window=DAY,
