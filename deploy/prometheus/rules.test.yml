@@ -83,9 +83,11 @@ tests:
   - name: a backlog grows, or is being worked off
     interval: 1m
     input_series:
-      - {series: 'densewatch_records_total{topic="good", outcome="accepted"}', values: 0+6000x20}
+      - {series: 'densewatch_messages_total{topic="good"}', values: 0+6000x20}
       - {series: 'densewatch_lag_messages{topic="good"}', values: 900000-5000x20}
-      - {series: 'densewatch_records_total{topic="bad", outcome="accepted"}', values: 0+6000x20}
+      - {series: 'densewatch_messages_total{topic="bad"}', values: 0+6000x20}
+      # Each of its messages holds 100 records.
+      - {series: 'densewatch_records_total{topic="bad", outcome="accepted"}', values: 0+600000x20}
       - {series: 'densewatch_lag_messages{topic="bad"}', values: 0+5000x20}
     alert_rule_test:
       - eval_time: 15m
@@ -93,6 +95,19 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, topic: bad}
             exp_annotations: {summary: The workers cannot keep up with bad. Add workers or partitions.}
+
+  - name: a stall lasts, or passes
+    interval: 1m
+    input_series:
+      - {series: 'densewatch_stalled{topic="good", partition="0"}', values: 0 0 1 0 0 1}
+      - {series: 'densewatch_stalled{topic="bad", partition="0"}', values: 0x5}
+      - {series: 'densewatch_stalled{topic="bad", partition="1"}', values: 0 1x4}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: DensewatchStalled
+        exp_alerts:
+          - exp_labels: {severity: critical, topic: bad}
+            exp_annotations: {summary: Work on bad makes no progress. /v1/status says what it waits for.}
 
   - name: checkpoints fail now, or failed long ago
     interval: 1m

@@ -23,6 +23,13 @@ groups:
         annotations:
           summary: "{{ $value }} partitions of {{ $labels.topic }} are stale or missing. See /v1/partitions."
 
+      - alert: DensewatchStalled
+        expr: max by (topic) (densewatch_stalled) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Work on {{ $labels.topic }} makes no progress. /v1/status says what it waits for."
+
       - alert: DensewatchMostlyRejected
         expr: >
           sum by (topic) (rate(densewatch_records_total{outcome="rejected"}[5m]))
@@ -45,7 +52,7 @@ groups:
       - alert: DensewatchFallingBehind
         # More than a minute's work is waiting, and the backlog is growing.
         expr: >
-          sum by (topic) (densewatch_lag_messages) > 60 * sum by (topic) (rate(densewatch_records_total[5m]))
+          sum by (topic) (densewatch_lag_messages) > 60 * sum by (topic) (rate(densewatch_messages_total[5m]))
           and sum by (topic) (deriv(densewatch_lag_messages[10m])) > 0
         for: 10m
         labels: {severity: warning}
@@ -60,7 +67,7 @@ groups:
           summary: "Checkpoints of {{ $labels.topic }} fail. The worker's log names the cause."
 
       - alert: DensewatchRebalancingOften
-        expr: max by (topic) (increase(densewatch_rebalances_total[30m])) > 5
+        expr: sum by (topic) (increase(densewatch_rebalances_total[30m])) > 5
         labels: {severity: warning}
         annotations:
           summary: "Partitions of {{ $labels.topic }} keep moving. Look for a worker that crashes or stalls."

@@ -64,10 +64,13 @@ class Broker:
         )
         jvm = _FULL_JVM if full_jit else _QUICK_JVM
         self._node = (_Container if _docker_answers() else _Process)(self.folder, self.ports, jvm)
-        self._write_settings()
+        self.write_settings()
 
     def start(self):
         self._node.start()
+        self.await_answer()
+
+    def await_answer(self):
         deadline = time.monotonic() + _START_SECONDS
         admin = AdminClient(
             {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 200}
@@ -78,11 +81,13 @@ class Broker:
                     return
         raise RuntimeError(f"Kafka did not start:\n{self._node.log()[-3000:]}")
 
-    def stop(self):
-        """Kill the broker, as a crash would."""
+    def stop(self, *, gently=False):
+        """Kill the broker, as a crash would, or let it hand over its partitions first."""
+        if gently:
+            self._node.shut_down()
         self._node.stop()
 
-    def _write_settings(self):
+    def write_settings(self, overrides=()):
         authority = trustme.CA()
         authority.cert_pem.write_to_path(self.ca_file)
         certificate = authority.issue_cert("127.0.0.1", "localhost", key_type=trustme.KeyType.RSA)
@@ -111,7 +116,12 @@ class Broker:
             "ssl.truststore.location": f"{home}/ca.pem",
             "listener.name.ssl.ssl.client.auth": "required",
             "ssl.principal.mapping.rules": "RULE:^.*$/admin/",
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+            # Takes unsigned tokens, whose subject is the user.
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+                "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+                'unsecuredLoginStringClaim_sub="admin";'
+            ),
             "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                 f"org.apache.kafka.common.security.plain.PlainLoginModule required {accounts};"
             ),
@@ -132,8 +142,42 @@ class Broker:
             # A killed broker may register again only once its session has lapsed.
             "broker.session.timeout.ms": 4000,
             "broker.heartbeat.interval.ms": 500,
-        }
+        } | dict(overrides)
         (self.folder / "server.properties").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
+
+
+class BrokerCluster:
+    """Several nodes that replicate every topic. They run from the jars: containers share no loopback."""
+
+    def __init__(self, folder, count):
+        self.brokers = []
+        for number in range(count):
+            (home := Path(folder, str(number))).mkdir()
+            self.brokers.append(broker := Broker(home))
+            broker._node = _Process(home, broker.ports, _QUICK_JVM)
+        self.address = ",".join(broker.address for broker in self.brokers)
+        voters = ",".join(f"{n}@127.0.0.1:{broker.ports[-1]}" for n, broker in enumerate(self.brokers, 1))
+        replicated = ("default", "offsets.topic", "transaction.state.log")
+        shared = {f"{kind}.replication.factor": count for kind in replicated} | {
+            "controller.quorum.voters": voters,
+            "min.insync.replicas": count - 1,
+            "transaction.state.log.min.isr": count - 1,
+        }
+        for number, broker in enumerate(self.brokers, 1):
+            broker.write_settings(shared | {"node.id": number})
+
+    def await_replicas(self):
+        """Until every broker is back, and holds all that it should."""
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline:
+            with contextlib.suppress(KafkaException):
+                metadata = admin.list_topics(timeout=2)
+                partitions = [p for topic in metadata.topics.values() for p in topic.partitions.values()]
+                if {len(metadata.brokers), *(len(p.isrs) for p in partitions)} == {len(self.brokers)}:
+                    return
+            time.sleep(0.5)
+        raise RuntimeError("Kafka's replicas did not catch up")
 
 
 class _Process:
@@ -154,6 +198,10 @@ class _Process:
 
     def alive(self):
         return self._process.poll() is None
+
+    def shut_down(self):
+        self._process.terminate()
+        self._process.wait(_START_SECONDS)
 
     def stop(self):
         if self._process:
@@ -222,6 +270,17 @@ def started_broker(*, full_jit=False, port=None):
             yield broker
         finally:
             broker._node.remove()
+
+
+@contextlib.contextmanager
+def started_cluster(count):
+    with tempfile.TemporaryDirectory(prefix="densewatch-kafka-") as folder, contextlib.ExitStack() as nodes:
+        cluster = BrokerCluster(folder, count)
+        for broker in cluster.brokers:  # none answers until most have started
+            nodes.callback(broker._node.remove)
+            broker._node.start()
+        cluster.await_replicas()
+        yield cluster
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import logging
 import multiprocessing
+import operator
 import os
 import random
 import resource
@@ -13,7 +14,7 @@ import time
 from pathlib import Path
 
 from densewatch.cli.supervisor import stop_on_signal
-from densewatch.kafka import checkpoints
+from densewatch.kafka import clients
 from densewatch.kafka.clients import Clients
 from densewatch.kafka.worker.consumer import run_worker
 from densewatch.pipeline.options import StreamOptions
@@ -39,7 +40,7 @@ class Drill(Rig):
         self.broker, self.random = broker, random.Random(seed)
         self.workers = {}  # process: the name of its state directory
         self._names = (f"host-{number}" for number in itertools.count())
-        self._resting = threading.Event()
+        self._resting, self.sending = threading.Event(), threading.Lock()
         self._load = threading.Thread(target=self._send_steadily)
 
     def __enter__(self):
@@ -94,12 +95,18 @@ class Drill(Rig):
 
         until(reached, "the workers to catch up", self._assert_alive)
 
+    def await_commits(self):
+        """Until the group has committed all that had been sent by now."""
+        sent = [len(log) for log in self.logs]
+        until(lambda: all(map(operator.ge, self.committed_offsets(), sent)), "commits", self._assert_alive)
+
     def _assert_alive(self):
         assert all(process.is_alive() for process in self.workers), "a worker died"
 
     def _send_steadily(self):
         while not self._resting.wait(0.05):
-            self.send(60)
+            with self.sending:
+                self.send(60)
 
     def _verify(self):
         self.send(6000)
@@ -163,6 +170,27 @@ def broker_restart(drill):
     drill.pause()
     drill.broker.stop()
     drill.broker.start()
+    drill.await_commits()
+
+
+def quiet_broker_restart(drill):
+    """With no transaction under way, the producer learns that its coordinator went only in the next."""
+    with drill.sending:
+        drill.await_commits()
+        time.sleep(2)
+        drill.broker.stop()
+        drill.broker.start()
+        drill.send(600)
+    drill.await_commits()
+
+
+def rolling_restart(drill):
+    """Needs a cluster. Each broker in turn is shut down or killed, and the work goes on without it."""
+    for broker in drill.random.sample(drill.broker.brokers, len(drill.broker.brokers)):
+        broker.stop(gently=drill.random.random() < 0.7)
+        drill.await_commits()
+        broker.start()
+        drill.broker.await_replicas()
 
 
 def partition_added(drill):
@@ -206,10 +234,11 @@ FAULTS = (
     sigkill_in_mid_checkpoint,
     paused_worker,
     workers_join_and_leave,
-    broker_restart,
+    quiet_broker_restart,
     partition_added,
     full_disk,
     damaged_checkpoint,
+    broker_restart,
 )
 
 
@@ -219,7 +248,7 @@ def _work(options, root, crash_point, announce):
     form = "%(asctime)s %(process)d %(levelname)s %(message)s"
     logging.basicConfig(filename=root.parent / "workers.log", level=logging.INFO, format=form)
     logging.raiseExceptions = False  # the log is on the full disk too
-    checkpoints.CHUNK_BYTES = 16_384  # so that every checkpoint has several
+    clients.CHUNK_BYTES = 16_384  # so that every checkpoint has several
     if crash_point:
         _arm(crash_point)
     run_worker(options, lambda _topic: StreamOptions(), StateDirectory(root), stop)

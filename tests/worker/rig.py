@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import numpy as np
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions
 
 from densewatch import archive
@@ -115,6 +115,18 @@ class Rig:
         with contextlib.closing(Consumer(self.connection | settings | {"fetch.wait.max.ms": 10})) as consumer:
             consumer.assign([TopicPartition(topic, partition, 0)])
             return list(itertools.takewhile(lambda m: not m.error(), iter(lambda: consumer.poll(30), None)))
+
+    def committed_offsets(self):
+        """-1 where there is none, or where Kafka does not say."""
+        request = ConsumerGroupTopicPartitions(
+            self.options.group, [TopicPartition(self.topic, number) for number in range(len(self.logs))]
+        )
+        admin = AdminClient(self.connection)  # an older one may wait for a coordinator that has gone
+        with contextlib.suppress(KafkaException):
+            (answer,) = admin.list_consumer_group_offsets([request], request_timeout=5).values()
+            found = {one.partition: one.offset for one in answer.result().topic_partitions}
+            return [found[number] for number in range(len(self.logs))]
+        return [-1] * len(self.logs)
 
     def state(self, name):
         return StateDirectory(self.folder / name)

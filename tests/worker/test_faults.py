@@ -11,7 +11,8 @@ pytestmark = [pytest.mark.kafka, pytest.mark.skipif(sys.platform != "linux", rea
 
 
 # Setting up and checking a drill costs more than most faults do, so several share one.
-DRILLS = [faults.FAULTS[first::3] for first in range(3)]
+# A restart of the broker is slow, and the one under load is left to the soak.
+DRILLS = [faults.FAULTS[first:-1:3] for first in range(3)]
 
 
 @pytest.mark.parametrize("plan", DRILLS, ids=lambda plan: "-".join(fault.__name__ for fault in plan))

@@ -1,5 +1,7 @@
 """Against the broker's secured listeners."""
 
+import base64
+import json
 import logging
 import time
 
@@ -12,7 +14,7 @@ from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.topics import Cluster, StateTopics
 from tests.support.kafka_broker import PASSWORDS
 from tests.support.programs import free_port
-from tests.worker.rig import Rig
+from tests.worker.rig import Rig, until
 
 
 @pytest.fixture
@@ -58,6 +60,56 @@ def test_a_worker_logs_in_over_tls_and_its_password_goes_nowhere_else(secured, c
     )
 
 
+def unsigned_token(user):
+    parts = {"alg": "none"}, {"sub": user, "iat": time.time() - 5, "exp": time.time() + 600}
+    return "".join(
+        base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts
+    )
+
+
+@pytest.mark.kafka
+def test_a_worker_logs_in_with_a_bearer_token_that_goes_nowhere_else(secured, caplog):
+    file, token = secured.folder / "a token", unsigned_token("admin")
+    file.write_text(token + "\n")
+    given = {"sasl_token_command": f"cat '{file}'"}
+    secured.send(500)
+    with caplog.at_level(logging.DEBUG, "densewatch"):
+        secured.work_off(
+            sasl_username=None, sasl_password_file=None, kafka_setting={"debug": "security"}, **given
+        )
+    secured.assert_unbroken("a")
+    assert "OAUTHBEARER" in caplog.text
+    assert token not in caplog.text
+
+
+def test_a_token_is_read_again_and_the_last_one_outlasts_a_failure(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("densewatch.kafka.tokens._SHARED_SECONDS", 0)
+    monkeypatch.setattr("densewatch.kafka.tokens._STATED_LIFETIME", 1.0)
+    (file := tmp_path / "token").write_text("first")
+    clients = Clients(KafkaOptions(brokers=f"127.0.0.1:{free_port()}", sasl_token_file=file))
+    with clients.producer({}):
+        file.write_text("second")
+        until(lambda: clients._tokens.latest == "second", "the new token")
+        file.unlink()
+        until(lambda: "going on with the last token" in caplog.text, "the warning")
+
+
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [
+        ({"sasl_mechanism": "OAUTHBEARER"}, "needs --sasl-token-file"),
+        ({"sasl_token_command": "false"}, "ended with code 1"),
+        ({"sasl_token_command": "no-such-program"}, "No such file"),
+        ({"sasl_token_command": "sleep 5", "broker_timeout": 0.1}, "took longer"),
+        ({"sasl_token_command": "echo two words"}, "the token and nothing else"),
+        ({"sasl_token_command": "echo token", "sasl_username": "me"}, "only one of"),
+    ],
+)
+def test_a_token_source_that_fails_is_named(given, complaint):
+    with pytest.raises(SettingsError, match=complaint):
+        Clients(KafkaOptions(brokers="127.0.0.1:1", **given))
+
+
 @pytest.mark.kafka
 def test_mutual_tls_lets_in_only_a_worker_with_a_certificate(managed_broker, tmp_path):
     broker = managed_broker
@@ -87,8 +139,9 @@ def test_a_user_who_may_not_create_topics_is_told_their_names_and_needs_only_the
     allow(secured, "TOPIC", secured.topic, "READ")
     allow(secured, "GROUP", secured.options.group, "READ")
     allow(secured, "TOPIC", prefix, "READ", "WRITE")
-    with pytest.raises(BrokerError, match=f"refuses to create.*{', '.join(topics)}.*cleanup.policy=compact"):
+    with pytest.raises(BrokerError, match=f"refuses to create.*{' with .*'.join(topics)}") as refusal:
         secured.work_off(sasl_username="guest")
+    assert f"{topics.findings} with cleanup.policy=compact,delete and retention.ms=" in str(refusal.value)
 
     Cluster(Clients(KafkaOptions(brokers=secured.connection["bootstrap.servers"]))).ensure_state_topics(
         topics

@@ -4,7 +4,7 @@ import os
 import time
 
 import pytest
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import Producer
 
 from densewatch.demo.broker import embedded_broker
 from densewatch.errors import BrokerError
@@ -18,18 +18,11 @@ from tests.worker.rig import FIRST_ALERTS, Rig, traffic, until
 pytestmark = pytest.mark.kafka
 
 
-def committed_offsets(rig):
-    consumer = Clients(rig.options).reader({})
-    offsets = consumer.committed([TopicPartition(rig.topic, n) for n in range(len(rig.logs))], 10)
-    consumer.close()
-    return [offset.offset for offset in offsets]
-
-
 @pytest.mark.parametrize("offsets_expired", [False, True])
 def test_an_empty_disk_takes_over_from_kafka_without_the_old_records(rig, offsets_expired):
     rig.send(FIRST_ALERTS)
     rig.work_off("a")
-    assert committed_offsets(rig) == [len(log) for log in rig.logs]
+    assert rig.committed_offsets() == [len(log) for log in rig.logs]
     for partition, log in enumerate(rig.logs):
         rig.delete_records(partition, len(log))
     if offsets_expired:
@@ -185,11 +178,12 @@ def test_a_large_checkpoint_travels_whole_and_a_former_member_cannot_replace_it(
     stale_membership = former.consumer_group_metadata()
     former.close()
     owner, large = joined(), Snapshot(place, Progress(0, 0, 7), os.urandom(20 << 20))
-    Publisher(clients, topics.checkpoints).publish([large], owner.consumer_group_metadata())
+    publisher = Publisher(clients, topics.checkpoints)
+    publisher.start([large], owner.consumer_group_metadata())
+    publisher.finish()
+    publisher.start([Snapshot(place, Progress(0, 0, 9), b"x")], stale_membership)
     with pytest.raises(BrokerError, match=r"(?i)member|generation"):
-        Publisher(clients, topics.checkpoints).publish(
-            [Snapshot(place, Progress(0, 0, 9), b"x")], stale_membership
-        )
+        publisher.finish()
     owner.close()
 
     finder = Finder(clients, topics.checkpoints)

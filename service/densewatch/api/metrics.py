@@ -22,9 +22,13 @@ from densewatch.findings import Severity
 from densewatch.state.status import Status
 
 _VALUES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
-    "outliers_total": ("Records judged outliers.", lambda s: s.tally.outliers),
+    "outliers_total": ("Records judged outliers.", lambda s: _furthest(s).tally.outliers),
+    "messages_total": ("Messages read: the offset reached.", lambda s: _furthest(s).offset),
     "lag_messages": ("Messages not yet read.", lag_of),
-    "lost_offsets_total": ("Offsets that retention removed before they were read.", lambda s: s.lost_offsets),
+    "lost_offsets_total": (
+        "Offsets that retention removed before they were read.",
+        lambda s: _furthest(s).lost_offsets,
+    ),
     "last_record_timestamp_seconds": (
         "Stream time, or for records without times, when the last was read.",
         lambda s: s.stream_time or s.last_record_at,
@@ -35,15 +39,25 @@ _VALUES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "warm_up_ratio": ("Progress of warm-up; 1 when it is over.", lambda s: s.warm_up_progress),
     "checkpoint_timestamp_seconds": ("When the model was last saved.", lambda s: s.checkpointed_at),
     "checkpoint_failures_total": ("Checkpoints that could not be written.", lambda s: s.checkpoint_failures),
-    "rebalances_total": ("Times the partition was assigned to a worker.", lambda s: s.rebalances),
+    "rebalances_total": (
+        "Times a worker was given partitions, counted for the first of them.",
+        lambda s: s.rebalances,
+    ),
+    "stalled": ("1 while reading or saving makes no progress.", lambda s: s.stalled),
 }
 _BREAKDOWNS: dict[str, tuple[str, str, Callable[[Status], Mapping[str, float]]]] = {
     "records_total": (
         "Records read.",
         "outcome",
-        lambda s: {outcome: getattr(s.tally, outcome) for outcome in ("accepted", "skipped", "rejected")},
+        lambda s: {
+            outcome: getattr(_furthest(s).tally, outcome) for outcome in ("accepted", "skipped", "rejected")
+        },
     ),
-    "rejected_records_total": ("Records rejected.", "reason", lambda s: s.tally.rejected_by_reason),
+    "rejected_records_total": (
+        "Records rejected.",
+        "reason",
+        lambda s: _furthest(s).tally.rejected_by_reason,
+    ),
     "stage_seconds_total": ("Time spent in each stage of the pipeline.", "stage", lambda s: s.stage_seconds),
 }
 _CLUSTERING_PATH = "/v1/topics/"
@@ -119,6 +133,11 @@ class Metrics(Collector):
             for severity in get_args(Severity):
                 counts[status.topic, severity] += by_partition[status.topic, status.partition, severity]
         return _family("open_alerts", "Open alerts.", ("topic", "severity"), counts)
+
+
+def _furthest(status: Status) -> Status:
+    """Records that are read again after a crash are not counted again, so no counter falls."""
+    return status.furthest or status
 
 
 def _family(name: str, about: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:

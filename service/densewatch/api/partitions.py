@@ -35,6 +35,7 @@ class Partition(BaseModel):
     warm_up: WarmUp
     age: float = Field(description="Seconds since a worker last reported it.")
     stale: bool
+    stalled: bool = Field(description="Reading or saving makes no progress. `problem` says which.")
     checkpoint_age: float | None
     stream_time: datetime | None
     feed: str | None
@@ -78,6 +79,7 @@ def describe_partition(status: Status, now: float) -> Partition:
         ),
         age=round(age, 3),
         stale=age > STALE_SECONDS,
+        stalled=status.stalled,
         checkpoint_age=None if status.checkpointed_at is None else round(now - status.checkpointed_at, 3),
         stream_time=None if status.stream_time is None else date_of(status.stream_time),
         feed=status.feed,

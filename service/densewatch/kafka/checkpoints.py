@@ -13,20 +13,20 @@ import logging
 import time
 import uuid
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from densewatch.errors import BrokerError
 from densewatch.kafka import envelope
+from densewatch.kafka.bounded import BoundedCall
 from densewatch.kafka.clients import Clients, explained
+from densewatch.kafka.topics import Place
 from densewatch.state.directory import Progress
 
 _log = logging.getLogger(__name__)
-CHUNK_BYTES = 512 * 1024  # half of Kafka's default message limit
 _SLOWEST_LINK = 1e6  # bytes a second, for the time that a large transaction is allowed
-_MOST_UNFINISHED = 64
-Place = tuple[str, int]  # topic and partition
 
 
 class Snapshot(NamedTuple):
@@ -35,58 +35,77 @@ class Snapshot(NamedTuple):
     packed: bytes
 
 
-class Assembler:
-    """Joins chunks, which those of other workers may come between."""
-
+class SnapshotAssembler:
     def __init__(self) -> None:
-        self._unfinished: dict[str, list[bytes]] = {}
+        self._chunks = envelope.Assembler()
 
     def add(self, message: Message) -> Snapshot | None:
         """The checkpoint that this chunk completes, if any."""
-        fields = envelope.read_headers(message)
+        if not (content := self._chunks.add(message)):
+            return None
         try:
-            topic, partition, *_, index = (message.key() or b"").decode().split("/")
-            place, progress = (topic, int(partition)), Progress.parse(fields["progress"])
-            position, count, token = int(index), int(fields["chunks"]), fields["token"]
+            topic, partition, *_ = content.key.split("/")
+            progress = Progress.parse(content.fields["progress"])
+            return Snapshot((topic, int(partition)), progress, content.value or b"")
         except (ValueError, KeyError):
             _log.warning(
                 "skipping offset %s of %s, which is no checkpoint", message.offset(), message.topic()
             )
             return None
-        chunks = self._unfinished.pop(token, [])
-        if position != len(chunks):
-            return None  # compaction has taken the start
-        chunks.append(message.value() or b"")
-        if len(chunks) == count:
-            return Snapshot(place, progress, b"".join(chunks))
-        self._unfinished[token] = chunks
-        if len(self._unfinished) > _MOST_UNFINISHED:
-            del self._unfinished[next(iter(self._unfinished))]
-        return None
 
 
 class Publisher:
-    """For use by one thread."""
+    """Runs one transaction at a time, in the background."""
 
     def __init__(self, clients: Clients, topic: str) -> None:
         self._clients, self._topic = clients, topic
         self._id = f"{topic}.{uuid.uuid4().hex}"
-        self._producer: Producer | None = None
+        self._producer: Producer | None = None  # kept only after a transaction that went well
+        self._call: BoundedCall[Producer] | None = None
+        self._new_producer()  # so that a setting that transactions rule out is refused at the start
 
-    def publish(self, snapshots: Sequence[Snapshot], membership: Any) -> None:
+    def start(self, snapshots: Sequence[Snapshot], membership: Any) -> None:
         """Commit all or none, provided that `membership` is still that of the consumer group."""
         size = sum(len(snapshot.packed) for snapshot in snapshots)
-        deadline = time.monotonic() + self._clients.options.broker_timeout + size / _SLOWEST_LINK
+        seconds = self._clients.options.broker_timeout + size / _SLOWEST_LINK
+        transact = partial(self._transact, self._producer, snapshots, membership, time.monotonic() + seconds)
+        self._call, self._producer = BoundedCall(transact, seconds + 1), None
 
+    def is_over(self) -> bool:
+        return not self._call or self._call.is_over()
+
+    def finish(self) -> None:
+        """Waits for the transaction, and raises BrokerError unless it was committed."""
+        call, self._call = self._call, None
+        try:
+            self._producer = call.result() if call else self._producer
+        except (KafkaException, TimeoutError) as failure:
+            # `send_offsets_to_transaction` can hang for good once its coordinator has gone. The next
+            # producer has the same id, and so fences this one and aborts its transaction.
+            error = failure.args[0] if failure.args else KafkaError(KafkaError._TIMED_OUT)
+            action = f"write checkpoints to topic {self._topic} as transactional id {self._id}"
+            raise explained(error, action) from None
+
+    def _new_producer(self) -> Producer:
+        defaults = {
+            "linger.ms": 0,
+            "retry.backoff.ms": 20,
+            "batch.size": self._clients.chunk_bytes,
+            # Bootstrapping again leaves it waiting on a coordinator that it has itself dropped.
+            "metadata.recovery.strategy": "none",
+        }
+        return self._clients.producer(defaults, {"transactional.id": self._id, "message.timeout.ms": 0})
+
+    def _transact(
+        self, producer: Producer | None, snapshots: Sequence[Snapshot], membership: Any, deadline: float
+    ) -> Producer:
         def time_left() -> float:
             return max(0.1, deadline - time.monotonic())
 
-        producer, self._producer = self._producer, None  # one that fails midway is not used again
+        if producer is None:
+            producer = self._new_producer()
+            producer.init_transactions(time_left())
         try:
-            if producer is None:
-                settings = {"linger.ms": 0, "retry.backoff.ms": 20}
-                producer = self._clients.producer(settings, {"transactional.id": self._id})
-                producer.init_transactions(time_left())
             producer.begin_transaction()
             starts = [self._produce(producer, snapshot) for snapshot in snapshots]
             if producer.flush(time_left()):
@@ -97,15 +116,12 @@ class Publisher:
             ]
             producer.send_offsets_to_transaction(offsets, membership, time_left())
             producer.commit_transaction(time_left())
-            self._producer = producer
         except KafkaException as failure:
-            if producer is not None and failure.args[0].txn_requires_abort():
+            if failure.args[0].txn_requires_abort():
                 with contextlib.suppress(KafkaException):
                     producer.abort_transaction(time_left())
-                    self._producer = producer
-            raise explained(
-                failure.args[0], f"write checkpoints to topic {self._topic} as transactional id {self._id}"
-            ) from None
+            raise
+        return producer
 
     def _produce(self, producer: Producer, snapshot: Snapshot) -> list[int]:
         """Returns a list that receives the chunks' offsets as they are delivered."""
@@ -117,11 +133,9 @@ class Publisher:
             offsets.append(message.offset() or 0)
 
         (topic, partition), progress, packed = snapshot
-        cuts = range(0, len(packed), CHUNK_BYTES)
-        headers = envelope.headers(progress=progress, chunks=len(cuts), token=uuid.uuid4().hex)
-        for index, cut in enumerate(cuts):
-            # With the era in the key, compaction keeps the last checkpoint of a model that was given up.
-            chunk, key = packed[cut : cut + CHUNK_BYTES], f"{topic}/{partition}/{progress.era}/{index}"
+        # With the era in the key, compaction keeps the last checkpoint of a model that was given up.
+        name, size = f"{topic}/{partition}/{progress.era}", self._clients.chunk_bytes
+        for key, chunk, headers in envelope.chunks(name, packed, size, progress=progress):
             producer.produce(self._topic, chunk, key, 0, on_delivery=delivered, headers=headers)
         return offsets
 
@@ -130,11 +144,11 @@ class Finder:
     """Looks up the newest checkpoints of some partitions."""
 
     def __init__(self, clients: Clients, topic: str) -> None:
-        self._topic, self._timeout = topic, clients.options.broker_timeout
+        self._clients, self._topic, self._timeout = clients, topic, clients.options.broker_timeout
         self._consumer = clients.reader({"fetch.wait.max.ms": 10})
 
     def close(self) -> None:
-        self._consumer.close()
+        self._clients.close(self._consumer)
 
     def newer_than(self, known: dict[Place, Progress | None]) -> tuple[list[Snapshot], dict[Place, Progress]]:
         """The checkpoints that have come further than those known, and how far the committed ones have."""
@@ -169,7 +183,7 @@ class Finder:
 
     def _read(self, start: int, wanted: Mapping[Place, Progress | None]) -> dict[Place, Snapshot]:
         """For each place the checkpoint that is named, or else the newest."""
-        assembler, found, awaited = Assembler(), dict[Place, Snapshot](), set(wanted)
+        assembler, found, awaited = SnapshotAssembler(), dict[Place, Snapshot](), set(wanted)
         self._consumer.assign([TopicPartition(self._topic, 0, start)])
         self._consumer.list_topics(self._topic, self._timeout)  # or it would look for the leader in a second
         while awaited:

@@ -1,9 +1,11 @@
 """Kafka clients configured from the options, and their failures put into words."""
 
+import contextlib
 import logging
 import re
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +13,9 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from densewatch.errors import BrokerError, SettingsError
+from densewatch.kafka.bounded import BoundedCall
 from densewatch.kafka.options import KafkaOptions
+from densewatch.kafka.tokens import Tokens, output_of
 
 Client = TypeVar("Client")
 Settings = dict[str, Any]
@@ -26,6 +30,8 @@ _RESERVED = {
     "enable.partition.eof",
     "delivery.report.only.error",
 }
+CHUNK_BYTES = 512 * 1024  # half of Kafka's default message limit
+ASSIGNMENT_STRATEGY = "cooperative-sticky"
 _SECRET_NAME = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
 _COMMON: Settings = {
     "client.id": "densewatch",
@@ -69,6 +75,7 @@ class Clients:
 
     def __init__(self, options: KafkaOptions) -> None:
         self.options = options
+        self._tokens = _tokens(options)
         self._chosen = _connection_settings(options) | _passed_settings(options)
         if not self._chosen["bootstrap.servers"]:
             raise SettingsError("no Kafka brokers are set: pass --brokers host:port")
@@ -76,6 +83,12 @@ class Clients:
         self._troubles = OccasionalLog(_log)
         self._last_error: KafkaError | None = None
         self.connected = False  # until then the caller reports a failure itself, in one message
+        self.chunk_bytes = CHUNK_BYTES  # the most that one of our messages holds
+        with contextlib.suppress(ValueError):  # librdkafka names a wrong value
+            self.keep_messages_under(int(self.setting("message.max.bytes") or ""))
+
+    def keep_messages_under(self, limit: int) -> None:
+        self.chunk_bytes = min(self.chunk_bytes, limit // 2)
 
     def admin(self, fixed: Settings | None = None) -> AdminClient:
         return self._make(AdminClient, {}, fixed)
@@ -99,6 +112,11 @@ class Clients:
     def producer(self, defaults: Settings, fixed: Settings | None = None) -> Producer:
         return self._make(Producer, {"enable.idempotence": True} | defaults, fixed)
 
+    def close(self, consumer: Consumer) -> None:
+        """Leaving a group waits for its coordinator, which may be gone."""
+        with contextlib.suppress(TimeoutError):
+            BoundedCall(consumer.close, self.options.broker_timeout).result()
+
     def setting(self, name: str) -> str | None:
         return self._chosen.get(name)
 
@@ -106,7 +124,7 @@ class Clients:
         """Why the brokers did not answer, going by the last error that a client reported."""
         error = self._last_error
         advice = {
-            KafkaError._AUTHENTICATION: "check the SASL user name, password and mechanism",
+            KafkaError._AUTHENTICATION: "check the SASL user name, password and mechanism, or the token",
             KafkaError._SSL: "check --tls-ca-file, that the port is a TLS listener, and if it needs "
             "--tls-cert-file",
         }.get(error.code() if error else 0, "check --brokers, that Kafka is up, and if it needs TLS or SASL")
@@ -127,13 +145,23 @@ class Clients:
     def _make(
         self, kind: Callable[[Settings], Client], defaults: Settings, fixed: Settings | None = None
     ) -> Client:
-        callbacks = {"logger": self, "error_cb": self._note_error}
+        callbacks: Settings = {"logger": self, "error_cb": self._note_error}
+        if self._tokens:
+            callbacks["oauth_cb"] = self._token
         try:
             return kind(_COMMON | defaults | self._chosen | (fixed or {}) | callbacks)
         except KafkaException as error:
             raise SettingsError(f"a Kafka setting is wrong: {self._redact(error.args[0].str())}") from None
         except (TypeError, ValueError) as error:
             raise SettingsError(f"a Kafka setting is wrong: {self._redact(str(error))}") from None
+
+    def _token(self, _configuration: str) -> tuple[str, float]:
+        assert self._tokens
+        try:
+            self._tokens.refresh()
+        except SettingsError as error:
+            self._troubles.warning("token", "%s; going on with the last token", error)
+        return self._tokens.current()
 
     def _note_error(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:  # which follows the error that says why
@@ -142,9 +170,22 @@ class Clients:
                 self._troubles.warning(error.code(), "Kafka: %s; retrying", self._redact(error.str()))
 
     def _redact(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in [*self._secrets, *([self._tokens.latest] if self._tokens else [])]:
             text = text.replace(secret, "[secret]")
         return text
+
+
+def _tokens(options: KafkaOptions) -> Tokens | None:
+    file, command = options.sasl_token_file, options.sasl_token_command
+    if sum(map(bool, (file, command, options.sasl_username))) > 1:
+        raise SettingsError("give only one of --sasl-username, --sasl-token-file and --sasl-token-command")
+    if file:
+        return Tokens(partial(_read, file))
+    if command and command.strip():
+        return Tokens(partial(output_of, command, options.broker_timeout))
+    if options.sasl_mechanism == "OAUTHBEARER":
+        raise SettingsError("OAUTHBEARER needs --sasl-token-file or --sasl-token-command")
+    return None
 
 
 def _connection_settings(options: KafkaOptions) -> dict[str, str]:
@@ -164,6 +205,8 @@ def _connection_settings(options: KafkaOptions) -> dict[str, str]:
         transport = f"SASL_{transport}"
         settings["sasl.mechanism"] = options.sasl_mechanism
         settings |= {"sasl.username": options.sasl_username, "sasl.password": password}
+    elif options.sasl_token_file or options.sasl_token_command:
+        transport, settings["sasl.mechanism"] = f"SASL_{transport}", "OAUTHBEARER"
     return settings | {"bootstrap.servers": options.brokers or "", "security.protocol": transport}
 
 
@@ -179,6 +222,13 @@ def _passed_settings(options: KafkaOptions) -> dict[str, str]:
     settings |= {name: str(value) for name, value in options.kafka_setting.items()}
     if reserved := ", ".join(sorted(_RESERVED & settings.keys())):
         raise SettingsError(f"densewatch's guarantees depend on its own choice of {reserved}: remove it")
+    if settings.get("partition.assignment.strategy", ASSIGNMENT_STRATEGY) != ASSIGNMENT_STRATEGY:
+        raise SettingsError(
+            f"partition.assignment.strategy can only be {ASSIGNMENT_STRATEGY}, under which a rebalance "
+            "stops no more than the partitions that move: remove it"
+        )
+    if "delivery.timeout.ms" in settings:  # under one name, so that a client that fixes it has the last word
+        settings["message.timeout.ms"] = settings.pop("delivery.timeout.ms")
     return settings
 
 

@@ -14,7 +14,7 @@ from densewatch import archive
 from densewatch.errors import BrokerError, CorruptStateError, NewerStateError, StateError
 from densewatch.findings import Finding
 from densewatch.kafka import envelope
-from densewatch.kafka.checkpoints import Assembler, Snapshot
+from densewatch.kafka.checkpoints import Snapshot, SnapshotAssembler
 from densewatch.kafka.clients import AccessError, Clients, OccasionalLog, explained
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.outbox import Outbox
@@ -26,6 +26,7 @@ from densewatch.state.status import Status
 
 _log = logging.getLogger(__name__)
 _PRUNE_SECONDS = 60.0
+_Whole = tuple[Message, envelope.Content]  # the message is the last chunk, if there are several
 
 
 def run_mirror(kafka: KafkaOptions, state: StateDirectory, stop: threading.Event) -> None:
@@ -52,7 +53,7 @@ class Mirror:
     """
 
     def __init__(self, clients: Clients, cluster: Cluster, state: StateDirectory, *, models: bool) -> None:
-        self._state, self._journal = state, state.journal
+        self._clients, self._state, self._journal = clients, state, state.journal
         self._topics = topics = StateTopics.of(clients.options.group)
         self._inputs = clients.options.topic
         log_id = cluster.ensure_state_topics(topics)[topics.findings].id
@@ -65,7 +66,8 @@ class Mirror:
         }
         self._followed = topics if models else (topics.control, topics.findings)
         self._consumer, self._outbox = clients.reader({}), Outbox(clients, topics)
-        self._assembler, self._troubles = Assembler(), OccasionalLog(_log)
+        self._snapshots, self._chunks = SnapshotAssembler(), envelope.Assembler()
+        self._troubles = OccasionalLog(_log)
         self._published: dict[str, Command] = {}  # the commands that Kafka holds
         self._known: list[Command] = []
         self._pruned_at = -_PRUNE_SECONDS
@@ -86,7 +88,7 @@ class Mirror:
             self._outbox.confirm(1.0)
         finally:
             self._outbox.close()
-            self._consumer.close()
+            self._clients.close(self._consumer)
 
     def _read_from(self, finding: int) -> None:
         starts = {self._topics.findings: finding}
@@ -102,11 +104,14 @@ class Mirror:
         first = self._consumer.poll(0.25)
         messages = [] if first is None else [first, *self._consumer.consume(500, 0)]
         snapshots = self._assemble(messages)
+        others = (m for m in messages if m.topic() in self._stores and not m.error())
+        wholes = [(message, content) for message in others if (content := self._chunks.add(message))]
         while True:  # storing is idempotent, so after a failure of the disk it is simply done again
             try:
                 for snapshot in snapshots:
                     self._store_checkpoint(snapshot)
-                self._store(messages)
+                self._store(wholes)
+                self._handle_errors(messages)
                 self._publish_commands()
                 if self.has_commands.is_set() and time.monotonic() - self._pruned_at > _PRUNE_SECONDS:
                     self._journal.prune_findings()
@@ -120,11 +125,13 @@ class Mirror:
                 if stop.wait(0.5):
                     return
 
-    def _store(self, messages: Sequence[Message]) -> None:
+    def _store(self, wholes: Sequence[_Whole]) -> None:
         # Commands come first, so that they are known before the end of their topic is reported.
         for topic, store in self._stores.items():
-            if batch := [message for message in messages if message.topic() == topic and not message.error()]:
+            if batch := [whole for whole in wholes if whole[0].topic() == topic]:
                 store(batch)
+
+    def _handle_errors(self, messages: Sequence[Message]) -> None:
         for message in messages:
             if not (error := message.error()):
                 continue
@@ -151,25 +158,25 @@ class Mirror:
         now, published = time.time(), sorted(self._published.values(), key=lambda c: (c.created, c.id))
         self._journal.prune_commands(now)
         for command_id in spent(published, now):
-            self._outbox.forget_command(command_id)
-            del self._published[command_id]
+            self._outbox.forget_command(self._published.pop(command_id))
 
-    def _store_commands(self, messages: Sequence[Message]) -> None:
-        for message in messages:
-            if message.value() is None:
-                self._published.pop((message.key() or b"").decode(errors="replace"), None)
+    def _store_commands(self, wholes: Sequence[_Whole]) -> None:
+        for message, content in wholes:
+            if content.value is None:
+                self._published.pop(content.key, None)
                 continue
-            for _, command in self._decoded([message], Command):
+            for _, command in self._decoded([(message, content)], Command):
                 self._published[command.id] = command
                 self._journal.add_command(command)
 
-    def _store_findings(self, messages: Sequence[Message]) -> None:
-        findings = self._decoded(messages, Finding)
+    def _store_findings(self, wholes: Sequence[_Whole]) -> None:
+        findings = self._decoded(wholes, Finding)
         self._journal.add_dated_findings(dated for dated in findings if self._wants(dated[1].topic))
-        self._journal.set_position(self._findings_source, (messages[-1].offset() or 0) + 1)
+        topic, after = self._topics.findings, (wholes[-1][0].offset() or 0) + 1
+        self._journal.set_position(self._findings_source, self._chunks.resume_at(topic, after))
 
-    def _store_statuses(self, messages: Sequence[Message]) -> None:
-        latest = {message.key(): message for message in messages}
+    def _store_statuses(self, wholes: Sequence[_Whole]) -> None:
+        latest = {content.key: (message, content) for message, content in wholes}
         for _, status in self._decoded(list(latest.values()), Status):
             store = self._state.partition(status.topic, status.partition)
             known = store.read_status()
@@ -179,7 +186,7 @@ class Mirror:
     def _assemble(self, messages: Sequence[Message]) -> list[Snapshot]:
         """The newest checkpoint of each partition that these messages complete."""
         chunks = (m for m in messages if m.topic() == self._topics.checkpoints and not m.error())
-        snapshots = sorted(filter(None, map(self._assembler.add, chunks)), key=lambda found: found.progress)
+        snapshots = sorted(filter(None, map(self._snapshots.add, chunks)), key=lambda found: found.progress)
         return list({snapshot.place: snapshot for snapshot in snapshots}.values())
 
     def _store_checkpoint(self, snapshot: Snapshot) -> None:
@@ -196,12 +203,11 @@ class Mirror:
         if frame and len(frame.micro):
             store.history.add(frame)
 
-    def _decoded(self, messages: Sequence[Message], kind: Any) -> Iterator[tuple[float, Any]]:
+    def _decoded(self, wholes: Sequence[_Whole], kind: Any) -> Iterator[tuple[float, Any]]:
         """Each message's time and content."""
-        for message in messages:
-            envelope.read_headers(message)
+        for message, content in wholes:
             try:
-                yield message.timestamp()[1] / 1000, msgspec.json.decode(message.value() or b"", type=kind)
+                yield message.timestamp()[1] / 1000, msgspec.json.decode(content.value or b"", type=kind)
             except msgspec.DecodeError as error:
                 topic = message.topic()
                 self._troubles.warning(topic, "skipping offset %s of %s: %s", message.offset(), topic, error)

@@ -52,13 +52,21 @@ class KafkaOptions(BaseModel):
     )
     tls_cert_file: Path | None = Field(default=None, description="PEM client certificate, for mutual TLS.")
     tls_key_file: Path | None = Field(default=None, description="PEM key of the client certificate.")
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
-        default="PLAIN", description="How to log in to Kafka when a SASL user name is set."
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
+        default="PLAIN", description="How to log in to Kafka. A token file or command implies OAUTHBEARER."
     )
     sasl_username: str | None = Field(default=None, description="User name for Kafka.")
     sasl_password: SecretStr | None = Field(default=None, description="Password for Kafka. Prefer the file.")
     sasl_password_file: Path | None = Field(
         default=None, description="File that holds the password for Kafka."
+    )
+    sasl_token_file: Path | None = Field(
+        default=None, description="File that holds a bearer token for Kafka. It is read again each minute."
+    )
+    sasl_token_command: str | None = Field(
+        default=None,
+        repr=False,
+        description="Command that prints a bearer token for Kafka. It runs each minute.",
     )
     kafka_setting: dict[str, str | int | float | bool] = Field(
         default={}, repr=False, description="Any librdkafka setting, as name=value. May be repeated."

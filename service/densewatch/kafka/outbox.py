@@ -1,8 +1,11 @@
-"""What goes to Kafka outside transactions: findings, rejected records, status and commands."""
+"""What goes to Kafka outside transactions: findings, flows, rejected records, status and commands."""
 
-import contextlib
+import logging
 import time
+from collections import Counter
 from collections.abc import Iterable
+from functools import partial
+from typing import Literal
 
 import msgspec
 from confluent_kafka import KafkaError, KafkaException, Message
@@ -11,39 +14,49 @@ from densewatch.errors import BrokerError
 from densewatch.findings import Finding
 from densewatch.flows.records import Rejection
 from densewatch.kafka import envelope
-from densewatch.kafka.checkpoints import Place
-from densewatch.kafka.clients import Clients, explained
-from densewatch.kafka.topics import StateTopics
+from densewatch.kafka.clients import Clients, OccasionalLog, explained
+from densewatch.kafka.topics import Place, StateTopics
 from densewatch.pipeline.commands import Command
 from densewatch.state.status import Status
 
+_log = logging.getLogger(__name__)
 LARGEST_DEAD_LETTER = 900_000  # leaves room for headers under Kafka's default message limit
+_CONGESTED_BYTES = 32 << 20
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+# A checkpoint waits for results and dead letters. A status is replaced by the next.
+_Kind = Literal["result", "dead letter", "status"]
 
 
 class Outbox:
-    """Retries through any outage. A message that Kafka refuses for good makes the next call raise."""
+    """Retries through any outage. A result that Kafka refuses for good makes the next call raise."""
 
     def __init__(self, clients: Clients, topics: StateTopics) -> None:
-        self._topics, self._dead_letter_topic = topics, clients.options.dead_letter_topic
-        self._producer = clients.producer(
-            {"message.timeout.ms": 0, "compression.type": "lz4", "queue.buffering.max.kbytes": 65536}
-        )
-        self._unconfirmed = 0
+        self._clients, self._topics = clients, topics
+        defaults = {"compression.type": "lz4", "batch.size": clients.chunk_bytes}
+        self._producer = clients.producer(defaults, {"message.timeout.ms": 0})
+        self._unconfirmed, self._unconfirmed_bytes = Counter[_Kind](), 0
         self._failure: BrokerError | None = None
+        self._troubles = OccasionalLog(_log)
+
+    @property
+    def congested(self) -> bool:
+        """Whether so much waits for Kafka that no more input should be taken."""
+        return self._unconfirmed_bytes > _CONGESTED_BYTES
 
     def send_findings(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
-            self._send(self._topics.findings, 0, finding.id, msgspec.json.encode(finding), envelope.headers())
+            self._send_json("result", self._topics.findings, finding.id, finding)
 
     def send_command(self, command: Command) -> None:
-        self._send(self._topics.control, 0, command.id, msgspec.json.encode(command), envelope.headers())
+        self._send_json("result", self._topics.control, command.id, command)
 
-    def forget_command(self, command_id: str) -> None:
-        """A tombstone, after which compaction removes the command."""
-        self._send(self._topics.control, 0, command_id, None, envelope.headers())
+    def forget_command(self, command: Command) -> None:
+        """Tombstones, after which compaction removes the command."""
+        for key in dict.fromkeys([command.id, *(key for key, _, _ in self._messages(command.id, command))]):
+            self._send("result", self._topics.control, 0, key, None, envelope.headers())
 
     def send_rejections(self, place: Place, rejections: Iterable[Rejection]) -> None:
-        if not self._dead_letter_topic:
+        if not (dead_letter_topic := self._clients.options.dead_letter_topic):
             return
         topic, partition = place
         for offset, reason, detail, raw in rejections:
@@ -51,49 +64,79 @@ class Outbox:
                 topic=topic, partition=partition, offset=offset, reason=reason, detail=detail, size=len(raw)
             )
             key = f"{topic}/{partition}/{offset}"
-            self._send(self._dead_letter_topic, -1, key, raw[:LARGEST_DEAD_LETTER], headers)
+            self._send("dead letter", dead_letter_topic, -1, key, raw[:LARGEST_DEAD_LETTER], headers)
 
     def send_statuses(self, statuses: Iterable[Status]) -> None:
-        """Skipped while earlier messages wait, since the next status replaces this one anyway."""
-        if self._producer.flush(0):
-            return
-        with contextlib.suppress(BufferError, KafkaException):
+        """Skipped while earlier ones wait."""
+        self._serve(0)
+        if not self._unconfirmed["status"]:
             for status in statuses:
-                key, value = f"{status.topic}/{status.partition}", msgspec.json.encode(status)
-                self._producer.produce(self._topics.status, value, key, 0, headers=envelope.headers())
+                self._send_json("status", self._topics.status, f"{status.topic}/{status.partition}", status)
 
     def confirm(self, timeout: float) -> bool:
-        """Whether Kafka has everything sent so far, status apart."""
+        """Whether Kafka has all the results and dead letters sent so far."""
         deadline = time.monotonic() + timeout
         self._serve(0)
-        while self._unconfirmed and time.monotonic() < deadline:
+        while self._unconfirmed["result"] or self._unconfirmed["dead letter"]:
+            if time.monotonic() >= deadline:
+                return False
             self._serve(0.005)
-        return not self._unconfirmed
+        return True
 
     def close(self) -> None:
         self._producer.flush(0.5)
-        self._producer.purge()
+        self._producer.purge(blocking=False)
         self._producer.flush(0)
 
+    def _messages(self, key: str, content: object) -> list[tuple[str, bytes, envelope.Headers]]:
+        value, size = msgspec.json.encode(content), self._clients.chunk_bytes
+        return envelope.chunks(key, value, size) if len(value) > size else [(key, value, envelope.headers())]
+
+    def _send_json(self, kind: _Kind, topic: str, key: str, content: object) -> None:
+        for message in self._messages(key, content):
+            self._send(kind, topic, 0, *message)
+
     def _send(
-        self, topic: str, partition: int, key: str, value: bytes | None, headers: envelope.Headers
+        self,
+        kind: _Kind,
+        topic: str,
+        partition: int,
+        key: str,
+        value: bytes | None,
+        headers: envelope.Headers,
     ) -> None:
+        size, deadline = len(value or b""), time.monotonic() + self._clients.options.broker_timeout
+        note = partial(self._note, kind, size)
         while True:
             try:
-                self._producer.produce(topic, value, key, partition, on_delivery=self._note, headers=headers)
-                self._unconfirmed += 1
-                return
+                self._producer.produce(topic, value, key, partition, on_delivery=note, headers=headers)
             except BufferError:
+                if time.monotonic() > deadline:
+                    raise BrokerError(f"Kafka takes no more messages for topic {topic}") from None
                 self._serve(0.05)
             except KafkaException as failure:
-                raise explained(failure.args[0], f"write to topic {topic}") from None
+                return self._note_refusal(kind, topic, failure.args[0])
+            else:
+                self._unconfirmed[kind] += 1
+                self._unconfirmed_bytes += size
+                return None
 
     def _serve(self, timeout: float) -> None:
         self._producer.poll(timeout)
         if self._failure:
             raise self._failure
 
-    def _note(self, error: KafkaError | None, message: Message) -> None:
-        self._unconfirmed -= 1
-        if error and not self._failure:
-            self._failure = explained(error, f"write to topic {message.topic()}")
+    def _note(self, kind: _Kind, size: int, error: KafkaError | None, message: Message) -> None:
+        self._unconfirmed[kind] -= 1
+        self._unconfirmed_bytes -= size
+        if error and error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+            self._note_refusal(kind, message.topic(), error)
+
+    def _note_refusal(self, kind: _Kind, topic: str | None, error: KafkaError) -> None:
+        failure = explained(error, f"write to topic {topic}")
+        if error.code() in _TOO_LARGE:  # it would be as large after any restart
+            self._troubles.warning(topic, "%s; a %s is left out. Raise its max.message.bytes", failure, kind)
+        elif kind == "status":
+            self._troubles.warning(topic, "%s; other hosts will see the partitions as stale", failure)
+        else:
+            self._failure = self._failure or failure

@@ -1,27 +1,44 @@
 """Finding and creating topics, and the names of the ones that hold a group's state."""
 
 import hashlib
+import logging
 import re
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from concurrent.futures import Future, wait
+from typing import NamedTuple, TypeVar
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import NewTopic  # type: ignore[attr-defined]
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
-from densewatch.errors import BrokerError
+from densewatch.errors import BrokerError, SettingsError
 from densewatch.kafka.clients import AccessError, Clients
 
+_log = logging.getLogger(__name__)
 _MINUTE, _DAY = 60_000, 86_400_000
+_NOT_ALLOWED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
+Place = tuple[str, int]  # topic and partition
+Result = TypeVar("Result")
+
+
+class _Cleanup(NamedTuple):
+    needed: Mapping[str, object]
+    preferred: Mapping[str, object]  # each is left out where the cluster does not allow it
+
+
+_COMPACT = {"cleanup.policy": "compact"}
 # Compaction skips the segment being written, so small segments keep these topics small.
-_COMPACTED = {"cleanup.policy": "compact", "segment.ms": 10 * _MINUTE, "segment.bytes": 64 << 20}
-_STATE_TOPIC_SETTINGS: Sequence[Mapping[str, object]] = (
-    _COMPACTED | {"min.compaction.lag.ms": _MINUTE},
-    {"cleanup.policy": "compact,delete", "retention.ms": 30 * _DAY, "segment.ms": _DAY},
-    {"cleanup.policy": "compact"},
-    _COMPACTED | {"segment.bytes": 8 << 20},
-)
+_SMALL_SEGMENTS = {"segment.ms": 10 * _MINUTE, "segment.bytes": 64 << 20}
+_CLEANUP = {
+    "checkpoints": _Cleanup(_COMPACT, _SMALL_SEGMENTS | {"min.compaction.lag.ms": _MINUTE}),
+    "findings": _Cleanup(
+        {"cleanup.policy": "delete"},
+        {"cleanup.policy": "compact,delete", "retention.ms": 30 * _DAY, "segment.ms": _DAY},
+    ),
+    "control": _Cleanup(_COMPACT, {}),
+    "status": _Cleanup(_COMPACT, _SMALL_SEGMENTS),
+}
 
 
 class StateTopics(NamedTuple):
@@ -53,16 +70,16 @@ class Cluster:
         self._clients, self._admin = clients, clients.admin()
         self._timeout = clients.options.broker_timeout
         deadline = time.monotonic() + self._timeout
-        wait = 0.5
+        pause = 0.5
         while True:
             try:
-                metadata = self._admin.list_topics(timeout=max(0.1, min(wait, deadline - time.monotonic())))
+                metadata = self._admin.list_topics(timeout=max(0.1, min(pause, deadline - time.monotonic())))
                 break
             except KafkaException:
                 self._admin.poll(0)
                 if clients.refused or time.monotonic() > deadline or (stop and stop.is_set()):
                     raise clients.unreachable() from None
-                wait = min(2 * wait, self._timeout / 3)
+                pause = min(2 * pause, self._timeout / 3)
         clients.connected = True
         # The embedded broker answers no administrative request, and creates any topic that is asked about.
         self._embedded = (metadata.cluster_id or "").startswith("mockCluster")
@@ -79,7 +96,7 @@ class Cluster:
         answers = self._admin.describe_topics(TopicCollection(list(topics)), request_timeout=timeout)
         for topic, answer in answers.items():
             try:
-                description = answer.result()
+                description = _answer(answer, timeout)
             except KafkaException as failure:
                 code = failure.args[0].code()
                 if code == KafkaError.TOPIC_AUTHORIZATION_FAILED:
@@ -92,36 +109,50 @@ class Cluster:
                 found[topic] = TopicFacts(str(identifier) if known else None, len(description.partitions))
         return found
 
+    def end_offsets(self, places: Sequence[Place], timeout: float) -> dict[Place, int]:
+        """How far those partitions that answer can be read."""
+        wanted = {TopicPartition(*place): OffsetSpec.latest() for place in places}
+        answers = self._admin.list_offsets(
+            wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=timeout
+        )
+        done, _ = wait(answers.values(), timeout + 1)
+        known = {one: answer for one, answer in answers.items() if answer in done and not answer.exception()}
+        return {(one.topic, one.partition): answer.result().offset for one, answer in known.items()}
+
     def ensure(self, topic: str, partitions: int | None = None) -> TopicFacts:
         """Creates the topic if it is missing, with the brokers' defaults for what is not given."""
-        return self._ensure([NewTopic(topic, partitions or -1)])[topic]
+        return self._ensure({topic: _Cleanup({}, {})}, partitions or -1)[topic]
 
     def ensure_state_topics(self, names: StateTopics) -> dict[str, TopicFacts]:
-        wanted = [
-            NewTopic(name, 1, config={key: str(value) for key, value in settings.items()})
-            for name, settings in zip(names, _STATE_TOPIC_SETTINGS, strict=True)
-        ]
+        wanted = {name: _CLEANUP[purpose] for purpose, name in names._asdict().items()}
         try:
-            return self._ensure(wanted)
+            found = self._ensure(wanted, 1)
         except AccessError as error:
+            topics = "; ".join(f"{name} with {_advice(cleanup)}" for name, cleanup in wanted.items())
             raise AccessError(
-                f"{error}. densewatch keeps its state in {', '.join(names)}: have each created with one "
-                "partition and cleanup.policy=compact, and let this user describe, read and write them"
+                f"{error}. Have these created with one partition each, and let this user describe, read and "
+                f"write them: {topics}"
             ) from None
+        if not self._embedded:
+            self._check_settings(wanted, irreplaceable=(names.checkpoints, names.control))
+        return found
 
-    def _ensure(self, wanted: list[NewTopic]) -> dict[str, TopicFacts]:
-        names = [topic.topic for topic in wanted]
+    def _ensure(self, wanted: Mapping[str, _Cleanup], partitions: int) -> dict[str, TopicFacts]:
+        names = list(wanted)
         found = self.describe(names)
-        if missing := [topic for topic in wanted if topic.topic not in found]:
-            for name, answer in self._admin.create_topics(missing, request_timeout=self._timeout).items():
-                try:
-                    answer.result()
-                except KafkaException as failure:
-                    error = failure.args[0]
-                    if error.code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
-                        raise self._clients.unreachable() from None
-                    if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                        raise AccessError(f"Kafka refuses to create topic {name} ({error.str()})") from None
+        for name in (name for name in names if name not in found):
+            needed, preferred = wanted[name]
+            refusal = self._create(name, partitions, {**needed, **preferred})
+            if refusal and refusal.code() in _NOT_ALLOWED and preferred:
+                allowed = {
+                    key: value
+                    for key, value in preferred.items()
+                    if not self._create(name, partitions, {**needed, key: value}, trial=True)
+                }
+                _log.info("Kafka does not allow every setting of topic %s (%s)", name, refusal.str())
+                refusal = self._create(name, partitions, {**needed, **allowed})
+            if refusal:
+                raise AccessError(f"Kafka refuses to create topic {name} ({refusal.str()})")
         deadline = time.monotonic() + self._timeout
         while len(found) < len(names):  # brokers learn of a new topic a moment after the controller
             if time.monotonic() > deadline:
@@ -130,8 +161,71 @@ class Cluster:
             found = self.describe(names)
         return found
 
+    def _create(
+        self, name: str, partitions: int, settings: Mapping[str, object], *, trial: bool = False
+    ) -> KafkaError | None:
+        topic = NewTopic(name, partitions, config={key: str(value) for key, value in settings.items()})
+        answers = self._admin.create_topics([topic], request_timeout=self._timeout, validate_only=trial)
+        refusal = self._refusal(answers[name])
+        return None if refusal and refusal.code() == KafkaError.TOPIC_ALREADY_EXISTS else refusal
+
+    def _refusal(self, answer: Future[None]) -> KafkaError | None:
+        try:
+            _answer(answer, self._timeout)
+        except KafkaException as failure:
+            error: KafkaError = failure.args[0]
+            if error.code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
+                raise self._clients.unreachable() from None
+            return error
+        return None
+
+    def _check_settings(self, wanted: Mapping[str, _Cleanup], irreplaceable: Sequence[str]) -> None:
+        """Someone else may have created the topics."""
+        resources = [ConfigResource("topic", name) for name in wanted]
+        for resource, answer in self._admin.describe_configs(
+            resources, request_timeout=self._timeout
+        ).items():
+            name, cleanup = resource.name, wanted[resource.name]
+            try:
+                settings = {key: entry.value or "" for key, entry in _answer(answer, self._timeout).items()}
+            except KafkaException as failure:
+                _log.info(
+                    "cannot check that topic %s has %s: %s", name, _advice(cleanup), failure.args[0].str()
+                )
+                continue
+            if limit := settings.get("max.message.bytes"):
+                self._clients.keep_messages_under(int(limit))
+            policy, needed = settings.get("cleanup.policy", ""), str(cleanup.needed["cleanup.policy"])
+            if name in irreplaceable and "delete" in policy and settings.get("retention.ms") != "-1":
+                raise SettingsError(
+                    f"topic {name} has cleanup.policy={policy}, so Kafka would in time delete state that is "
+                    f"still needed: set {_advice(cleanup)}"
+                )
+            if policy and needed not in policy:
+                _log.warning(
+                    "topic %s grows needlessly under cleanup.policy=%s: set %s",
+                    name,
+                    policy,
+                    _advice(cleanup),
+                )
+
     def _describe_embedded(self, topic: str, timeout: float) -> TopicFacts:
         try:
             return TopicFacts(None, len(self._admin.list_topics(topic, timeout).topics[topic].partitions))
         except KafkaException:
             raise self._clients.unreachable() from None
+
+
+def _answer(answer: Future[Result], timeout: float) -> Result:
+    """The request has a timeout of its own, which this backs up."""
+    try:
+        return answer.result(timeout + 1)
+    except TimeoutError:
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT)) from None
+
+
+def _advice(cleanup: _Cleanup) -> str:
+    settings = {**cleanup.needed, **cleanup.preferred}
+    return " and ".join(
+        f"{key}={settings[key]}" for key in ("cleanup.policy", "retention.ms") if key in settings
+    )

@@ -9,7 +9,7 @@ from confluent_kafka import Message
 
 from densewatch.arrays import Ints
 from densewatch.flows.records import MOST_PARTITIONS
-from densewatch.kafka.checkpoints import Place
+from densewatch.kafka.topics import Place
 
 Run = tuple[Place, list[bytes | None], Ints]
 

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 
@@ -11,16 +11,24 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from densewatch.arrays import Ints
 from densewatch.errors import BrokerError, SettingsError, StateError
-from densewatch.kafka.checkpoints import Finder, Place, Publisher
-from densewatch.kafka.clients import AccessError, Clients, OccasionalLog, Settings, explained
+from densewatch.kafka.checkpoints import Finder, Publisher
+from densewatch.kafka.clients import (
+    ASSIGNMENT_STRATEGY,
+    AccessError,
+    Clients,
+    OccasionalLog,
+    Settings,
+    explained,
+)
 from densewatch.kafka.mirror import Mirror
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.outbox import Outbox
-from densewatch.kafka.topics import Cluster, StateTopics
+from densewatch.kafka.topics import Cluster, Place, StateTopics
 from densewatch.kafka.worker.allocator import MANY_PARTITIONS, spare_memory
 from densewatch.kafka.worker.batches import by_partition, separate_errors
 from densewatch.kafka.worker.compiling import CompilationAbandoned, between_compiler_passes
 from densewatch.kafka.worker.recovery import Recovery
+from densewatch.kafka.worker.reporter import Reporter
 from densewatch.kafka.worker.saver import Saver
 from densewatch.kafka.worker.task import Task
 from densewatch.kafka.worker.watch import TopicWatch
@@ -31,7 +39,6 @@ from densewatch.state.directory import StateDirectory
 _log = logging.getLogger(__name__)
 BATCH_MESSAGES, BATCH_SECONDS = 8_000, 0.1
 _TICK_SECONDS = 0.7  # between rounds of commands, checkpoints and status
-_IDLE_REPORT_SECONDS = 4.0
 # Two batches are fetched ahead. A fetch grows tenfold in memory once it is decompressed and split up.
 CONSUMER_SETTINGS: Settings = {
     "queued.min.messages": 2 * BATCH_MESSAGES,
@@ -44,7 +51,7 @@ CONSUMER_SETTINGS: Settings = {
 # Heartbeats come from librdkafka's own thread, so compiling kernels cannot miss one.
 _CLASSIC_GROUP_SETTINGS = {
     "group.protocol": "classic",
-    "partition.assignment.strategy": "cooperative-sticky",
+    "partition.assignment.strategy": ASSIGNMENT_STRATEGY,
     "session.timeout.ms": 6000,
     "heartbeat.interval.ms": 500,
 }
@@ -109,17 +116,19 @@ class _Worker:
         recovery: Recovery,
         stopping: Callable[[], bool],
     ) -> None:
-        self._options, self._state, self._watch = clients.options, state, watch
+        self._clients, self._options, self._state, self._watch = clients, clients.options, state, watch
         self._outbox, self._recovery, self._stopping = outbox, recovery, stopping
         self._tasks: dict[Place, Task] = {}
         self._just_released: set[Place] = set()
         self._commands: list[Command] = []
-        self._rebalances = 0
         self._troubles = OccasionalLog(_log)
-        group = {} if clients.setting("group.protocol") == "consumer" else _CLASSIC_GROUP_SETTINGS
+        group = (
+            {} if (clients.setting("group.protocol") or "").lower() == "consumer" else _CLASSIC_GROUP_SETTINGS
+        )
         self._consumer = clients.consumer(CONSUMER_SETTINGS | group, {"auto.offset.reset": "error"})
         publisher = Publisher(clients, StateTopics.of(self._options.group).checkpoints)
         self._saver = Saver(self._options, outbox, publisher, self._consumer.consumer_group_metadata)
+        self._reporter = Reporter(self._options, state, watch, outbox, self._saver, self._consumer)
 
     def run(self) -> None:
         topics = self._options.topic
@@ -145,11 +154,13 @@ class _Worker:
             # After a failure a pipeline may be halfway through a batch, so closing must not save it.
             self._tasks.clear()
             self._stopping = lambda: True
-            self._saver.close()
-            self._consumer.close()
+            self._clients.close(self._consumer)
 
     def _poll(self) -> list[Message]:
         self._just_released.clear()
+        if self._outbox.congested:  # the backlog waits in Kafka, not in memory
+            self._outbox.confirm(BATCH_SECONDS)
+            return []
         try:
             messages = self._consumer.consume(BATCH_MESSAGES, BATCH_SECONDS)
         except KafkaException as failure:
@@ -186,12 +197,13 @@ class _Worker:
             raise CompilationAbandoned
 
     def _tick(self, quiet_seconds: float, *, caught_up: bool) -> None:
-        self._state.note_heartbeat()
+        self._watch.followed = list(self._tasks)
         self._check_topic_ids()
         self._apply_commands()
         # Status comes last, so that whoever sees a stream's final offset finds its checkpoint too.
         self._saver.save_due(self._tasks.values(), quiet_seconds, caught_up=caught_up)
-        self._report(self._tasks.values())
+        self._reporter.check_progress(self._tasks.values(), caught_up=caught_up)
+        self._reporter.report(self._tasks.values())
         if len(self._tasks) >= MANY_PARTITIONS:
             spare_memory()
 
@@ -209,28 +221,6 @@ class _Worker:
             self._troubles.warning("commands", "%s", error)
         for task in self._tasks.values():
             task.pipeline.apply(self._commands)
-
-    def _report(self, tasks: Collection[Task]) -> None:
-        now, statuses = time.monotonic(), []
-        positions = self._consumer.position([TopicPartition(*task.place) for task in tasks]) if tasks else []
-        for task, position in zip(tasks, positions, strict=True):
-            if (end := self._consumer.get_watermark_offsets(position, cached=True)[1]) >= 0:
-                # Transaction markers at the end of a log are passed over without being delivered.
-                task.end_offset = task.pipeline.offset if position.offset >= end else end
-            if now - task.reported_at > _IDLE_REPORT_SECONDS and not task.store.progress():
-                task.saved = None  # its files were deleted
-            partitions = self._watch.facts[task.store.topic].partitions
-            news = task.progress, task.saved, task.end_offset, partitions, len(task.problems)
-            if news != task.reported or now - task.reported_at > _IDLE_REPORT_SECONDS:
-                task.reported, task.reported_at = news, now
-                statuses.append(task.status(partitions, self._rebalances))
-                with self._saver.writing(task, "status"):
-                    task.store.write_status(statuses[-1])
-            if task.rejected_share > 0.5:
-                last = task.pipeline.tally.latest_rejected[-1]
-                message = "most records of %s are rejected (%s: %s)"
-                self._troubles.warning(task.store.topic, message, task.store.topic, last.reason, last.detail)
-        self._outbox.send_statuses(statuses)
 
     def _handle_error(self, message: Message) -> None:
         error = message.error() or KafkaError(KafkaError.UNKNOWN)
@@ -268,15 +258,15 @@ class _Worker:
             raise
         except BrokerError as error:
             self._troubles.warning("outage", "%s; retrying", error)
-            self._state.note_heartbeat()
             time.sleep(0.2)
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         places = [(partition.topic, partition.partition) for partition in partitions]
-        self._rebalances += bool(places)
+        started = time.monotonic()
         while places and places[0] not in self._tasks and not self._stopping():
             with self._tolerating_outage():
                 self._restore(places)
+            self._reporter.note_heartbeat(stalled=time.monotonic() - started > self._reporter.stall_seconds)
         offsets = {place: task.pipeline.offset for place, task in self._tasks.items()}
         consumer.incremental_assign([TopicPartition(*place, offsets.get(place, 0)) for place in places])
 
@@ -287,6 +277,8 @@ class _Worker:
         if len(self._tasks) + len(places) >= MANY_PARTITIONS:
             spare_memory()
         tasks = self._recovery.restore(places, self._watch.facts)
+        for task in {task.store.topic: task for task in reversed(tasks)}.values():
+            task.rebalances += 1
         self._tasks |= {task.place: task for task in tasks}
         _log.info("reading %s", _listed(tasks))
 
@@ -301,11 +293,10 @@ class _Worker:
     def _release(self, places: Sequence[Place]) -> None:
         if tasks := self._drop(places):
             self._saver.save_all(tasks)
-            self._report(tasks)
+            self._reporter.report(tasks)
             _log.info("left %s", _listed(tasks))
 
     def _drop(self, places: Sequence[Place]) -> list[Task]:
-        self._rebalances += 1
         self._just_released.update(places)
         return [self._tasks.pop(place) for place in places if place in self._tasks]
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from densewatch import archive
 from densewatch.arrays import State
 from densewatch.errors import BrokerError, CorruptStateError, NewerStateError, SettingsError, StateError
-from densewatch.kafka.checkpoints import Finder, Place, Snapshot
-from densewatch.kafka.topics import TopicFacts
+from densewatch.kafka.checkpoints import Finder, Snapshot
+from densewatch.kafka.topics import Place, TopicFacts
 from densewatch.kafka.worker.task import Task
 from densewatch.pipeline.commands import Command, Relearn
 from densewatch.pipeline.options import StreamOptions
@@ -48,6 +48,7 @@ class Recovery:
             task.saved, task.published = store.progress(), committed.get(place)
             task.checkpointed_at = time.time() if task.saved else None
             task.pipeline.apply(commands)
+            task.continue_counters(store.read_status())
             tasks.append(task)
         return tasks
 

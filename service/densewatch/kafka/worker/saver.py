@@ -2,8 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,6 +17,7 @@ from densewatch.state.directory import Progress
 _log = logging.getLogger(__name__)
 _BUSY_SHARE, _IDLE_SHARE = 0.08, 0.8  # of the worker's time that checkpoints may take
 _PAUSE_SECONDS = 1.5  # without records, after which Kafka need not wait for the interval
+_CONFIRM_SECONDS = 1.0
 _TRANSACTION_BYTES = 16 << 20
 # A rebalance refuses the commit that it overtakes, which is no news. Failing again and again is.
 _FAILURES_TO_REPORT = 3
@@ -27,14 +27,9 @@ class Saver:
     def __init__(
         self, options: KafkaOptions, outbox: Outbox, publisher: Publisher, membership: Callable[[], Any]
     ) -> None:
-        self._options, self._outbox, self._publisher, self._membership = (
-            options,
-            outbox,
-            publisher,
-            membership,
-        )
-        self._thread = ThreadPoolExecutor(1, "checkpoints")
-        self._in_flight: tuple[Future[None], dict[Task, Progress]] | None = None
+        self._options, self._outbox = options, outbox
+        self._publisher, self._membership = publisher, membership
+        self._in_flight: dict[Task, Progress] = {}
         self._credit, self._credited_at = 0.0, time.monotonic()
         self._failures_in_a_row = 0
         self._troubles = OccasionalLog(_log)
@@ -45,10 +40,8 @@ class Saver:
         passed, self._credited_at = now - self._credited_at, now
         allowance = min(passed, 1.0) * (_IDLE_SHARE if quiet_seconds > passed / 2 else _BUSY_SHARE)
         self._credit = min(self._credit + allowance, allowance)
-        if self._in_flight and self._in_flight[0].done():
+        if self._publisher.is_over():
             self._finish_publishing()
-        if not self._outbox.confirm(0.1):
-            return
         interval, outgoing = self._options.checkpoint_interval, dict[Task, Snapshot]()
         room = 0 if self._in_flight else _TRANSACTION_BYTES
         for task in sorted(tasks, key=lambda task: (not _urgent(task), task.packed_at)):
@@ -56,6 +49,9 @@ class Saver:
             publish &= _urgent(task) or quiet_seconds > _PAUSE_SECONDS or now - task.published_at >= interval
             save = task.saved != task.progress and (caught_up or now - task.packed_at >= interval)
             if self._credit > 0 and (publish or save):
+                if not self._outbox.confirm(_CONFIRM_SECONDS):
+                    _note_failure(task for task in tasks if task.published != task.progress)
+                    return
                 started = time.monotonic()
                 snapshot = self._write(task, durable=publish)
                 self._credit -= time.monotonic() - started
@@ -105,9 +101,6 @@ class Saver:
                 what, "cannot write %s to disk (%s); going on with Kafka's copy. Free some space", what, error
             )
 
-    def close(self) -> None:
-        self._thread.shutdown()
-
     def _write(self, task: Task, *, durable: bool) -> Snapshot:
         # Only what also goes to Kafka is flushed to the device. The rest is soon replaced.
         snapshot = task.snapshot()
@@ -121,19 +114,20 @@ class Saver:
 
     def _start_publishing(self, outgoing: dict[Task, Snapshot]) -> None:
         if outgoing:
-            future = self._thread.submit(self._publisher.publish, list(outgoing.values()), self._membership())
-            self._in_flight = future, {task: snapshot.progress for task, snapshot in outgoing.items()}
+            self._publisher.start(list(outgoing.values()), self._membership())
+            self._in_flight = {task: snapshot.progress for task, snapshot in outgoing.items()}
 
     def _finish_publishing(self) -> bool:
         if not self._in_flight:
             return True
-        (future, sent), self._in_flight = self._in_flight, None
+        sent, self._in_flight = self._in_flight, {}
         try:
-            future.result()
+            self._publisher.finish()
         except AccessError:
             raise
         except BrokerError as error:
             self._failures_in_a_row += 1
+            _note_failure(sent)
             _log.debug("%s", error)
             if self._failures_in_a_row >= _FAILURES_TO_REPORT:
                 self._troubles.warning("kafka", "%s; retrying", error)
@@ -143,9 +137,14 @@ class Saver:
             return False
         self._failures_in_a_row = 0
         for task, progress in sent.items():
-            task.published, task.published_at = progress, time.monotonic()
+            task.published, task.published_at, task.failing_since = progress, time.monotonic(), None
             task.problems.pop("kafka", None)
         return True
+
+
+def _note_failure(tasks: Iterable[Task]) -> None:
+    for task in tasks:
+        task.failing_since = task.failing_since or time.monotonic()
 
 
 def _urgent(task: Task) -> bool:

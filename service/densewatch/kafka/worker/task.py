@@ -8,7 +8,8 @@ import msgspec
 
 from densewatch import archive
 from densewatch.arrays import Ints
-from densewatch.kafka.checkpoints import Place, Snapshot
+from densewatch.kafka.checkpoints import Snapshot
+from densewatch.kafka.topics import Place
 from densewatch.pipeline.partition import Outcome, Pipeline
 from densewatch.state.directory import PartitionStore, Progress
 from densewatch.state.status import Status
@@ -35,6 +36,11 @@ class Task:
     last_record_at: float | None = None
     checkpointed_at: float | None = None
     checkpoint_failures: int = 0
+    rebalances: int = 0
+    furthest: Status | None = None  # an earlier owner's, until this one has come as far
+    failing_since: float | None = None  # since when its checkpoints do not reach Kafka
+    unread_seconds: float = 0.0  # for which the worker had time for it and records waited, but none came
+    stall: str | None = None
     problems: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -56,6 +62,13 @@ class Task:
     def rejected_share(self) -> float:
         return self._recent_rejected / max(self._recent_total, 1.0)
 
+    def continue_counters(self, last: Status | None) -> None:
+        """Prometheus takes a counter that falls for one that began again, and would count it all anew."""
+        if last and (last.topic_id, last.era) == (self.topic_id, self.era):
+            self.checkpoint_failures, self.rebalances = last.checkpoint_failures, last.rebalances
+            self.pipeline.stage_seconds |= last.stage_seconds
+            self.furthest = last.furthest or last
+
     def consume(self, values: Sequence[bytes | None], offsets: Ints) -> Outcome:
         outcome = self.pipeline.consume(values, offsets)
         if self.era:  # a recreated topic repeats the log positions that ids derive from
@@ -65,7 +78,7 @@ class Task:
         kept = 0.5 ** (judged / _RECENT_RECORDS)
         self._recent_rejected = kept * self._recent_rejected + rejected
         self._recent_total = kept * self._recent_total + judged
-        self.last_record_at = time.time()
+        self.last_record_at, self.unread_seconds = time.time(), 0.0
         return outcome
 
     def snapshot(self) -> Snapshot:
@@ -73,7 +86,9 @@ class Task:
         self.packed_at = time.monotonic()
         return Snapshot(self.place, self.progress, archive.pack({"pipeline": self.pipeline.state()} | ours))
 
-    def status(self, partition_count: int, rebalances: int) -> Status:
+    def status(self, partition_count: int) -> Status:
+        if self.furthest and self.furthest.offset <= self.pipeline.offset:
+            self.furthest = None
         return msgspec.structs.replace(
             Status.of(self.pipeline),
             end_offset=self.end_offset,
@@ -82,8 +97,11 @@ class Task:
             last_record_at=self.last_record_at,
             checkpointed_at=self.checkpointed_at,
             checkpoint_failures=self.checkpoint_failures,
-            rebalances=rebalances,
+            rebalances=self.rebalances,
+            era=self.era,
+            furthest=self.furthest,
+            stalled=bool(self.stall),
             lost_offsets=self.lost_offsets,
             recent_rejected_share=self.rejected_share,
-            problem="; ".join(self.problems.values()) or None,
+            problem="; ".join(filter(None, [self.stall, *self.problems.values()])) or None,
         )
