@@ -52,3 +52,24 @@ def test_time_never_falls_and_survives_a_restart_anywhere(times, cut):
     after = second.advance(times[cut:])
     assert (np.diff(whole.elapsed) >= 0).all()
     np.testing.assert_array_equal(np.concatenate([before, after], axis=1), whole)
+
+
+@pytest.mark.parametrize(
+    "errors", [(0, -7200), (-7200, 0), (0, -3640), (0, -7200, -14_400), (0, -1e9, 86_400)]
+)
+def test_records_that_alternate_between_clocks_age_the_stream_once(errors):
+    """Each exporter in turn reports the same 20 seconds."""
+    burst = np.linspace(0, 20, 400)
+    times = np.concatenate(
+        [START + start + error + burst for start in range(0, 6000, 20) for error in errors]
+    )
+    elapsed = service_clock().advance(times).elapsed
+    assert elapsed[-1] - elapsed[len(times) // 10] == pytest.approx(5400, abs=60)
+    assert elapsed[-1] < 6100 + 3600 * (len(errors) - 1)
+
+
+@pytest.mark.parametrize(("pause", "strays"), [(1, []), (1, [START + 1500] * 10), (600, []), (600, [4e9])])
+def test_the_latest_time_is_that_of_the_last_record_that_is_no_stray(pause, strays):
+    clock, times = service_clock(), START + pause * np.arange(100.0)
+    clock.advance(np.append(times, strays))
+    assert clock.latest() == times[-1]
