@@ -45,6 +45,11 @@ class Batch:
         return ends
 
 
+def clock_times(flows: Array) -> Floats:
+    """What a clock goes by: when the collector received each flow, or else when it ended."""
+    return np.where(flows["received"] > 0, flows["received"], flows["time"] + np.fmax(flows["duration"], 0.0))
+
+
 def joined(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]

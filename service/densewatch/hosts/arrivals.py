@@ -9,6 +9,6 @@ class Arrivals(NamedTuple):
     """Flows in merged order. How they are cut into batches changes nothing."""
 
     flows: Array
-    stream_times: Floats  # the calendar of its partition's clock at each flow; NaN before it has one
+    stream_times: Floats  # the calendar of a clock that follows the merged flows; NaN before it has one
     partitions: Ints
     offsets: Ints

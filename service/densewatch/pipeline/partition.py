@@ -9,13 +9,14 @@ import msgspec
 import numpy as np
 
 from densewatch.arrays import Bools, Floats, Ints, State
-from densewatch.clock import Clock
+from densewatch.clock import stream_clock
 from densewatch.errors import SettingsError
 from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.options import FeedOptions
 from densewatch.findings import Finding
 from densewatch.flows.features import FLOW_FEATURES, flow_features
-from densewatch.flows.records import Batch
+from densewatch.flows.records import Batch, clock_times
+from densewatch.pipeline.blocks import Block
 from densewatch.pipeline.commands import Accept, Command, Confirm, Relearn, Undo, standing
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.learner import Learner
@@ -39,6 +40,7 @@ class Outcome:
     outliers: Bools = field(default_factory=lambda: np.empty(0, np.bool_))
     findings: list[Finding] = field(default_factory=list)
     frames: list[Frame] = field(default_factory=list)
+    stream_times: Floats = field(default_factory=lambda: np.empty(0))  # empty for untimed vectors
 
 
 class Stages(NamedTuple):
@@ -65,7 +67,7 @@ class Pipeline:
         self.offset = 0  # the next to read
         self.tally = Tally()
         self.decoder = Decoder(options)
-        self.clock = Clock(window=31, tolerance=2.0, longest_gap=3600.0)
+        self.clock = stream_clock()
         self.stages: Stages | None = None
         self.acceptances: list[str] = []  # the ids of those that the detector holds
         self.relearnt_at = 0.0  # when the last relearning was asked for
@@ -90,7 +92,7 @@ class Pipeline:
         if self.stages is None:
             self.stages = self._build_stages(None if batch.holds_flows else batch.columns)
         started = time.perf_counter()
-        times = batch.end_times()
+        times = clock_times(batch.records) if batch.holds_flows else batch.vector_times
         ticks = None if times is None else self.clock.advance(times)
         features = features_of(batch)
         verdicts = self.stages.detector.observe(batch, features, ticks)
@@ -100,7 +102,24 @@ class Pipeline:
         frames = self.stages.learner.learn(batch, features, ticks, verdicts.scores, verdicts.outliers)
         self.stage_seconds["detect"] += judged - started
         self.stage_seconds["learn"] += time.perf_counter() - judged
-        return Outcome(batch, features, verdicts.scores, verdicts.outliers, verdicts.findings, frames)
+        outcome = Outcome(batch, features, verdicts.scores, verdicts.outliers, verdicts.findings, frames)
+        if ticks:
+            outcome.stream_times = ticks.calendar
+        return outcome
+
+    def block_of(self, outcome: Outcome, *, written: float, partitions: int, era: int = 0) -> Block | None:
+        """The flows of the latest outcome, if it has any, for the host stage."""
+        if not len(batch := outcome.batch) or not batch.holds_flows:
+            return None
+        return Block(
+            written=written,
+            partitions=partitions,
+            end=self.offset,
+            era=era,
+            flows=np.ascontiguousarray(batch.records),
+            stream_times=outcome.stream_times,
+            offsets=batch.offsets,
+        )
 
     def apply(self, commands: Sequence[Command]) -> bool:
         """Apply those of the known commands, oldest first, that are new here. True if any were.
