@@ -34,7 +34,7 @@ BAD = {
     "invalid_value": [
         *(message(bytes=value) for value in (-1, 1.5, "many", True, 2**70, 1e300, [1], {"a": 1})),
         *(message(time=value) for value in (-5, 1e30, "NaN", "inf", "2024-02-30T00:00:00Z", "01/02/2024")),
-        *(message(dst_port=65536), message(duration=-0.1), message(proto=256), message(proto="tpc")),
+        *(message(dst_port=65536), message(duration=-0.1), message(proto=256), message(proto="6.5")),
         *(message(src_addr=value) for value in ("10.0.0.256", "10.0.0", "example.com", ":::", 167772161)),
     ],
     "too_large": [b" " * MAX_MESSAGE_BYTES + GOOD, nested(MAX_NESTING + 1), b"[" * 100_000],
@@ -93,7 +93,7 @@ def test_the_feed_is_logged_kept_and_restored(caplog):
     first.decode(zeek, np.arange(1))
     second.restore(archive.unpack(archive.pack(first.state())))
     assert (second.feed, caplog.messages) == ("zeek", ["reading zeek (json)"])
-    assert second.decode([GOOD, *zeek], np.arange(2)).offsets.tolist() == [1]
+    assert second.decode([b"{}", *zeek], np.arange(2)).offsets.tolist() == [1]
     with pytest.raises(SettingsError, match="read as zeek"):
         Decoder(FeedOptions(feed="native")).restore(first.state())
 

@@ -7,6 +7,7 @@ import random
 import re
 import sys
 import tracemalloc
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -129,7 +130,7 @@ def test_parquet_with_timestamps_and_nested_columns(saved, tmp_path):
 
 def test_standard_input_may_be_compressed(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(VARIANTS["gzip"]))))
-    assert len(read("-")) == 3
+    assert len(read(Path("-"))) == 3
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import pytest
 
 from densewatch.feeds.files import blocks, read_messages
 from densewatch.feeds.options import FeedOptions
+from densewatch.flows.addresses import address_halves
 from densewatch.flows.schema import ABSENT
 from tests.feeds.examples import decode, flows_of, message, read, varied_flows
 from tests.support import feed_writers as writers
@@ -16,16 +17,29 @@ ONE = writers.Flow(FLOWS[FLOWS["proto"] == 6][0])
 
 def as_carried_by(name):
     flows = FLOWS.copy()
-    if not name.startswith(("native", "Zeek", "Suricata flow", "ECS")):
+    if not name.startswith(
+        ("native", "Zeek", "Suricata flow", "ECS", "Azure", "Argus", "CIC", "nProbe", "IPFIX")
+    ):
         flows["rev_bytes"] = flows["rev_packets"] = ABSENT
-    if name in ("AWS VPC", "ECS", "nfdump CSV"):
+    if name.startswith(("AWS", "ECS", "Azure", "Google", "CIC")) or name == "nfdump CSV":
         flows["tcp_flags"] = ABSENT
+    if name.startswith("Azure"):
+        flows["duration"] = -1
+    if name.startswith(("goflow2", "pmacct", "Telegraf")):
+        flows["exporter_hi"], flows["exporter_lo"] = address_halves("192.0.2.1")
+    return flows.tolist()
+
+
+def comparable(batch):
+    """Without the time received, which each writer makes up in its own way."""
+    flows = batch.records.copy()
+    flows["received"], flows["duration"] = 0, np.nan_to_num(flows["duration"], nan=-1)
     return flows.tolist()
 
 
 @pytest.mark.parametrize("name", MESSAGES)
 def test_messages(name):
-    assert decode(MESSAGES[name](FLOWS)).records.tolist() == as_carried_by(name)
+    assert comparable(decode(MESSAGES[name](FLOWS))) == as_carried_by(name)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -34,12 +48,13 @@ def test_files_read_in_small_blocks_and_replayed(name, tmp_path, monkeypatch):
     path = tmp_path / "flows"
     path.write_bytes(FILES[name](FLOWS))
     batch = read(path)
-    assert (batch.records.tolist(), batch.skipped, batch.rejections) == (as_carried_by(name), 0, [])
+    assert (comparable(batch), batch.skipped, batch.rejections) == (as_carried_by(name), 0, [])
     assert batch.offsets.tolist() == list(range(len(FLOWS)))
 
     replayed = list(read_messages([path], FeedOptions()))
-    assert decode([value for some in replayed for value in some.values]).records.tolist() == as_carried_by(
-        name
+    assert (
+        decode([value for some in replayed for value in some.values]).records.tobytes()
+        == batch.records.tobytes()
     )
     np.testing.assert_array_equal(np.concatenate([some.times for some in replayed]), batch.end_times())
 
@@ -136,9 +151,12 @@ def test_times_without_an_offset_are_in_the_given_zone():
 
 
 @pytest.mark.parametrize(
-    ("sampling", "factors"), [("off", [1, 1, 1]), ("reported", [64, 1, 1]), (10, [64, 1, 10])]
+    ("sampling", "rates"),
+    [("auto", [64, 1, 0]), ("off", [0, 0, 0]), ("reported", [64, 1, 0]), (10, [64, 1, 10])],
 )
-def test_sampled_counters_are_scaled_only_on_request_and_only_once(sampling, factors, tmp_path):
+def test_the_sampling_rate_is_carried_through_a_replay_and_counters_stay_as_written(
+    sampling, rates, tmp_path
+):
     path = tmp_path / "sampled.json"
     path.write_bytes(b"\n".join(message(writers.goflow2_v2(ONE), sampling_rate=rate) for rate in (64, 1, 0)))
     (replayed,) = read_messages([path], FeedOptions(sampling=sampling))
@@ -147,9 +165,7 @@ def test_sampled_counters_are_scaled_only_on_request_and_only_once(sampling, fac
         decode(replayed.values),
         decode(replayed.values, sampling=sampling),
     ):
-        assert batch.records[["bytes", "packets"]].tolist() == [
-            (ONE.bytes * by, ONE.packets * by) for by in factors
-        ]
+        assert batch.records[["bytes", "sampling_rate"]].tolist() == [(ONE.bytes, rate) for rate in rates]
 
 
 def test_a_field_map_reads_any_other_format():

@@ -72,7 +72,7 @@ def zeek(r):
     bits = {"f": 1, "s": 2, "r": 4, "d": 24, "a": 16, "h": 18}
     flags = None if history == "-" else int(np.bitwise_or.reduce([bits.get(letter, 0) for letter in history]))
     names = "id.orig_h id.resp_h id.orig_p id.resp_p proto orig_ip_bytes orig_pkts resp_ip_bytes resp_pkts"
-    return flow(r, names, r["ts"], r.get("duration"), flags)
+    return flow(r, names, r["ts"], r.get("duration", "-") != "-" and r["duration"], flags)
 
 
 def goflow2_v2(r):
@@ -164,7 +164,7 @@ def test_a_sample_decodes_to_the_values_in_its_text(name, public_data):
     assert (len(batch) + batch.skipped, batch.rejections) == (len(records), [])
     step = 1 + len(records) // 5000  # an even spread of a long file's rows
     expected, batch.records = list(filter(None, map(meaning, records[::step]))), batch.records[::step]
-    decoded = [list(one.values()) for one in flows_of(batch)]
+    decoded = [list(one.values())[:12] for one in flows_of(batch)]
     assert [one[2:] for one in decoded] == [one[2:] for one in expected]
     times = [np.array([one[:2] for one in flows], float) for flows in (decoded, expected)]
     np.testing.assert_allclose(*times, rtol=0, atol=1.1e-6)

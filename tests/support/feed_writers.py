@@ -284,6 +284,172 @@ def nfdump_wide_csv(flow):
     }
 
 
+def azure(flow, vnet):
+    counters = flow.packets, flow.bytes, flow.rev_packets, flow.rev_bytes
+    ends = flow.src_addr, flow.dst_addr, flow.src_port, flow.dst_port
+    if vnet:
+        values = flow.start // 1000, *ends, flow.proto, "O", "E", "NX", *counters
+    else:
+        values = (
+            flow.start // 10**6,
+            *ends,
+            {6: "T", 17: "U"}.get(flow.proto, flow.proto),
+            "O",
+            "A",
+            "E",
+            *counters,
+        )
+    group = {"rule": "Allow", "flowTuples": [",".join(map(str, values))]}
+    record = {"time": wall(flow.end, "T") + "Z", "macAddress": "00005E0053AF"}
+    if vnet:
+        return record | {
+            "flowLogVersion": 4,
+            "flowRecords": {"flows": [{"aclID": "0", "flowGroups": [group]}]},
+        }
+    return {
+        "records": [record | {"properties": {"Version": 2, "flows": [{"rule": "Allow", "flows": [group]}]}}]
+    }
+
+
+def google(flow):
+    connection = {"src_ip": flow.src_addr, "dest_ip": flow.dst_addr, "protocol": flow.proto}
+    connection |= {"src_port": flow.src_port, "dest_port": flow.dst_port} if flow.has_ports else {}
+    start, end = (wall(at, "T", "microseconds") + "000Z" for at in (flow.start, flow.end))
+    payload = {"bytes_sent": str(flow.bytes), "packets_sent": str(flow.packets), "reporter": "SRC"}
+    return {
+        "insertId": "1a2b3c",
+        "jsonPayload": payload | {"connection": connection, "start_time": start, "end_time": end},
+        "logName": "projects/example/logs/compute.googleapis.com%2Fvpc_flows",
+        "resource": {"type": "gce_subnetwork", "labels": {"location": "us-east1-b", "subnetwork_id": "7"}},
+        "timestamp": end,
+    }
+
+
+def telegraf(flow):
+    fields = {
+        "src": flow.src_addr,
+        "dst": flow.dst_addr,
+        "src_port": flow.src_port,
+        "dst_port": flow.dst_port,
+    }
+    fields |= {"protocol": flow.name.lower(), "in_bytes": flow.bytes, "in_packets": flow.packets}
+    fields |= {"flow_start_ms": flow.start // 1000, "flow_end_ms": flow.end // 1000, "src_tos": "0x00"}
+    return {
+        "fields": fields
+        | {"tcp_flags": "........" + letters(flow.tcp_flags), "flow_end_reason": "end of flow"},
+        "name": "netflow",
+        "tags": {"host": "collector", "source": "192.0.2.1", "version": "IPFIX"},
+        "timestamp": flow.end // 10**6 + 2,
+    }
+
+
+def nprobe(flow):
+    addresses = {
+        "IPV4_SRC_ADDR": "0.0.0.0",
+        "IPV4_DST_ADDR": "0.0.0.0",
+        "IPV6_SRC_ADDR": "::",
+        "IPV6_DST_ADDR": "::",
+    }
+    addresses |= {f"IPV{flow.version}_SRC_ADDR": flow.src_addr, f"IPV{flow.version}_DST_ADDR": flow.dst_addr}
+    names = "L4_SRC_PORT L4_DST_PORT PROTOCOL IN_BYTES IN_PKTS OUT_BYTES OUT_PKTS TCP_FLAGS"
+    return (
+        addresses
+        | named(flow, names)
+        | {"FIRST_SWITCHED": flow.start // 10**6, "LAST_SWITCHED": flow.end // 10**6}
+    )
+
+
+def named(flow, names):
+    """The ports, protocol, counters and flags, in the native order. A dash leaves one out."""
+    values = [getattr(flow, name) for name in list(flow.native)[4:12]]
+    return {name: value for name, value in zip(names.split(), values, strict=True) if name != "-"}
+
+
+def ipfix(flow):
+    names = "sourceTransportPort destinationTransportPort protocolIdentifier octetTotalCount packetTotalCount"
+    return {
+        "flowStartMilliseconds": wall(flow.start),
+        "flowEndMilliseconds": wall(flow.end),
+        f"sourceIPv{flow.version}Address": flow.src_addr,
+        f"destinationIPv{flow.version}Address": flow.dst_addr,
+        **named(flow, f"{names} reverseOctetTotalCount reversePacketTotalCount tcpControlBits"),
+    }
+
+
+def argus(flow):
+    ports = (flow.src_port, flow.dst_port) if flow.has_ports else ("0x0008", "0x0a01")
+    return {
+        "StartTime": f"{moment(flow.start):%Y/%m/%d %H:%M:%S.%f}",
+        "Dur": f"{flow.duration:.6f}",
+        "Proto": flow.name.lower(),
+        "SrcAddr": flow.src_addr,
+        "Sport": ports[0],
+        "Dir": "   ->",
+        "DstAddr": flow.dst_addr,
+        "Dport": ports[1],
+        "State": letters(flow.tcp_flags).replace(".", "") + "_" if flow.proto == 6 else "CON",
+        "TotPkts": flow.packets + flow.rev_packets,
+        "TotBytes": flow.bytes + flow.rev_bytes,
+        "SrcBytes": flow.bytes,
+        "SrcPkts": flow.packets,
+    }
+
+
+def silk(flow):
+    record = {
+        "sIP": flow.src_addr,
+        "dIP": flow.dst_addr,
+        **named(flow, "sPort dPort pro bytes packets - - -"),
+    }
+    record |= {"flags": letters(flow.tcp_flags)[::-1].replace(".", " ")}
+    record |= {
+        "sTime": wall(flow.start, "T").replace("-", "/"),
+        "duration": f"{flow.duration:.3f}",
+        "sen": "S0",
+    }
+    return {f"{name:>12}": f"{value:>12}" for name, value in record.items()} | {"": ""}
+
+
+def cicflowmeter(flow):
+    return {
+        "Flow ID": f"{flow.src_addr}-{flow.dst_addr}-{flow.src_port}-{flow.dst_port}-{flow.proto}",
+        "Src IP": flow.src_addr,
+        "Src Port": flow.src_port,
+        "Dst IP": flow.dst_addr,
+        "Dst Port": flow.dst_port,
+        "Protocol": flow.proto,
+        "Timestamp": f"{moment(flow.start):%d/%m/%Y %I:%M:%S %p}",
+        "Flow Duration": flow.end - flow.start,
+        "Tot Fwd Pkts": flow.packets,
+        "Tot Bwd Pkts": flow.rev_packets,
+        "TotLen Fwd Pkts": f"{flow.bytes}.0",
+        "TotLen Bwd Pkts": f"{flow.rev_bytes}.0",
+        "Flow Byts/s": "Infinity",
+        "Label": "No Label",
+    }
+
+
+def pmacct_csv(flow):
+    return {
+        "PEER_SRC_IP": "192.0.2.1",
+        "SRC_IP": flow.src_addr,
+        "DST_IP": flow.dst_addr,
+        **named(flow, "SRC_PORT DST_PORT - BYTES PACKETS - - TCP_FLAGS"),
+        "PROTOCOL": flow.name.lower(),
+        "TIMESTAMP_START": wall(flow.start, timespec="microseconds"),
+        "TIMESTAMP_END": wall(flow.end, timespec="microseconds"),
+    }
+
+
+def filebeat(line):
+    shipper = {
+        "@timestamp": "2026-01-01T00:00:00.000Z",
+        "ecs": {"version": "8.0.0"},
+        "agent": {"type": "filebeat"},
+    }
+    return shipper | {"log": {"offset": 4096, "file": {"path": "/var/log/flows"}}, "message": line.decode()}
+
+
 def messages(write, **how):
     def each(flows):
         records = (write(Flow(row), **how) for row in flows)
@@ -320,6 +486,14 @@ MESSAGES = {
     "Suricata netflow": messages(suricata, kind="netflow"),
     "AWS VPC": messages(aws),
     "ECS": messages(ecs),
+    "Azure NSG": messages(azure, vnet=False),
+    "Azure VNet": messages(azure, vnet=True),
+    "Google Cloud VPC": messages(google),
+    "Telegraf": messages(telegraf),
+    "nProbe JSON": messages(nprobe),
+    "IPFIX names": messages(lambda flow: {"flows": ipfix(flow)}),
+    "Suricata flow, from Filebeat": messages(lambda flow: filebeat(encode(suricata(flow)))),
+    "AWS VPC, from Firehose": messages(lambda flow: {"message": aws(flow).decode()}),
 }
 
 FILES = {
@@ -327,6 +501,11 @@ FILES = {
     "native CSV": table(lambda flow: flow.native),
     "Zeek TSV": table(zeek, "\t", "#separator \\x09\n#path\tconn\n#fields\t", "#close\t2026-01-01\n", "-"),
     "nfdump JSON": lambda flows: msgspec.json.format(encode([nfdump_json(Flow(row)) for row in flows])),
+    "nProbe text": table(nprobe, "|"),
+    "Argus": table(argus),
+    "SiLK": table(silk, "|"),
+    "CICFlowMeter": table(cicflowmeter),
+    "pmacct CSV": table(pmacct_csv),
     "nfdump CSV": table(nfdump_csv),
     "nfdump CSV, wide": table(
         nfdump_wide_csv, below="Summary\nflows,bytes,packets,avg_bps,avg_pps,avg_bpp\n9,900,90,8,1,10\n"

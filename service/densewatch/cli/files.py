@@ -6,8 +6,8 @@ from pathlib import Path
 
 from densewatch.cli.console import err, out, print_table, progress_bar, start_logging
 from densewatch.config import Settings
-from densewatch.feeds.encode import json_lines
-from densewatch.feeds.files import read_batches, read_messages
+from densewatch.feeds.encode import json_lines, multiply_counters
+from densewatch.feeds.files import read_batches, read_history, read_messages
 from densewatch.pipeline.tally import Tally
 
 SHOWN_ALERTS = 10
@@ -16,22 +16,32 @@ SHOWN_ALERTS = 10
 def decode(settings: Settings, files: Sequence[Path]) -> None:
     start_logging()
     tally = Tally()
-    for batch in read_batches(files, settings.stream_options(), live=True):
+    options = settings.stream_options()
+    for batch in read_batches(files, options, live=True):
         tally.count(batch)
+        if batch.holds_flows and options.sampling not in ("auto", "off"):
+            multiply_counters(batch.records)
         sys.stdout.buffer.write(json_lines(batch))
         sys.stdout.flush()
     _report(tally)
 
 
 def replay(
-    settings: Settings, files: Sequence[Path], speed: float | None, rate: float | None, partitions: int | None
+    settings: Settings,
+    files: Sequence[Path],
+    speed: float | None,
+    rate: float | None,
+    partitions: int | None,
+    history: bool,
 ) -> None:
     from densewatch.kafka.replay import send
 
     start_logging()
     topic = settings.destination()
     with progress_bar("Sending") as progress:
-        messages = read_messages(files, settings.stream_options(topic), progress)
+        messages = (read_history if history else read_messages)(
+            files, settings.stream_options(topic), progress
+        )
         sent = send(messages, settings, topic, speed, rate, partitions)
     out.print(f"Sent {sent:,} messages to {topic}.")
 

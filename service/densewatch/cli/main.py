@@ -109,11 +109,15 @@ def replay(
     partitions: Annotated[
         int | None, typer.Option(min=1, help="For a topic that does not exist yet.")
     ] = None,
+    history: Annotated[
+        bool,
+        typer.Option("--history", help="Learn from these flows and list their alerts, but notify nobody."),
+    ] = False,
 ) -> None:
     """Send files to a topic, at full speed or paced."""
     from densewatch.cli import files as commands
 
-    commands.replay(settings, files, speed, rate, partitions)
+    commands.replay(settings, files, speed, rate, partitions, history)
 
 
 @app.command()

@@ -1,6 +1,22 @@
 """Every flow feed, in the order in which a record is tried against them."""
 
-from densewatch.feeds.producers import aws, ecs, goflow2, native, nfdump, pmacct, suricata, zeek
+from densewatch.feeds.producers import (
+    argus,
+    aws,
+    azure,
+    cicflowmeter,
+    ecs,
+    goflow2,
+    google,
+    ipfix,
+    native,
+    nfdump,
+    pmacct,
+    silk,
+    suricata,
+    telegraf,
+    zeek,
+)
 from densewatch.feeds.schema import Feed
 
 VECTOR = "vector"
@@ -18,6 +34,15 @@ FEEDS = (
     nfdump.WIDE_CSV,
     aws.VPC,
     ecs.ECS,
+    azure.FLOWS,
+    google.VPC,
+    telegraf.NETFLOW,
+    ipfix.NPROBE,
+    ipfix.IANA,
+    argus.FLOWS,
+    silk.RWCUT,
+    cicflowmeter.FLOWS,
+    pmacct.CSV,
     *PROTOBUF_FEEDS,
 )
 

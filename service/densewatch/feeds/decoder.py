@@ -1,8 +1,9 @@
-"""Messages to batches, for one stream: recognise its feed, then keep to it."""
+"""Messages to batches, for one stream. Flow formats may mix in it; vectors keep to one shape."""
 
+import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -12,99 +13,205 @@ from densewatch.arrays import Ints, State
 from densewatch.errors import InputError, SettingsError
 from densewatch.feeds import recognition
 from densewatch.feeds.catalogue import VECTOR
+from densewatch.feeds.examiner import Examined, Examiner
 from densewatch.feeds.layout import Layout, allowed_feeds
 from densewatch.feeds.options import FeedOptions
-from densewatch.feeds.parsing.json_text import JSON_ERRORS, too_deep
-from densewatch.feeds.parsing.parsers import (
-    NESTED_TOO_DEEPLY,
-    Parser,
-    explain_json_error,
-    json_records,
-    oversized,
-    parser_for,
-)
-from densewatch.feeds.recognition import RawRecord
-from densewatch.feeds.schema import MALFORMED, MAX_FIELDS, MAX_MESSAGE_BYTES, TOO_LARGE, UNRECOGNISED
-from densewatch.feeds.vectors import vector_layout
-from densewatch.flows.records import Batch, Rejection, joined, no_records
+from densewatch.feeds.parsing.connections import Connections
+from densewatch.feeds.parsing.json_text import JSON_ERRORS, json_records
+from densewatch.feeds.parsing.parsers import Parsed, Parser
+from densewatch.feeds.parsing.reader import Earlier
+from densewatch.feeds.schema import INVALID_VALUE, MAX_MESSAGE_BYTES, TOO_LARGE
+from densewatch.feeds.vectors import unused_numbers, vector_layout
+from densewatch.flows.records import Batch, joined
 from densewatch.versions import Format
+
+log = logging.getLogger(__name__)
 
 # Almost any stray JSON could be a vector, so it takes several of one shape to settle on that feed.
 VECTORS_TO_AGREE = 16
 _MOST_HELD = 64
-_RECORDS_TRIED = 256  # of one message
-_FORMAT = Format("decoder")
+_MOST_LAYOUTS = 8
+_MOST_IGNORED = 20  # fields that are named
+# Layouts change places only at multiples of this offset, so that batching has no say in it.
+_PERIOD = 1 << 15
 
 
-class _Recognition(NamedTuple):
-    """What a message says about a stream whose feed is not yet known."""
+def _with_several_layouts(state: State) -> State:
+    layouts = [{"layout": state["layout"]}] if state["layout"] else []
+    return {"layouts": layouts, "held": state["held"], "latest": 0, "period": 0}
 
-    layout: Layout | None  # set if it holds a flow
-    vectors: list[RawRecord]
-    otherwise: Batch  # what becomes of it if no feed is found
+
+_FORMAT = Format("decoder", _with_several_layouts)
+
+
+class _Known(NamedTuple):
+    parser: Parser
+    earlier: Earlier
 
 
 class Decoder:
     """Never raises on bad data, and gives the same records however the messages are batched.
 
     A batch without records says nothing of the stream's kind. The first few vectors of a stream are held
-    back, in the state, and come out in a later batch under their own offsets.
+    back, in the state, and come out in a later batch under their own offsets. Offsets must rise.
     """
 
-    def __init__(self, options: FeedOptions) -> None:
-        self._options = options
-        self._parser: Parser | None = None
-        self._held: list[tuple[int, bytes, _Recognition]] = []
-        self._parser_for: Callable[[Layout], Parser] = lru_cache(64)(partial(parser_for, options=options))
-        self._matches = lru_cache(64)(partial(recognition.matches, options=options))
+    def __init__(self, options: FeedOptions, connections: Connections | None = None) -> None:
+        """`connections` may be shared with the decoders of other files."""
+        self._options, self._connections = options, connections
+        self._examiner = Examiner(options)
+        self._known: list[_Known] = []  # in the order in which a message is tried against them
+        self._latest = 0  # which of them read the latest message
+        self._period = 0
+        self._held: list[tuple[int, bytes, Examined]] = []
+        self._shapes_checked: set[int] = set()
+        self.ignored_fields: list[str] = []  # numbers that came too late to be features; not state
 
     @property
     def feed(self) -> str | None:
-        return self._parser.layout.feed if self._parser else None
+        return self._known[self._latest].parser.layout.feed if self._known else None
+
+    @property
+    def unused_time_column(self) -> str | None:
+        return self._known[0].parser.layout.unused_clock if self._known else None
 
     def decode(self, messages: Sequence[bytes | None], offsets: Ints) -> Batch:
         """Empty messages and tombstones are skipped."""
         values, offsets = [message or b"" for message in messages], np.asarray(offsets, np.int64)
         batches, done = [], 0
-        while self._parser is None and done < len(values):
+        while not self._known and done < len(values):
             batches.append(self._consider(int(offsets[done]), values[done]))
             done += 1
-        if self._parser:
-            batches.append(self._parser.decode(values[done:] if done else values, offsets[done:]))
+        while done < len(values):
+            batch, count = self._decode_run(values[done:] if done else values, offsets[done:])
+            batches.append(batch)
+            done += count
         return joined(batches)
 
     def finish(self) -> Batch:
         """At the end of a finite input: whatever was held back, judged on the evidence there is."""
-        others = sum(opinion.otherwise.skipped > 0 for _, message, opinion in self._held if message)
+        others = sum(found.otherwise.skipped > 0 for _, message, found in self._held if message)
         return self._settle(self._vector_layout(1 + others))
 
     def state(self) -> State:
-        state = {
-            "layout": msgspec.to_builtins(self._parser.layout) if self._parser else None,
-            "held": [[offset, message] for offset, message, _ in self._held],
-        }
-        return _FORMAT.stamp(state)
+        layouts = [
+            {
+                "layout": msgspec.to_builtins(parser.layout),
+                "last_time": earlier.last_time,
+                "connections": earlier.connections.state(),
+            }
+            for parser, earlier in self._known
+        ]
+        held = [[offset, message] for offset, message, _ in self._held]
+        return _FORMAT.stamp(
+            {"layouts": layouts, "held": held, "latest": self._latest, "period": self._period}
+        )
 
     def restore(self, state: State) -> None:
         state = _FORMAT.upgrade(state)
-        layout = msgspec.convert(state["layout"], Layout | None)
         allowed = [feed.name for feed in allowed_feeds(self._options)]
         allowed += [VECTOR] * (self._options.feed in ("auto", VECTOR) and not self._options.field_map)
-        if layout and layout.feed not in allowed:
-            raise SettingsError(
-                f"this stream was read as {layout.feed}, which the feed, field_map and columns settings now "
-                "rule out: put them back, or start afresh with a new group and state directory"
-            )
-        self._parser = self._parser_for(layout) if layout else None
-        self._held = [(offset, message, self._opinion(offset, message)) for offset, message in state["held"]]
+        self._known = []
+        for stored in state["layouts"]:
+            layout = msgspec.convert(stored["layout"], Layout)
+            if layout.feed not in allowed:
+                raise SettingsError(
+                    f"this stream was read as {layout.feed}, which the feed, field_map and columns settings "
+                    "now rule out: put them back, or start afresh with a new group and state directory"
+                )
+            earlier = self._add(layout).earlier
+            if "connections" in stored:
+                earlier.last_time = stored["last_time"]
+                earlier.connections.restore(stored["connections"])
+        self._latest, self._period = state["latest"], state["period"]
+        self._held = [(at, message, self._examiner.examine(at, message)) for at, message in state["held"]]
+
+    def _add(self, layout: Layout) -> _Known:
+        earlier = Earlier() if self._connections is None else Earlier(self._connections)
+        self._known.append(_Known(self._examiner.parser_for(layout), earlier))
+        return self._known[-1]
+
+    def _decode_run(self, messages: list[bytes], offsets: Ints) -> tuple[Batch, int]:
+        """Decodes up to where the layouts may change places, and says how many messages that is."""
+        period = int(offsets[0]) // _PERIOD
+        if period != self._period:
+            self._known.insert(0, self._known.pop(self._latest))
+            del self._known[_MOST_LAYOUTS - 1 :]
+        count = int(np.searchsorted(offsets, (period + 1) * _PERIOD))
+        if count < len(messages):
+            messages, offsets = messages[:count], offsets[:count]
+        parser, earlier = self._known[0]
+        first = parser.decode(messages, offsets, earlier)
+        self._latest, self._period = self._latest * (period == self._period), period
+        if parser.layout.feed == VECTOR:
+            self._look_for_late_fields(messages, parser.layout)
+            return first.batch, count
+        return self._with_other_layouts(first, messages, offsets), count
+
+    def _with_other_layouts(self, first: Parsed, messages: list[bytes], offsets: Ints) -> Batch:
+        """What the first layout could not read goes to the others, and then to recognition."""
+        if not (first.batch.rejections or len(first.doubtful)):
+            self._latest = 0
+            return first.batch
+        left = np.searchsorted(offsets, _unread(first, (TOO_LARGE,)))
+        takers = np.zeros(len(offsets), np.int64)
+        takers[left] = -1
+        results, examined = [first], 0
+        while len(left):
+            if len(results) == len(self._known):
+                found = self._new_layout(messages, left[left >= examined])
+                if found is None:
+                    break
+                examined, layout = found[0] + 1, found[1]
+                recognition.announce(layout)
+                self._add(layout)
+            parser, earlier = self._known[len(results)]
+            tried = left[left >= examined - 1]
+            results.append(parser.decode([messages[at] for at in tried.tolist()], offsets[tried], earlier))
+            unread = _unread(results[-1], (TOO_LARGE, INVALID_VALUE))
+            takers[tried[~np.isin(offsets[tried], unread)]] = len(results) - 1
+            left = left[takers[left] < 0]
+        if len(read := takers[takers >= 0]):
+            self._latest = int(read[-1])
+        return _in_order(
+            [_share(result, offsets[np.maximum(takers, 0) == at]) for at, result in enumerate(results)]
+        )
+
+    def _new_layout(self, messages: list[bytes], places: Ints) -> tuple[int, Layout] | None:
+        def is_known(layout: Layout) -> bool:
+            return any(parser.reads(layout) for parser, _ in self._known)
+
+        for at in places.tolist() if len(self._known) < _MOST_LAYOUTS else ():
+            if layout := self._examiner.flow_layout(messages[at], is_known):
+                return at, layout
+        return None
+
+    def _look_for_late_fields(self, messages: list[bytes], layout: Layout) -> None:
+        """Parses the last message in full, and any with a number of colons that has not come before."""
+        if layout.syntax != "json" or self._options.columns or len(self.ignored_fields) >= _MOST_IGNORED:
+            return
+        shapes = dict(zip([message.count(b":") for message in messages], messages, strict=True))
+        unseen = [shapes[shape] for shape in shapes.keys() - self._shapes_checked]
+        self._shapes_checked |= shapes.keys()
+        for record in (
+            record for message in (*unseen, messages[-1]) for record in json_records(message)[-1:]
+        ):
+            try:
+                _, fields, values = recognition.json_sample(record, self._options)
+            except JSON_ERRORS:
+                continue
+            late = unused_numbers(fields, values, layout) if {*layout.fields} <= {*fields} else []
+            for name in [name for name in late if name not in self.ignored_fields][:_MOST_IGNORED]:
+                self.ignored_fields.append(name)
+                log.warning("%r is not a feature, since the first records had no number there", name)
 
     def _consider(self, offset: int, message: bytes) -> Batch:
-        opinion = self._opinion(offset, message)
-        if not (self._held or opinion.layout or opinion.vectors):
-            return opinion.otherwise
+        found = self._examiner.examine(offset, message)
+        if not (self._held or found.layout or found.vectors):
+            return found.otherwise
         # Once one message waits, those after it wait too, so that all come out in order.
-        self._held.append((offset, message, opinion))
-        layout = opinion.layout or self._vector_layout(1 if self._options.columns else VECTORS_TO_AGREE)
+        self._held.append((offset, message, found))
+        layout = found.layout or self._vector_layout(1 if self._options.columns else VECTORS_TO_AGREE)
         if layout:
             return self._settle(layout)
         released = []
@@ -119,13 +226,13 @@ class Decoder:
     def _settle(self, layout: Layout | None) -> Batch:
         held, self._held = self._held, []
         if layout is None:
-            return joined([opinion.otherwise for _, _, opinion in held])
+            return joined([found.otherwise for _, _, found in held])
         recognition.announce(layout)
-        self._parser = self._parser_for(layout)
-        return self._parser.decode([message for _, message, _ in held], np.array([at for at, _, _ in held]))
+        self._add(layout)
+        return self.decode([message for _, message, _ in held], np.array([at for at, _, _ in held]))
 
     def _vector_layout(self, quorum: int) -> Layout | None:
-        samples = [sample for _, _, opinion in self._held for sample in opinion.vectors]
+        samples = [sample for _, _, found in self._held for sample in found.vectors]
         shapes = Counter((sample.syntax, frozenset(sample.fields)) for sample in samples)
         for (syntax, fields), count in shapes.most_common(1):
             if count >= quorum:
@@ -139,65 +246,26 @@ class Decoder:
                     break
         return None
 
-    def _opinion(self, offset: int, message: bytes) -> _Recognition:
-        if len(message) > MAX_MESSAGE_BYTES:
-            return _Recognition(None, [], no_records(rejections=[oversized(offset, message)]))
-        for sample in recognition.protobuf_samples(message):
-            for match in self._matches(sample._replace(values=())):
-                if match.fits and len(self._trial(match.layout, message)):
-                    return _Recognition(match.layout, [], no_records())
-                not_ip = match.marked and recognition.begins_like_goflow2(message)
-                if not_ip and (trial := self._trial(match.layout, message)).skipped and not trial.rejections:
-                    return _Recognition(None, [], trial)
-        records = json_records(message)
-        vectors: list[RawRecord] = []
-        otherwise, fault = no_records(skipped=int(not records)), None
-        for index, record in enumerate(records):
-            if index < _RECORDS_TRIED:
-                layout, fault = self._examine(record, vectors)
-                if layout:
-                    return _Recognition(layout, [], otherwise)
-            otherwise.skipped += fault is None
-            otherwise.rejections += [Rejection(offset, *fault, record)] if fault else []
-        return _Recognition(None, vectors, otherwise)
 
-    def _examine(
-        self, record: bytes, vectors: list[RawRecord]
-    ) -> tuple[Layout | None, tuple[str, str] | None]:
-        """A flow's layout, or why the record is rejected, or neither if it is to be skipped."""
-        if too_deep(record):
-            return None, NESTED_TOO_DEEPLY
-        try:
-            sample = recognition.json_sample(record, self._options)
-        except JSON_ERRORS as error:
-            words = recognition.words_sample(record, self._options)
-            if words is None and record.lstrip()[:1] in b"{[":
-                return None, explain_json_error(error)
-            if words is None:
-                return None, (MALFORMED, _NO_SYNTAX)
-            sample = words
-        nearest = self._matches(sample._replace(values=()))
-        may_be_vector = recognition.may_be_vector(sample, nearest, self._options)
-        skipped, addresses = False, recognition.count_addresses(sample)
-        for match in nearest:
-            if match.fits and (sample.syntax == "words" or not self._trial(match.layout, record).skipped):
-                return match.layout, None
-            # Perhaps one of a producer's other events, unless it has addresses under unknown names.
-            if match.marked and not (skipped or may_be_vector) and (match.found >= 3 or addresses < 2):
-                skipped = bool(self._trial(match.layout, record).skipped)
-        if skipped:
-            return None, None
-        if not may_be_vector or sample.syntax == "words":
-            return None, (UNRECOGNISED, str(recognition.no_feed_fits(sample, nearest)))
-        try:
-            vector_layout(sample.syntax, sample.fields, [sample.values], self._options)
-        except InputError as error:
-            return None, (TOO_LARGE if len(sample.fields) > MAX_FIELDS else UNRECOGNISED, str(error))
-        vectors.append(sample)
-        return None, (UNRECOGNISED, "it could be a vector, but the records around it have other shapes")
-
-    def _trial(self, layout: Layout, record: bytes) -> Batch:
-        return self._parser_for(layout).decode([record], np.zeros(1, np.int64))
+def _unread(parsed: Parsed, final_reasons: tuple[str, ...]) -> Ints:
+    """The offsets of messages that gave no flow, and may be in another layout."""
+    rejected = np.array(
+        [bad.offset for bad in parsed.batch.rejections if bad.reason not in final_reasons], np.int64
+    )
+    return np.setdiff1d(np.concatenate([rejected, parsed.doubtful]), parsed.batch.offsets)
 
 
-_NO_SYNTAX = "not JSON, goflow2 protobuf or an AWS flow log line (a custom AWS layout needs --header)"
+def _share(parsed: Parsed, offsets: Ints) -> Batch:
+    """Its flows, with the skipped and rejected records of these messages only."""
+    batch, own = parsed.batch, {*offsets.tolist()}
+    skipped = batch.skipped + int(np.isin(parsed.doubtful, offsets).sum())
+    return replace(batch, skipped=skipped, rejections=[bad for bad in batch.rejections if bad.offset in own])
+
+
+def _in_order(batches: list[Batch]) -> Batch:
+    batch = joined(batches)
+    if len(batches) > 1:
+        order = np.argsort(batch.offsets, kind="stable")
+        batch.records, batch.offsets = batch.records.take(order), batch.offsets[order]
+        batch.rejections.sort()
+    return batch

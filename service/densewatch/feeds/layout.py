@@ -1,4 +1,4 @@
-"""A stream's layout: which feed it is and how it spells the fields. Recognised once, then kept."""
+"""The layout of some records: which feed it is and how it spells the fields."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,7 +12,7 @@ from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.producers.native import mapped_feed
 from densewatch.feeds.schema import Feed, FieldPath, plain
 
-Syntax: TypeAlias = Literal["json", "json-array", "words", "table", "protobuf", "prefixed-protobuf"]
+Syntax: TypeAlias = Literal["json", "json-array", "words", "commas", "table", "protobuf", "prefixed-protobuf"]
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -22,6 +22,8 @@ class Layout(msgspec.Struct, frozen=True):
     wrapper: FieldPath = ()  # the keys under which a shipper has put the record
     features: tuple[int, ...] = ()  # of vectors, as positions in `fields`
     clock: int | None = None  # likewise their time
+    unused_clock: str | None = None  # the name of a field that could have been
+    enveloped: bool = False  # each message must be opened first: see `envelopes`
 
 
 def allowed_feeds(options: FeedOptions) -> list[Feed]:

@@ -5,17 +5,14 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from densewatch.feeds.catalogue import feeds_named
-from densewatch.feeds.producers.native import mapped_feed
-
 
 class FeedOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     feed: str = Field(
         default="auto",
-        description="The input format: auto, native, goflow2, pmacct, zeek, suricata, aws-vpc, nfdump, ecs "
-        "or vector.",
+        description="The input format: auto, native, goflow2, pmacct, zeek, suricata, nfdump, ecs, telegraf, "
+        "ipfix, aws-vpc, azure, gcp-vpc, argus, silk, cicflowmeter or vector.",
     )
     field_map: dict[str, str] = Field(
         default={}, description="For any other flow format: the input's name for each native field."
@@ -42,22 +39,26 @@ class FeedOptions(BaseModel):
         default="auto", description="The decimal mark of a table. The other mark then groups thousands."
     )
     sampling: str = Field(
-        default="off",
-        pattern=r"^(off|reported|[1-9][0-9]{0,8})$",
+        default="auto",
+        pattern=r"^(auto|off|reported|[1-9][0-9]{0,8})$",
         coerce_numbers_to_str=True,
-        description="off keeps counters as written; reported multiplies them by each record's sampling rate; "
-        "a number does the same, and is the rate of records that report none.",
+        description="auto judges volumes by each record's sampling rate, and off ignores it. A number is the "
+        "rate of records that report none. With a number or reported, decode multiplies the counters too.",
     )
 
     @field_validator("feed")
     @classmethod
     def _is_a_feed(cls, name: str) -> str:
+        from densewatch.feeds.catalogue import feeds_named  # `--help` should not wait for NumPy
+
         feeds_named(name.lower())
         return name.lower()
 
     @field_validator("field_map")
     @classmethod
     def _maps_native_fields(cls, field_map: dict[str, str]) -> dict[str, str]:
+        from densewatch.feeds.producers.native import mapped_feed
+
         mapped_feed(field_map)
         return field_map
 

@@ -15,9 +15,9 @@ from densewatch.feeds.catalogue import FEEDS, PROTOBUF_FEEDS, VECTOR
 from densewatch.feeds.layout import Layout, Syntax, allowed_feeds, plain_path
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsing import protobuf
-from densewatch.feeds.producers import aws
+from densewatch.feeds.producers import aws, azure, zeek
 from densewatch.feeds.schema import MAX_FIELDS, Feed, FieldPath, plain
-from densewatch.feeds.vectors import LONGEST_VALUE, is_number, listed, positions
+from densewatch.feeds.vectors import is_number, listed, positions
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +25,41 @@ _DEEPEST_KEY = 5
 _WRAPPERS_TRIED = 8
 _PARSEABLE_KEY = re.compile(r'[^"\\\x00-\x1f]{0,200}')
 _ADDRESS = re.compile(
-    r"\s*(\d{1,3}(\.\d{1,3}){3}|[\da-f:]*::[\da-f:]*|([\da-f]{1,4}:){7}[\da-f]{1,4})\s*", re.I
+    r"(?<![\d.])\d{1,3}(\.\d{1,3}){3}(?!\d)"
+    r"|(?<![\w:])([\da-f:]*::[\da-f:]*|([\da-f]{1,4}:){7}[\da-f]{1,4})(?![\w:])",
+    re.I,
 )
+_SEARCHED = 400  # characters of a value
+_ADDRESS_NAMES = [
+    re.compile(rf"(ip(v[46])?)?({side})[46]?(ip(v[46])?(addr(ess)?)?|addr(ess)?)|ip({side})")
+    for side in ("src|source", "dst|dest|destination")
+]
+_SHIPPER_FIELDS = {
+    *(
+        "@metadata",
+        "@version",
+        "agent",
+        "ecs",
+        "fields",
+        "input",
+        "log",
+        "stream",
+        "kubernetes",
+        "container_id",
+    ),
+    *("logStreamName", "logGroup", "eventId", "ingestionTime", "source_type"),
+}
+# Forms that producers write by default or for people, which have no names or no fixed width.
+_OTHER_FORMS = {
+    r"(?m)^(Date (first seen|flow start) |Flow Record:)|^\d+\|[12]\d{9}(\d{3})?(\|\d+){18,}\s*$": (
+        "nfdump's listing or pipe format: export with `nfdump -o json`"
+    ),
+    r"\b(time_received_ns=|src_addr=\S+ dst_addr=|SrcAddr:\S+ DstAddr:)": (
+        "goflow2's text: run it with -format=json"
+    ),
+    r"(?m)^netflow,source=": 'Telegraf\'s line protocol: set data_format = "json" in its output',
+}
+_WITH_EXTRACTS = {feed.name for feed in FEEDS if feed.has_numeric_extracts}
 _plain = cache(plain)  # for the feeds' own names
 
 
@@ -61,15 +94,27 @@ def json_sample(record: bytes, options: FeedOptions) -> RawRecord:
 
 
 def words_sample(line: bytes, options: FeedOptions) -> RawRecord | None:
-    """A line of an AWS flow log, or its header."""
-    words = line.decode(errors="replace").split(maxsplit=MAX_FIELDS)
-    if {"srcaddr", "pktsrcaddr"} & {*map(plain, words)} and re.fullmatch(r"[a-z${}-]+", "".join(words)):
+    """A line of an AWS flow log or its header, one of Azure's tuples, or a row of Zeek's conn log."""
+    text = line.decode(errors="replace")
+    words = text.split(maxsplit=MAX_FIELDS)
+    if re.fullmatch(r"[a-z${}\s-]+", text) and {"srcaddr", "pktsrcaddr"} & {*map(plain, words)}:
         return RawRecord("words", as_paths(words), words)
     if len(words) == len(options.header) > 1:
         return RawRecord("words", as_paths(options.header), words)
-    if aws.in_default_layout(words):
-        return RawRecord("words", as_paths(aws.DEFAULT_HEADER), words)
-    return None
+    if azure.is_tuple(values := text.split(",", len(azure.HEADER))):
+        return RawRecord("commas", as_paths(azure.HEADER), values)
+    names = default_header(words)
+    return RawRecord("words", as_paths(names), words) if names else None
+
+
+def default_header(row: Sequence[str]) -> list[str]:
+    """Names for a row in a producer's standard layout; else none."""
+    return aws.default_header(row) or zeek.default_header(row)
+
+
+def other_form(text: str) -> str | None:
+    """What the text is, if it is flows in a form that is not read."""
+    return next((what for pattern, what in _OTHER_FORMS.items() if re.search(pattern, text[:4096])), None)
 
 
 def protobuf_samples(message: bytes) -> Iterator[RawRecord]:
@@ -119,12 +164,25 @@ def may_be_vector(sample: RawRecord, nearest: Sequence[FeedMatch], options: Feed
     if options.feed != "auto" or options.field_map or not any(map(is_number, sample.values)):
         return False
     addresses = count_addresses(sample)
-    return addresses < 2 and nearest[0].found < (3 if addresses else 6) and not _is_report(sample)
+    names = [plain(path[-1]) for path in sample.fields]
+    if addresses >= 2 or all(any(map(pattern.fullmatch, names)) for pattern in _ADDRESS_NAMES):
+        return False
+    found = max(match.found for match in nearest if match.layout.feed not in _WITH_EXTRACTS)
+    return found < (3 if addresses else 6) and not _is_report(sample) and not is_shipped(sample)
+
+
+def is_shipped(sample: RawRecord) -> bool:
+    """Whether it is a line of a log in a shipper's envelope, whose own numbers mean nothing."""
+    record = dict(zip(sample.fields, sample.values, strict=False))
+    texts = [text for key in ("message", "log") if isinstance(text := record.get((key,)), str)]
+    shipper = any(path[0] in _SHIPPER_FIELDS for path in sample.fields)
+    return any(shipper or text.lstrip().startswith("{") for text in texts)
 
 
 def _is_report(sample: RawRecord) -> bool:
     """Whether it is a producer's record of something other than a flow, at any depth of wrapping."""
     fields = {plain(path[-1]): value for path, value in zip(sample.fields, sample.values, strict=False)}
+    fields |= {plain_path(path): None for path in sample.fields if len(path) == 2}
     return any(
         fields.get("eventtype") in feed.reports
         or all(any(_plain(name) in fields for name in names) for names in (feed.marks, feed.report_marks))
@@ -133,13 +191,25 @@ def _is_report(sample: RawRecord) -> bool:
 
 
 def count_addresses(sample: RawRecord) -> int:
-    texts = (value for value in sample.values if isinstance(value, str) and len(value) <= LONGEST_VALUE)
-    return sum(bool(_ADDRESS.fullmatch(text)) for text in texts)
+    """Inside longer text and lists too."""
+    texts = (value if isinstance(value, str) else _first_text(value) for value in sample.values)
+    return sum(len(_ADDRESS.findall(text[:_SEARCHED])) for text in texts if text)
+
+
+def _first_text(value: object) -> str:
+    """The strings in the first element of a list."""
+    if not (isinstance(value, list) and value and isinstance(value[0], str | list | dict)):
+        return ""
+    return msgspec.json.encode(value[0])[:_SEARCHED].decode(errors="ignore")
 
 
 def no_feed_fits(sample: RawRecord, nearest: Sequence[FeedMatch]) -> InputError:
     if sample.fields == positions(len(sample.fields)) and count_addresses(sample):
         return InputError("no feed fits columns that have no names: give them with --header")
+    if is_shipped(sample):
+        return InputError(
+            "it is a log shipper's envelope, and no feed fits the text in its message or log field"
+        )
     needed = ""
     if nearest:
         native = [match for match in nearest if match.layout.feed == "native"]
@@ -153,7 +223,8 @@ def no_feed_fits(sample: RawRecord, nearest: Sequence[FeedMatch]) -> InputError:
 
 def announce(layout: Layout) -> None:
     features = [".".join(layout.fields[at]) for at in layout.features]
-    log.info("reading %s (%s)%s", layout.feed, layout.syntax, f": {listed(features)}" if features else "")
+    syntax = layout.syntax + " in an envelope" * layout.enveloped
+    log.info("reading %s (%s)%s", layout.feed, syntax, f": {listed(features)}" if features else "")
 
 
 def _match(
@@ -167,6 +238,9 @@ def _match(
     required = dict.fromkeys([*feed.needs, *feed.nullable, *sorted(mapped)])
     lacking = [feed.sources(role)[-1].name for role in required if role not in found]
     marked = any(_plain(mark) in names for mark in feed.marks)
+    marked |= bool(feed.exact_marks) and {*as_paths(feed.exact_marks)} <= {*sample.fields}
+    if feed.needs_any and not found.intersection(feed.needs_any):
+        lacking.append(feed.sources(feed.needs_any[0])[-1].name)
     if not (marked or lacking):
         marked = options.feed != "auto" and feed not in PROTOBUF_FEEDS and len(allowed_feeds(options)) == 1
         lacking = [] if marked else [feed.marks[0]]

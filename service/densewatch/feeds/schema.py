@@ -5,14 +5,15 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
-if TYPE_CHECKING:  # the settings import this module, and `--help` should not wait for NumPy
-    from densewatch.arrays import Bools
+from densewatch.arrays import Bools, Floats
+from densewatch.flows.schema import FIELDS, LAST_TIME, Field
 
 MAX_MESSAGE_BYTES = 4 << 20
 MAX_NESTING = 600
 MAX_FIELDS = 2048
+MOST_REJECTIONS = 100  # that are listed for one message; the rest are only counted
 
 # Every reason for which a record is rejected.
 MALFORMED = "malformed"
@@ -30,12 +31,16 @@ class Form(IntEnum):
 
     NUMBER = 0
     TIME = 1  # an epoch number or ISO 8601
-    ADDRESS = 2
-    PROTOCOL = 3  # a number or a name
-    FLAGS = 4  # a decimal number, letters such as "...AP.SF", or a list of names
-    HEX_FLAGS = 5
-    HISTORY = 6  # Zeek's letters
-    WORD = 7  # read as 1 if it is among the source's words, else 0
+    UNPADDED_TIME = 2  # ISO 8601 in which .5 is five milliseconds
+    ADDRESS = 3
+    INNER_ADDRESS = 4  # an address, or a tunnel's list of them with the innermost last
+    CODE = 5  # a decimal or 0x number, or one of the source's words. Any other name is absent.
+    FLAGS = 6  # a decimal number, letters such as "...AP.SF", or a list of names
+    HEX_FLAGS = 7
+    SIDED_FLAGS = 8  # letters for each side, as in "S_RA". Anything else is absent.
+    HISTORY = 9  # Zeek's letters
+    WORD = 10  # read as 1 if it is among the source's words, else 0
+    KEY = 11  # any text or number, read as a number that tells it from others
 
 
 class Source(NamedTuple):
@@ -45,39 +50,54 @@ class Source(NamedTuple):
     form: Form | None = None  # None: the usual form of the role it fills
     per_second: int = 0  # the unit of a time or duration; 0 is seconds, or for a time whatever its size says
     zero_is_unset: bool = False
-    words: tuple[str, ...] = ()
+    words: Mapping[str, int] = {}
+    optional: bool = False  # a value that cannot be used is absent, and does not reject the record
 
 
 def one_of(name: str, *words: str) -> Source:
-    return Source(name, Form.WORD, words=words)
+    return Source(name, Form.WORD, words=dict.fromkeys(words, 1))
 
 
-# What a field can mean. The first twelve are the native flow's; the others help to work those out.
-ROLES: Mapping[str, Form] = {
-    "src_addr": Form.ADDRESS,
-    "dst_addr": Form.ADDRESS,
-    "time": Form.TIME,
-    "duration": Form.NUMBER,
-    "bytes": Form.NUMBER,
-    "packets": Form.NUMBER,
-    "rev_bytes": Form.NUMBER,
-    "rev_packets": Form.NUMBER,
-    "src_port": Form.NUMBER,
-    "dst_port": Form.NUMBER,
-    "proto": Form.PROTOCOL,
-    "tcp_flags": Form.FLAGS,
-    "end": Form.TIME,
-    "logged": Form.TIME,  # stands in for a start that is not given
-    "sampling_rate": Form.NUMBER,
+def unless_zero(name: str) -> Source:
+    return Source(name, zero_is_unset=True)
+
+
+# What a producer's field can mean: a field of the flow, or a time from which those are worked out.
+# Addresses come first. `logged` stands in for a start that is not given.
+_HELPERS = Field("end", "seconds", LAST_TIME), Field("logged", "seconds", LAST_TIME)
+ROLES: Mapping[str, Field] = {
+    field.name: field for field in sorted((*FIELDS, *_HELPERS), key=lambda field: field.kind != "address")
 }
 
 
-class RoleValues(NamedTuple):
-    """What a batch of records says about being flows. Each method gives one truth value for each record."""
+def usual_form(role: str) -> Form:
+    forms = {"address": Form.ADDRESS, "seconds": Form.TIME}
+    form = forms.get(ROLES[role].kind, Form.NUMBER) if role in ROLES else Form.NUMBER
+    return {"duration": Form.NUMBER, "proto": Form.CODE, "tcp_flags": Form.FLAGS}.get(role, form)
 
-    has: Callable[[str], "Bools"]  # the role holds a value
-    says: Callable[[str], "Bools"]  # the role holds one of its source's words
+
+class RoleValues(Protocol):
+    """Some records, as a producer's rules see them. Each array has an element for each record."""
+
     wrapped: bool
+
+    def __getitem__(self, role: str) -> Floats:
+        """NaN where there is no value."""
+
+    def has(self, role: str) -> Bools:
+        """The role's field is filled in."""
+
+    def says(self, role: str) -> Bools:
+        """The role holds one of its source's words."""
+
+    def put(self, role: str, value: Floats | float, where: Bools) -> None: ...
+
+    def mark(self, trait: int, where: Bools) -> None: ...
+
+
+# Values of the role `report`, for producers that report a connection more than once. The roles `connection`
+# and `sensor` tell connections with the same addresses and ports apart.
+OPENING, RUNNING_TOTAL, UPDATE, FINAL = range(1, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +107,18 @@ class Feed:
     name: str
     roles: Mapping[str, str | Source | tuple[str | Source, ...]]
     marks: tuple[str, ...]  # any of these fields tells this producer from those with similar names
+    exact_marks: tuple[str, ...] = ()  # or all of these, spelt just so
     needs: tuple[str, ...] = ("src_addr", "dst_addr", "bytes", "packets")  # roles that must hold a value
     nullable: tuple[str, ...] = ()  # roles whose field must be there, though it may be empty
-    not_flows: Callable[[RoleValues], "Bools"] | None = None
+    needs_any: tuple[str, ...] = ()  # roles of which one must have its field there
+    adjust: Callable[[RoleValues], None] | None = None  # works out what no field gives as it stands
+    not_flows: Callable[[RoleValues], Bools] | None = None  # the producer's other events
+    perhaps_not_flows: Callable[[RoleValues], Bools] | None = None  # likewise, unless another feed reads them
     reports: tuple[str, ...] = ()  # events that hold only numbers, and would otherwise pass for vectors
     report_marks: tuple[str, ...] = ()  # fields that tell such records, where no event type does
     nested: bool = False  # a dot in a name leads into an object
+    has_numeric_extracts: bool = False  # published without addresses too, to be read as vectors
+    date_order: str | None = None  # of its dates, unless the settings or the file say otherwise
 
     def sources(self, role: str) -> list[Source]:
         given = self.roles.get(role, ())

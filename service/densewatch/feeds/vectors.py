@@ -14,6 +14,7 @@ LONGEST_VALUE = 100  # longer text is no number or address, and would be slow to
 
 _NUMERIC = re.compile(r"\s*[-+]?[.,]?\d[\d., ]*([eE][-+]?\d+)?\s*")
 _DOTTED = re.compile(r"\s*\d+\.\d+\.\d+\.\d+\s*|\s*\d\d?\.\d\d?\.\d+\s*")  # addresses and dates
+_DATED = re.compile(r"[12]\d{9}|\d{1,4}[-./]\d\d?[-./]\d")
 _SPARSE_CELL = re.compile(r"[1-9]\d*:(?![0-5]\d$)[-+.\de]+")  # and not a time of day
 _TELLING_WORDS = {"label", "labels", "id", "uid", "uuid", "guid", "timestamp", "datetime", "unnamed"}
 _TELLING_LAST_WORDS = {"class", "target", "date", "ts", "epoch"}
@@ -58,11 +59,13 @@ def vector_layout(
         raise InputError(f"no field is a numeric feature; fields seen: {listed(names)}")
     if len({names[at] for at in features}) < len(features):
         raise InputError(f"two features have the same name; fields seen: {listed(names)}")
+    dating = (name for at, name in enumerate(names) if _is_a_time(name, [row[at] for row in rows[:10]]))
+    unused = next(dating, None) if clock is None else None
     if syntax == "json":  # other keys need not be parsed, or be there
         kept = features if clock is None else [*features, clock]
         fields, features = [fields[at] for at in kept], list(range(len(features)))
         clock = None if clock is None else len(features)
-    return Layout(VECTOR, syntax, tuple(fields), features=tuple(features), clock=clock)
+    return Layout(VECTOR, syntax, tuple(fields), features=tuple(features), clock=clock, unused_clock=unused)
 
 
 def _refuse_other_shapes(fields: Sequence[FieldPath], rows: Sequence[Sequence[object]]) -> None:
@@ -94,6 +97,21 @@ def _describes_record(name: str, values: Sequence[object], names: Sequence[str])
     if plain(name) == "y":  # a coordinate beside x, and otherwise the customary name of the label
         return "x" not in map(plain, names) and all(re.fullmatch(r"-?\d+([.,]0)?", text) for text in texts)
     return bool(_TIME_WORDS & {*_words(name)}) and all(re.match(r"[12]\d{9}", text) for text in texts)
+
+
+def _is_a_time(name: str, values: Sequence[object]) -> bool:
+    named = _TIME_WORDS | {"t", "ts", "timestamp", "datetime", "date", "epoch"}
+    return bool(named & {*_words(name)}) and all(_DATED.match(str(value)) for value in values)
+
+
+def unused_numbers(fields: Sequence[FieldPath], values: Sequence[object], layout: Layout) -> list[str]:
+    """The fields of a record that would have been features, had the first records held them."""
+    names = [".".join(path) for path in fields]
+    return [
+        name
+        for path, name, value in zip(fields, names, values, strict=True)
+        if path not in layout.fields and is_number(value) and not _describes_record(name, [value], names)
+    ]
 
 
 def listed(names: Sequence[str], most: int = 40) -> str:

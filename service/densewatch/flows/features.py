@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from densewatch.arrays import Array, Floats
-from densewatch.flows.schema import ABSENT
+from densewatch.flows.schema import ABSENT, CONTINUED, DENIED, NO_LONE_ACK
 from densewatch.jit import inlined, kernel
 
 FLOW_FEATURES = (
@@ -28,6 +28,8 @@ IS_UDP, IS_OTHER, PORT, SENT, RETURNED, PACKETS, DURATION, UNANSWERED, SCATTER =
 TCP, UDP = 6, 17
 _PROTOCOL_NAMES = {ABSENT: "ip", 1: "icmp", TCP: "tcp", UDP: "udp", 47: "gre", 50: "esp", 58: "icmpv6"}
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
+_CONTROL_BITS = 63  # the flags without those of ECN
+_LARGEST_SYN = 80  # bytes, with options, over IPv6
 FIRST_REGISTERED_PORT, FIRST_EPHEMERAL_PORT = 1_024, 32_768
 BRIEF_PACKETS = 4  # a probe, its retries and a reset
 MISSING = -1.0  # where a quantity that the record lacks lies on its axis: apart from zero
@@ -69,11 +71,17 @@ def is_reply(flow: np.void) -> bool:
     if source <= 0 or destination <= 0 or (flow["proto"] != TCP and flow["proto"] != UDP):
         return False
     one_way = flow["rev_packets"] == ABSENT and flow["rev_bytes"] == ABSENT
-    if flow["proto"] == TCP and (flags == SYN or (flags > 0 and flags & SYN and flow["rev_packets"] > 0)):
-        return False
+    if flow["proto"] == TCP and flags > 0 and flags & SYN:
+        if not flags & ACK or flow["rev_packets"] > 0 or flow["rev_bytes"] > 0:
+            return False
+        if one_way and (
+            flow["packets"] == 1 or flow["traits"] & NO_LONE_ACK
+        ):  # both flags were in one packet
+            return True
     if source < FIRST_REGISTERED_PORT:
         return bool(destination >= FIRST_REGISTERED_PORT)
-    if one_way and flow["proto"] == TCP and flow["packets"] <= 2:  # a probe or a refusal
+    if one_way and flow["proto"] == TCP and flow["packets"] <= 2 and flow["sampling_rate"] <= 1:
+        # A probe or a refusal.
         return bool(
             destination >= FIRST_EPHEMERAL_PORT and (source < FIRST_EPHEMERAL_PORT or flags == RST | ACK)
         )
@@ -94,15 +102,23 @@ def service_port(flow: np.void, reply: bool) -> int:
 @inlined
 def _unanswered(flow: np.void, reply: bool) -> float:
     """1 if the other side stayed silent, 0 if it spoke, and a half if the record cannot tell."""
-    if flow["rev_packets"] != ABSENT:
-        return 1.0 if flow["rev_packets"] == 0 else 0.0
-    if reply or flow["rev_bytes"] > 0:
+    flags, sampled = flow["tcp_flags"] if flow["proto"] == TCP else ABSENT, flow["sampling_rate"] > 1
+    if flow["traits"] & DENIED:
+        return 1.0
+    if flow["rev_packets"] > 0 or flow["rev_bytes"] > 0 or flow["traits"] & CONTINUED:
         return 0.0
-    if flow["proto"] == TCP and flow["packets"] > BRIEF_PACKETS:
+    if (flow["rev_packets"] == 0 or flow["rev_bytes"] == 0) and not sampled:
+        return 1.0
+    if reply or (flow["proto"] == TCP and flow["packets"] > BRIEF_PACKETS):
         return 0.0
-    if flow["proto"] == TCP and flow["tcp_flags"] > 0:
-        return 1.0 if flow["tcp_flags"] == SYN else 0.0
-    return 0.5
+    if flow["traits"] & NO_LONE_ACK and (flags == 0 or flow["bytes"] > _LARGEST_SYN * flow["packets"] > 0):
+        return 0.0
+    if flags <= 0:
+        return 0.5
+    if flags & _CONTROL_BITS != SYN:
+        return 0.0
+    # What followed the SYN may not have been sampled, or may have been a bare ACK.
+    return 0.5 if sampled or (flow["traits"] & NO_LONE_ACK and flow["packets"] != 1) else 1.0
 
 
 @kernel

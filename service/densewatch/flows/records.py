@@ -17,6 +17,7 @@ class Rejection(NamedTuple):
     reason: str  # from a small fixed set, so that it can label a metric
     detail: str  # the field and value at fault, shortened
     raw: bytes
+    records: int = 1  # the last of a message's many rejections stands for the rest too
 
 
 @dataclass(slots=True)
@@ -29,9 +30,16 @@ class Batch:
     vector_times: Floats | None = None  # epoch seconds, where vectors have a time column
     skipped: int = 0
     rejections: list[Rejection] = field(default_factory=list)
+    unused_time_column: str | None = (
+        None  # a field of vectors that looks like their time, but is not taken for it
+    )
 
     def __len__(self) -> int:
         return len(self.records)
+
+    @property
+    def rejected(self) -> int:
+        return sum(rejection.records for rejection in self.rejections)
 
     @property
     def holds_flows(self) -> bool:
@@ -63,6 +71,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
         np.concatenate(times) if times else None,
         sum(batch.skipped for batch in batches),
         [rejection for batch in batches for rejection in batch.rejections],
+        filled[0].unused_time_column,
     )
 
 

@@ -16,6 +16,7 @@ LARGEST_COUNT = 2.0**53  # beyond it a double no longer holds every whole number
 HISTORY = 1  # replayed to be learnt from: its alerts are listed, and nobody is notified
 NO_LONE_ACK = 2  # the producer shows ACK only beside SYN, so a SYN alone may be a whole connection
 CONTINUED = 4  # a further report of a connection that was reported before
+DENIED = 8  # a firewall refused it, so nothing answered
 
 
 class Field(NamedTuple):

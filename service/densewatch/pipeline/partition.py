@@ -26,7 +26,12 @@ from densewatch.scoring.detector import Detector
 from densewatch.versions import Format
 
 # What was learnt under one value of these settings means nothing under another.
-BINDING_SETTINGS = ("model", "model_params", *FeedOptions.model_fields)
+# Not `sampling`: counters stay as written under each of its values.
+BINDING_SETTINGS = (
+    "model",
+    "model_params",
+    *(name for name in FeedOptions.model_fields if name != "sampling"),
+)
 _FORMAT = Format("partition")
 
 

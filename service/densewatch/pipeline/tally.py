@@ -37,11 +37,13 @@ class Tally(msgspec.Struct):
     def count(self, batch: Batch) -> None:
         self.accepted += len(batch)
         self.skipped += batch.skipped
-        self.rejected += len(batch.rejections)
+        self.rejected += batch.rejected
         for rejection in batch.rejections:
-            self.rejected_by_reason[rejection.reason] = self.rejected_by_reason.get(rejection.reason, 0) + 1
+            self.rejected_by_reason[rejection.reason] = (
+                self.rejected_by_reason.get(rejection.reason, 0) + rejection.records
+            )
         self.latest_rejected += [
             RejectedRecord(int(offset), reason, detail, raw[:EXCERPT_BYTES].decode(errors="replace"))
-            for offset, reason, detail, raw in batch.rejections[-KEPT_REJECTIONS:]
+            for offset, reason, detail, raw, _ in batch.rejections[-KEPT_REJECTIONS:]
         ]
         del self.latest_rejected[:-KEPT_REJECTIONS]

@@ -2,12 +2,9 @@
 
 import codecs
 import io
-import json
 import re
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import charset_normalizer
@@ -16,17 +13,22 @@ import numpy as np
 from densewatch.errors import InputError
 from densewatch.feeds import recognition
 from densewatch.feeds.files.blocks import Blocks
-from densewatch.feeds.files.table_shape import open_duckdb
+from densewatch.feeds.files.parquet import PARQUET_MAGIC, spooled_parquet
+from densewatch.feeds.files.table_shape import split
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsing import protobuf
 from densewatch.feeds.parsing.json_text import outermost_values
 from densewatch.feeds.recognition import as_paths
 from densewatch.feeds.schema import MAX_MESSAGE_BYTES
 
-PARQUET_MAGIC = b"PAR1"
-_PARQUET_ROWS = 8192
+_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]
 # After any title: an array of records, or a record with its opening brace on a line of its own.
 _JSON_DOCUMENT = re.compile(r"(?:[^\[{\n,;|\t]*\n|//.*\n){0,8}+\s*+(?:\[(?=\s*[\[{\]])|(?=\{ *\n))")
+# Azure's and the AWS CLI's one object around all records, and Firehose's records with nothing between them.
+_JSON_COLLECTION = re.compile(
+    r'\s*(?:\{\s*"(?:records|events)"\s*:\s*\[(?=\s*\{)|(?=\{[^\n]{0,65536}?\}\{"))'
+)
+_CLOUDWATCH_CSV = re.compile(r"@?timestamp,@?message(,.*)?\n")
 _SPARSE_ARFF = re.compile(r"@(?i:data)\s*\n\{")
 _CAPTURE = "a packet capture, not flows: run it through Zeek, Suricata, pmacct or nfpcapd first"
 _OTHER_FILES = {
@@ -40,7 +42,7 @@ _OTHER_FILES = {
 
 class FileContents(NamedTuple):
     kind: Literal["messages", "table"]
-    blocks: Iterator[list[Any]]  # of messages as bytes, or of a table's lines as text
+    blocks: Iterator[Any]  # lists of messages as bytes, or texts of a table's whole lines
 
 
 def contents_of(source: Blocks, options: FeedOptions) -> FileContents:
@@ -51,7 +53,7 @@ def contents_of(source: Blocks, options: FeedOptions) -> FileContents:
         if head.startswith(magic):
             raise InputError(f"it is {what}")
     if head.startswith(PARQUET_MAGIC):
-        return FileContents("messages", _spooled_parquet(blocks))
+        return FileContents("messages", spooled_parquet(blocks))
     for sample in recognition.protobuf_samples(head):
         # The first record need not be a flow: sFlow samples ARP too.
         nearest = recognition.matches(sample, FeedOptions())[0]
@@ -60,19 +62,25 @@ def contents_of(source: Blocks, options: FeedOptions) -> FileContents:
 
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(_encoding(head))("replace"), True)
     later = (decoder.decode(block, source.ended) + "\n" * source.ended for block in blocks)
-    start = next(later)
-    if document := _JSON_DOCUMENT.match(start):
+    start = next(later).removeprefix("\ufeff")
+    if document := _JSON_COLLECTION.match(start) or _JSON_DOCUMENT.match(start):
         inside = start[document.end() :].lstrip()
         return FileContents("messages", _json_values(chain([inside], later), arrays=inside[:1] == "["))
     if _SPARSE_ARFF.search(start):
         raise InputError("it is sparse ARFF: save it with every value written out")
+    if start.lstrip()[:1] not in "{[" and (what := recognition.other_form(start)):
+        raise InputError(f"it is {what}")
+    if header := _CLOUDWATCH_CSV.match(start):
+        return FileContents(
+            "messages", map(_second_cells, _whole_lines(chain([start[header.end() :]], later)))
+        )
     texts = _whole_lines(chain([start], later))
     if _holds_messages(
         [line.strip() for line in start.lstrip().split("\n", 50)[:50] if line.strip()], options
     ):
         lines = (map(bytes.strip, io.BytesIO(text.encode())) for text in texts)
         return FileContents("messages", (list(filter(None, some)) for some in lines))
-    return FileContents("table", (text.split("\n") for text in texts))
+    return FileContents("table", texts)
 
 
 def _holds_messages(lines: list[str], options: FeedOptions) -> bool:
@@ -81,43 +89,20 @@ def _holds_messages(lines: list[str], options: FeedOptions) -> bool:
         return True
     samples = list(filter(None, (recognition.words_sample(line.encode(), options) for line in lines[:3])))
     has_header = any(sample.fields == as_paths(sample.values) for sample in samples)
-    return bool(samples) and not has_header and not re.search(r"[,;|\t]", lines[-1])
+    separated = re.search(r"[,;|\t]", lines[-1]) and not any(sample.syntax == "commas" for sample in samples)
+    return bool(samples) and not has_header and not separated
 
 
-def parquet_records(path: Path, progress: Callable[[float], None]) -> Iterator[list[bytes]]:
-    """Each row as a JSON object, so that nested columns and times take the path that JSON takes."""
-    import duckdb
-
-    name = re.sub(r"[*?\[]", r"[\g<0>]", str(path.resolve()))  # DuckDB takes a pattern
-    try:
-        with open_duckdb() as connection:
-            source = "read_parquet(?, hive_partitioning=false)"
-            (total,), done = connection.execute(f"SELECT count(*) FROM {source}", [name]).fetchone(), 0
-            connection.execute(f'SELECT encode(to_json("the row")) FROM {source} AS "the row"', [name])
-            while rows := connection.fetchmany(_PARQUET_ROWS):
-                done += len(rows)
-                progress(done / total)
-                yield [record for (record,) in rows]
-    except duckdb.Error as error:
-        raise InputError(f"it is not a whole Parquet file ({str(error).splitlines()[0]})") from error
-
-
-def _spooled_parquet(blocks: Iterator[bytes]) -> Iterator[list[bytes]]:
-    # Parquet is read from its end, which a pipe or a compressed file does not allow.
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "input.parquet")
-        with path.open("wb") as copy:
-            copy.writelines(blocks)
-        yield from parquet_records(path, lambda _: None)
+def _second_cells(text: str) -> list[bytes]:
+    rows = (split(line, {}) for line in text.split("\n") if line)
+    return [row[:2][-1].encode() for row in rows if row]
 
 
 def _encoding(head: bytes) -> str:
-    # By the byte-order mark, or where the zeros of wide characters fall.
-    encoding = json.detect_encoding(head)
-    if encoding != "utf-8":
-        return encoding
-    guess = charset_normalizer.from_bytes(head.rpartition(b"\n")[0], cp_isolation=[encoding, "cp1252"]).best()
-    return guess.encoding.replace("ascii", encoding) if guess else encoding
+    # The end of a line is between two characters in every one of these.
+    sample = head[: head.rfind(b"\n") + 1 & ~1] or head
+    best = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    return "utf_8" if best is None else best.encoding
 
 
 def _whole_lines(texts: Iterator[str]) -> Iterator[str]:

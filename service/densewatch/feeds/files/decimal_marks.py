@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from densewatch.errors import InputError
 from densewatch.feeds.options import FeedOptions
+from densewatch.feeds.parsing.columns import UNDECIDED
 from densewatch.feeds.vectors import is_number
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
-_WHOLE_ROLES = ("bytes", "packets", "rev_bytes", "rev_packets", "src_port", "dst_port")
+_WHOLE_ROLES = ("bytes", "packets", "rev_bytes", "rev_packets", "src_port", "dst_port", "total_bytes")
 _LONE_NUMBER = re.compile(
     r"\s*[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?|(\d+|[1-9]\d{0,2}([. ]\d{3})+),\d+)([eE][-+]?\d+)?\s*"
 )
@@ -51,25 +52,34 @@ def _are_fractions(pairs: Sequence[Sequence[str]]) -> bool:
 
 
 def decimal_marks(
-    columns: Sequence[Sequence[str]], roles: Sequence[str | None], separator: str, options: FeedOptions
+    columns: Sequence[Sequence[str]],
+    roles: Sequence[str | None],
+    known: Sequence[str],
+    separator: str,
+    options: FeedOptions,
 ) -> list[str]:
-    """For each column, the mark shown by the setting, by its own numbers or by all the others; or none."""
+    """For each column, the mark shown by the setting, by its own numbers or by all the others."""
     if options.decimal != "auto":
         return ["," if options.decimal == "comma" else "."] * len(columns)
     marked = [
-        [cell for cell in column if role and is_number(cell) and {*cell} & {*".,"}]
+        [cell for cell in column if ("." in cell or "," in cell) and is_number(cell)] if role else []
         for column, role in zip(columns, roles, strict=True)
     ]
-    marks = [_own_mark(cells, role, separator) for cells, role in zip(marked, roles, strict=True)]
+    marks = [
+        _own_mark(cells, role, separator) if mark == UNDECIDED else mark
+        for cells, role, mark in zip(marked, roles, known, strict=True)
+    ]
     # nfdump writes an ICMP type and code as the port 3.1, whatever the decimal mark.
     shown = {mark for mark, role in zip(marks, roles, strict=True) if mark and role != "dst_port"}
     common = shown.pop() if len(shown) == 1 else ""
-    for cells, mark in zip(marked, marks, strict=True):
-        if cells and not (mark or common) and ("," in cells[0] or separator == ";"):
-            raise InputError(
-                f"{cells[0]!r} may be a fraction or thousands: set --decimal point or --decimal comma"
-            )
-    return [mark or common for mark in marks]
+    for at, (cells, role) in enumerate(zip(marked, roles, strict=True)):
+        if cells and not (marks[at] or common):
+            if "," in cells[0] or separator == ";" or (role in _WHOLE_ROLES and separator != ","):
+                raise InputError(
+                    f"{cells[0]!r} may be a fraction or thousands: set --decimal point or --decimal comma"
+                )
+            marks[at] = "."
+    return [mark or common or UNDECIDED for mark in marks]
 
 
 def _own_mark(cells: Sequence[str], role: str | None, separator: str) -> str:

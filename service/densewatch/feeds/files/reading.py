@@ -1,30 +1,30 @@
-"""Files and standard input as batches, or as messages to send to a topic."""
+"""Files, folders and standard input as batches."""
 
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-import msgspec
 import numpy as np
 from xopen import xopen
 
-from densewatch.arrays import Floats
 from densewatch.errors import InputError
 from densewatch.feeds.catalogue import VECTOR
-from densewatch.feeds.decoder import VECTORS_TO_AGREE, Decoder
-from densewatch.feeds.encode import json_lines
+from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.files.blocks import Blocks
-from densewatch.feeds.files.containers import PARQUET_MAGIC, FileContents, contents_of, parquet_records
+from densewatch.feeds.files.containers import FileContents, contents_of
+from densewatch.feeds.files.parquet import PARQUET_MAGIC, parquet_records
 from densewatch.feeds.files.tables import read_table
 from densewatch.feeds.options import FeedOptions
+from densewatch.feeds.parsing.connections import Connections
 from densewatch.feeds.parsing.dates import ORDERS, has_unordered_date
 from densewatch.feeds.schema import TOO_LARGE, UNRECOGNISED
-from densewatch.feeds.vectors import listed, positions
+from densewatch.feeds.vectors import listed
 from densewatch.flows.records import Batch, Rejection, joined
 
 log = logging.getLogger(__name__)
@@ -35,17 +35,18 @@ _LARGEST_SENT = 900_000  # a broker refuses a message of 1 MB, unless told other
 _HOPELESS = 10_000  # records rejected with none accepted
 _HOPELESSLY_LARGE = 100  # likewise over a limit, which are slow to examine
 _DATED_LINES = 200
+_OPEN_CONNECTIONS = 200_000
 
 
-class Messages(NamedTuple):
-    values: list[bytes]
-    times: Floats | None  # when each ended, NaN where that is not known; None for untimed vectors
-
-
-class _Piece(NamedTuple):
+class Piece(NamedTuple):
     batch: Batch
     size: int  # the positions that it covers
     originals: list[bytes] | None = None  # its messages, if they could go to a topic as they are
+    start: int = 0  # the first of its positions
+    file: Path | None = None
+
+
+_Read = Callable[[Path], Iterator[Piece]]
 
 
 def read_batches(
@@ -55,81 +56,82 @@ def read_batches(
 
     With `live`, a pipe's records come out as they arrive, and its format is judged on fewer of them.
     """
-    return (piece.batch for _, piece in _pieces(paths, options, progress, live))
+    return (piece.batch for piece in read_pieces(paths, options, progress, live))
 
 
-def read_messages(
-    paths: Sequence[Path], options: FeedOptions, progress: Progress | None = None
-) -> Iterator[Messages]:
-    """One message for each position, which a worker with default settings reads as `read_batches` does.
+def read_pieces(
+    paths: Sequence[Path], options: FeedOptions, progress: Progress | None = None, live: bool = False
+) -> Iterator[Piece]:
+    folders = {path: _files_in(path) for path in paths if path.is_dir()}
+    total = sum(_size(file) for path in paths for file in folders.get(path, [path]))
+    connections, start, done, columns = Connections(_OPEN_CONNECTIONS), 0, 0, None
 
-    A single file of flows in a form that producers send to Kafka goes as it is. Anything else is rewritten.
-    """
-    verbatim = len(paths) == 1 and options == FeedOptions()
-    names = None
-    for start, (batch, size, originals) in _pieces(paths, options, progress, live=True):
-        if len(batch) and not batch.holds_flows:
-            batch.columns = names = names or _safe_names(batch)
-        ends, times = batch.end_times(), None
-        if ends is not None:
-            times = np.full(size, np.nan)
-            times[batch.offsets - start] = ends
-        if size:
-            yield Messages(
-                originals if verbatim and originals else _rewritten(batch, start, size, options), times
-            )
+    def report(path: Path, fraction: float) -> None:
+        if progress:
+            progress(min((done + fraction * _size(path)) / max(total, 1), 1.0))
 
-
-def _safe_names(batch: Batch) -> tuple[str, ...]:
-    """The features' names, unless a worker would take one for a label, or the whole for a broken flow."""
-    first = Batch(batch.records[:VECTORS_TO_AGREE], batch.offsets[:VECTORS_TO_AGREE], batch.columns)
-    decoder = Decoder(FeedOptions())
-    trial = joined([decoder.decode(json_lines(first).splitlines(), first.offsets), decoder.finish()])
-    kept = len(trial) and trial.columns == batch.columns
-    return batch.columns if kept else tuple(name for (name,) in positions(len(batch.columns)))
-
-
-def _rewritten(batch: Batch, start: int, size: int, options: FeedOptions) -> list[bytes]:
-    text = json_lines(batch).replace(b'_addr":null', b'_addr":null,"one_address":true')
-    if batch.holds_flows and options.sampling != "off":
-        text = text.replace(b"}\n", b',"sampling_rate":1}\n')  # so that no worker scales them again
-    lines = text.split(b"\n")[:-1]
-    if len(lines) == size and not batch.rejections and not batch.skipped:
-        return lines
-    records: list[list[bytes]] = [[] for _ in range(size)]  # an empty message is skipped
-    for offset, line in zip(batch.offsets.tolist(), lines, strict=True):
-        records[offset - start].append(line)
-    for offset, reason, detail, raw in batch.rejections:
-        report = {"rejected": f"{reason}: {detail}", "record": repr(raw[:4096])}
-        records[offset - start].append(msgspec.json.encode(report))
-    return list(map(b"\n".join, records))
-
-
-def _pieces(
-    paths: Sequence[Path], options: FeedOptions, progress: Progress | None, live: bool
-) -> Iterator[tuple[int, _Piece]]:
-    sizes = [_size(path) for path in paths]
-    start, columns = 0, None
-    for index, path in enumerate(paths):
-
-        def report(fraction: float, index: int = index) -> None:
-            if progress:
-                progress((sum(sizes[:index]) + fraction * sizes[index]) / max(sum(sizes), 1))
-
-        base = start
+    def read(path: Path) -> Iterator[Piece]:
+        nonlocal done
         try:
-            for piece in _unless_hopeless(path, _file_pieces(path, options, report, live)):
-                batch = piece.batch
-                if len(batch):
-                    columns = batch.columns if columns is None else columns
-                    _align(batch, columns)
-                batch.offsets = batch.offsets + base
-                batch.rejections = [bad._replace(offset=bad.offset + base) for bad in batch.rejections]
-                yield start, piece
-                start += piece.size
+            pieces = _file_pieces(path, options, connections, partial(report, path), live)
+            yield from (piece._replace(file=path) for piece in _unless_hopeless(path, pieces))
         except (InputError, OSError) as error:
             raise _unreadable(path, error) from error
-        report(1.0)
+        report(path, 1.0)
+        done += _size(path)
+
+    for path in paths:
+        base, file = start, None
+        for piece in _folder_pieces(folders[path], read) if path in folders else read(path):
+            base, file, batch = base if piece.file == file else start, piece.file, piece.batch
+            if len(batch):
+                columns = batch.columns if columns is None else columns
+                _align(batch, columns, file or path)
+            batch.offsets = batch.offsets + base
+            batch.rejections = [bad._replace(offset=bad.offset + base) for bad in batch.rejections]
+            yield piece._replace(start=start)
+            start += piece.size
+    if len(flows := connections.unfinished()):
+        yield Piece(Batch(flows, np.arange(start, start + len(flows))), len(flows), start=start)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    visible = (
+        path for path in folder.rglob("[!.]*") if "/." not in f"/{path.relative_to(folder).as_posix()}"
+    )
+    files = sorted(filter(Path.is_file, visible))
+    if not files:
+        raise InputError(f"the folder {folder} holds no files")
+    return files
+
+
+def _folder_pieces(files: list[Path], read: _Read) -> Iterator[Piece]:
+    """Logs lie among other things. Vectors are read only if there are no flows."""
+    vectors, refusals, found = [], [], False
+    for file in files:
+        pieces, head = read(file), []
+        try:
+            for piece in pieces:
+                head.append(piece._replace(originals=None))
+                if len(piece.batch):
+                    break
+        except InputError as error:
+            refusals.append(error)
+            continue
+        if head and not head[-1].batch.holds_flows:
+            vectors.append(file)
+            continue
+        found |= bool(head and len(head[-1].batch))
+        yield from chain(head, pieces)
+    if refusals and not (found or vectors):
+        raise refusals[0]
+    for refusal in refusals:
+        log.warning("left out: %s", refusal)
+    for file in vectors:
+        if found:
+            log.warning("left out: %s holds no flows", file)
+        else:
+            yield from read(file)
 
 
 def _size(path: Path) -> int:
@@ -144,18 +146,19 @@ def _unreadable(path: Path, error: Exception) -> InputError:
     return InputError(f"cannot read {'standard input' if str(path) == '-' else path}: {cause}")
 
 
-def _align(batch: Batch, columns: tuple[str, ...]) -> None:
+def _align(batch: Batch, columns: tuple[str, ...], path: Path) -> None:
     if sorted(batch.columns) != sorted(columns):
         now, before = (
             f"vectors of {listed(names)}" if names else "flows" for names in (batch.columns, columns)
         )
-        raise InputError(f"it holds {now}, but the input before it holds {before}: read them separately")
+        cause = f"it holds {now}, but the input before it holds {before}: read them separately"
+        raise _unreadable(path, InputError(cause))
     if batch.columns != columns:
         batch.records = batch.records.take([batch.columns.index(name) for name in columns], axis=1)
         batch.columns = columns
 
 
-def _unless_hopeless(path: Path, pieces: Iterator[_Piece]) -> Iterator[_Piece]:
+def _unless_hopeless(path: Path, pieces: Iterator[Piece]) -> Iterator[Piece]:
     """A file of which nothing can be read gets one message, not a rejection for each record."""
     rejected: list[Rejection] = []
     for piece in pieces:
@@ -165,7 +168,7 @@ def _unless_hopeless(path: Path, pieces: Iterator[_Piece]) -> Iterator[_Piece]:
             return
         rejected += piece.batch.rejections
         if (
-            len(rejected) >= _HOPELESS
+            sum(bad.records for bad in rejected) >= _HOPELESS
             or sum(bad.reason == TOO_LARGE for bad in rejected) >= _HOPELESSLY_LARGE
         ):
             break
@@ -176,51 +179,62 @@ def _unless_hopeless(path: Path, pieces: Iterator[_Piece]) -> Iterator[_Piece]:
     log.warning("%s holds no flows or vectors", path)
 
 
-def _file_pieces(path: Path, options: FeedOptions, progress: Progress, live: bool) -> Iterator[_Piece]:
+def _file_pieces(
+    path: Path, options: FeedOptions, connections: Connections, progress: Progress, live: bool
+) -> Iterator[Piece]:
     with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as raw:
         size = _size(path)
         if size and raw.peek(4).startswith(PARQUET_MAGIC):  # type: ignore[union-attr]
-            yield from _read(FileContents("messages", parquet_records(path, progress)), options)
+            yield from _read(FileContents("messages", parquet_records(path, progress)), options, connections)
             return
         file = cast(BufferedIOBase, xopen(raw, "rb", threads=0))
         blocks = Blocks(file, live and file is raw and not file.seekable())
-        for piece in _read(contents_of(blocks, options), options):
+        for piece in _read(contents_of(blocks, options), options, connections):
             if size:
                 progress(min(raw.tell() / size, 1.0))
             yield piece
 
 
-def _read(contents: FileContents, options: FeedOptions) -> Iterator[_Piece]:
-    read: Callable[[Iterator[list[Any]], FeedOptions], Iterator[_Piece]]
+def _read(contents: FileContents, options: FeedOptions, connections: Connections) -> Iterator[Piece]:
+    read: Callable[[Iterator[Any], FeedOptions, Connections], Iterator[Piece]]
     read = _tabled if contents.kind == "table" else _decoded
-    head = next(contents.blocks, [])
+    head = next(contents.blocks, "" if contents.kind == "table" else [])
     blocks = chain([head], contents.blocks)
-    if options.time_format or not any(has_unordered_date(str(line)) for line in head[:_DATED_LINES]):
-        return read(blocks, options)
+    lines = head.split("\n", _DATED_LINES) if isinstance(head, str) else head
+    if options.time_format or not any(has_unordered_date(str(line)) for line in lines[:_DATED_LINES]):
+        return read(blocks, options, connections)
     # The order of day and month is the one, if there is only one, in which most records can be read.
     trials = [options.model_copy(update={"time_format": order}) for order in ORDERS]
     logging.disable(logging.WARNING)  # or each trial would announce the feed
     try:
-        counts = [sum(len(piece.batch) for piece in read(iter([head]), trial)) for trial in trials]
+        counts = [
+            sum(len(piece.batch) for piece in read(iter([head]), trial, Connections())) for trial in trials
+        ]
     finally:
         logging.disable(logging.NOTSET)
     if counts.count(max(counts)) > 1:
-        return read(blocks, options)
+        return read(blocks, options, connections)
     settled = trials[counts.index(max(counts))]
     log.info("its dates are %s", settled.time_format)
-    return (piece._replace(originals=None) for piece in read(blocks, settled))
+    return (piece._replace(originals=None) for piece in read(blocks, settled, connections))
 
 
-def _tabled(blocks: Iterator[list[str]], options: FeedOptions) -> Iterator[_Piece]:
-    for batch in read_table(blocks, options):
-        yield _Piece(batch, len(batch) + batch.skipped + len(batch.rejections))
+def _tabled(texts: Iterator[str], options: FeedOptions, connections: Connections) -> Iterator[Piece]:
+    for batch in read_table(texts, options, connections):
+        yield Piece(batch, len(batch) + batch.skipped + batch.rejected)
 
 
-def _decoded(blocks: Iterator[list[bytes]], options: FeedOptions) -> Iterator[_Piece]:
-    decoder, count = Decoder(options), 0
-    for messages in blocks:
+def _decoded(
+    blocks: Iterator[list[bytes]], options: FeedOptions, connections: Connections
+) -> Iterator[Piece]:
+    decoder, count = Decoder(options, connections), 0
+    # Short lines of junk would fill a block with rejections.
+    for messages in (
+        block[at : at + _HOPELESS] for block in blocks for at in range(0, len(block), _HOPELESS)
+    ):
         batch = decoder.decode(messages, np.arange(count, count + len(messages)))
         batch = joined([batch, decoder.finish()]) if decoder.feed is None else batch
-        sendable = decoder.feed != VECTOR and max(map(len, messages), default=0) <= _LARGEST_SENT
-        yield _Piece(batch, len(messages), messages if sendable else None)
+        # The reports of one connection would be dealt to different partitions.
+        sendable = decoder.feed != VECTOR and not connections and max(map(len, messages)) <= _LARGEST_SENT
+        yield Piece(batch, len(messages), messages if sendable else None)
         count += len(messages)

@@ -15,11 +15,12 @@ from densewatch.errors import InputError
 from densewatch.feeds import recognition
 from densewatch.feeds.files.decimal_marks import decimal_marks, is_one_column
 from densewatch.feeds.files.first_record import first_record, is_header_of_numbers
+from densewatch.feeds.files.parquet import open_duckdb
 from densewatch.feeds.layout import Layout, plain_path
 from densewatch.feeds.options import FeedOptions
+from densewatch.feeds.parsing.columns import UNDECIDED
 from densewatch.feeds.parsing.parsers import RowParser
 from densewatch.feeds.parsing.reader import sources_of
-from densewatch.feeds.producers import aws, zeek
 from densewatch.feeds.recognition import RawRecord, as_paths
 from densewatch.feeds.schema import MAX_FIELDS, plain, shortened
 from densewatch.feeds.vectors import is_number, listed, positions, vector_layout
@@ -41,18 +42,11 @@ Rows = Sequence[Sequence[str]]
 
 
 class TextTable(NamedTuple):
-    parser: RowParser
+    parser: RowParser | None  # None for a Zeek log of something else than connections
     dialect: dict[str, Any]  # for `csv.reader`
+    marks: Sequence[str] = ()  # the decimal mark of each column
     header: str | None = None  # the line, which comes again where files were concatenated
     unset: str = "-"
-
-
-def open_duckdb() -> Any:
-    import duckdb  # a tenth of a second that a worker need not spend
-
-    return duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-    )
 
 
 def find_table(head: list[str], options: FeedOptions) -> tuple[TextTable, int]:
@@ -97,15 +91,35 @@ def find_table(head: list[str], options: FeedOptions) -> tuple[TextTable, int]:
     # Whatever their values look like, ARFF's other types are not measurements.
     nominal = {at for at, (_, kind) in enumerate(attributes) if not _ARFF_NUMERIC.match(kind)}
     sample = [["nominal" if at in nominal else cell for at, cell in enumerate(row)] for row in sample]
-    return TextTable(_parser(names, sample, separator, options), dialect, header), first
+    layout, sample = _table_layout(names, sample, options)
+    undecided = [UNDECIDED] * len(layout.fields)
+    table = TextTable(RowParser(layout, options, undecided), dialect, undecided, header)
+    return with_marks_of(sample, table, options), first
+
+
+def with_marks_of(rows: Rows, table: TextTable, options: FeedOptions) -> TextTable:
+    """With the decimal marks that these rows settle, or the same table if they settle none."""
+    if table.parser is None or UNDECIDED not in table.marks:
+        return table
+    layout = table.parser.layout
+    columns = [[row[at] for row in rows if at < len(row)] for at in range(len(layout.fields))]
+    marks = decimal_marks(columns, _roles(layout, options), table.marks, table.dialect["delimiter"], options)
+    return (
+        table
+        if marks == table.marks
+        else table._replace(parser=RowParser(layout, options, marks), marks=marks)
+    )
 
 
 def zeek_table(fields_line: str, options: FeedOptions) -> TextTable:
     separator = fields_line[len(ZEEK_FIELDS) :][:1] or "\t"
     names = fields_line.rstrip(separator).split(separator)[1:]
-    return TextTable(
-        _parser(names, [], separator, options), {"delimiter": separator, "quoting": csv.QUOTE_NONE}
-    )
+    dialect = {"delimiter": separator, "quoting": csv.QUOTE_NONE}
+    if options.columns:
+        return TextTable(RowParser(vector_layout("table", as_paths(names), [], options), options), dialect)
+    if not (options.field_map or _header_merit(names, options)[0] or {"conn_state", "orig_pkts"} & {*names}):
+        return TextTable(None, dialect)
+    return TextTable(RowParser(_table_layout(names, [], options)[0], options), dialect)
 
 
 def split(line: str, dialect: dict[str, Any]) -> list[str]:
@@ -157,11 +171,10 @@ def _header_merit(names: list[str], options: FeedOptions) -> tuple[bool, int]:
     return any(match.fits for match in nearest), len({name for name in names if name and not is_number(name)})
 
 
-def _parser(names: list[str], sample: Rows, separator: str, options: FeedOptions) -> RowParser:
+def _table_layout(names: list[str], sample: Rows, options: FeedOptions) -> tuple[Layout, list[list[str]]]:
+    """The layout, and the sample's rows cut to its width."""
     if sample and not names:
-        names = (
-            list(aws.DEFAULT_HEADER) if aws.in_default_layout(sample[0]) else zeek.default_header(sample[0])
-        )
+        names = recognition.default_header(sample[0])
     width = len(names) or len(sample[0] if sample else ())
     if width > MAX_FIELDS:
         raise _too_wide(width)
@@ -169,25 +182,25 @@ def _parser(names: list[str], sample: Rows, separator: str, options: FeedOptions
         width -= 1  # a separator at the end of every line
     if sample and (len(sample[0]) < width or all(any(row[width:]) for row in sample)):
         raise InputError(f"the header names {width} columns and the rows have {len(sample[0])}: set --header")
-    rows = [row[:width] for row in sample]
+    rows = [list(row[:width]) for row in sample]
     unique = [
         f"{name}_{at}" if name and name in names[:at] else name for at, name in enumerate(names[:width])
     ]
     typical = max(rows[:10], key=lambda row: sum(map(is_number, row)), default=())
     layout = _layout(RawRecord("table", as_paths(unique) or positions(width), typical), rows, options)
-    role_of = {
-        plain(source.name): role
-        for role, sources in sources_of(layout, options).items()
-        for source in sources
-    }
-    roles = [role_of.get(plain_path(path)) for path in layout.fields]
     columns = list(zip(*rows, strict=True)) or [()] * width
-    for path, role, column in zip(layout.fields, roles, columns, strict=True):
+    for path, role, column in zip(layout.fields, _roles(layout, options), columns, strict=True):
         if layout.features and not role and not options.columns:
             _warn_if_nearly_numbers(listed(path), column)
         if role == "time" and not options.time_format:
             _refuse_spreadsheet_dates(column)
-    return RowParser(layout, options, decimal_marks(columns, roles, separator, options))
+    return layout, rows
+
+
+def _roles(layout: Layout, options: FeedOptions) -> list[str | None]:
+    sources = sources_of(layout, options)
+    role_of = {plain(source.name): role for role in reversed(sources) for source in sources[role]}
+    return [role_of.get(plain_path(path)) for path in layout.fields]
 
 
 def _too_wide(width: int) -> InputError:
@@ -197,7 +210,12 @@ def _too_wide(width: int) -> InputError:
 def _layout(sample: RawRecord, rows: Rows, options: FeedOptions) -> Layout:
     nearest = recognition.matches(sample, options)
     if nearest and nearest[0].fits:
-        if absent := [role for role in nearest[0].absent if role in ("src_port", "dst_port", "duration")]:
+        timed = "end" not in nearest[0].absent and "time" not in nearest[0].absent
+        if absent := [
+            role
+            for role in nearest[0].absent
+            if not (timed and role == "duration") and role in ("time", "src_port", "dst_port", "duration")
+        ]:
             log.warning("the table has no column for %s; --field-map can name one", ", ".join(absent))
         return nearest[0].layout
     if not rows:

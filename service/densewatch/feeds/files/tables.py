@@ -1,60 +1,148 @@
 """Tables in text files: CSV and its relatives, Zeek's own logs, and ARFF."""
 
 import csv
+import logging
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from dataclasses import replace
 
 import numpy as np
 
+from densewatch.arrays import Floats
 from densewatch.errors import InputError
 from densewatch.feeds import recognition
-from densewatch.feeds.files.table_shape import ZEEK_FIELDS, TextTable, find_table, split, zeek_table
+from densewatch.feeds.files.table_shape import (
+    ZEEK_FIELDS,
+    TextTable,
+    find_table,
+    split,
+    with_marks_of,
+    zeek_table,
+)
 from densewatch.feeds.options import FeedOptions
-from densewatch.feeds.schema import MAX_MESSAGE_BYTES
-from densewatch.flows.records import Batch, joined
+from densewatch.feeds.parsing.connections import Connections
+from densewatch.feeds.parsing.reader import Earlier
+from densewatch.feeds.schema import MAX_MESSAGE_BYTES, WRONG_WIDTH, shortened
+from densewatch.flows.records import Batch, no_records
 
+log = logging.getLogger(__name__)
+
+_HEAD_LINES = 10_000
+_LINES_AT_ONCE = 1 << 15  # short lines of junk would fill a block with rejections
 _LONGEST_CELL_LINES = 20
 _NOT_OPEN = -_LONGEST_CELL_LINES  # too far back for any line to close it
-_LINES_AT_ONCE = 500  # so that their lists are freed before the garbage collector wakes to look at them
 _NFDUMP_FOOTER = re.compile(r"\W*(Summary\W*|flows\W+bytes\W+packets\W+avg_bps.*|No matching flows\W*)", re.I)
-_LAST_LINE = re.compile(r"\W*|\(\d+ rows?\)|\W*(grand )?totals?\"?[,;|\t].*", re.I)
+_TOTALS = re.compile(r"\W*(grand )?totals?\"?[,;|\t].*", re.I)
+_LAST_LINE = re.compile(r"\W*|\(\d+ rows?\)")
 _WELL_QUOTED = re.compile(r'(?:[^"]*+(?<![^,;|\t ])(?:"[^"]*+")++(?![^,;|\t ]))*+[^"]*+')
 # The spaces and minus sign with which spreadsheets write numbers, and the byte-order marks of joined files.
-_TYPOGRAPHY = str.maketrans(
-    {"\N{NO-BREAK SPACE}": " ", "\N{NARROW NO-BREAK SPACE}": " ", "\N{MINUS SIGN}": "-", "\ufeff": ""}
-)
+_TYPOGRAPHY = {
+    "\N{NO-BREAK SPACE}": " ",
+    "\N{NARROW NO-BREAK SPACE}": " ",
+    "\N{MINUS SIGN}": "-",
+    "\ufeff": "",
+}
+_BETWEEN_CELLS = "\x1f"  # once the quotes are off
 csv.field_size_limit(MAX_MESSAGE_BYTES)
 
 
-def read_table(blocks: Iterator[list[str]], options: FeedOptions) -> Iterator[Batch]:
+def read_table(texts: Iterator[str], options: FeedOptions, connections: Connections) -> Iterator[Batch]:
     """Offsets count records from 0. Titles, headers, comments, footers and empty rows are not records."""
-    blocks = ([line if line.isascii() else line.translate(_TYPOGRAPHY) for line in block] for block in blocks)
-    blocks = _unbroken(blocks)
-    head = next(blocks, [])
-    table, first = find_table(head[:1] + _before_summary(head[1:]), options)
-    recognition.announce(table.parser.layout)
-    count = 0
-    for block in _without_footer(chain([head[first:]], blocks)):
-        batches = []
-        for lines in _sections(block):
-            if lines[0].startswith(ZEEK_FIELDS):
-                table = zeek_table(lines[0], options)._replace(unset=table.unset)
-            texts = _records_only(lines, table)
-            rows = _rows(texts, table)
-            batches.append(table.parser.decode_rows(rows, texts, np.arange(count, count + len(rows))))
-            _refuse_reordered_header(batches[-1], table)
-            count += len(rows)
-            del rows
-        yield joined(batches)
+    texts = _unbroken(map(_plain_signs, texts))
+    head = next(texts, "").split("\n", _HEAD_LINES)
+    table, first = find_table(head[:1] + _before_summary(head[1:_HEAD_LINES]), options)
+    if table.parser:
+        recognition.announce(table.parser.layout)
+    rows, rest, text = _Rows(table, options, Earlier(connections)), list[str](), "\n".join(head[first:])
+    while True:
+        body, rest = _before_footer("\n".join([*rest, text]))
+        yield from rows.read(body)
+        if (following := next(texts, None)) is None:
+            break
+        text = following
+    yield from rows.read_unless_totals(filter(_TOTALS.fullmatch, rest))
 
 
-def _unbroken(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
+class _Rows:
+    def __init__(self, table: TextTable, options: FeedOptions, earlier: Earlier) -> None:
+        self._table, self._options, self._earlier = table, options, earlier
+        self._count = 0
+        self._sums: Floats | float = 0.0  # of each feature
+
+    def read(self, text: str) -> Iterator[Batch]:
+        # Concatenated Zeek logs may each declare other fields.
+        for at, section in enumerate(f"\n{text}".split(f"\n{ZEEK_FIELDS}")):
+            if at:
+                fields = ZEEK_FIELDS + section.partition("\n")[0]
+                self._table = zeek_table(fields, self._options)._replace(unset=self._table.unset)
+            records = _records_only(
+                section[section.find("\n") :] + "\n" if "\n" in section else "\n", self._table
+            )
+            for some in _in_parts(records):
+                yield self._counted(self._decode(some))
+
+    def read_unless_totals(self, lines: Iterable[str]) -> Iterator[Batch]:
+        """A last row that is called a total is left out if it is no record, or if it holds the sums."""
+        for line in lines:
+            batch = self._decode(f"{line}\n")
+            if not len(batch):
+                continue
+            if not batch.holds_flows:
+                summed = np.isclose(batch.records[0], self._sums, rtol=1e-3, atol=0) & (batch.records[0] != 0)
+                if 2 * summed.sum() >= np.count_nonzero(batch.records[0]) > 0:
+                    continue
+                log.warning(
+                    "%r is read as a record, since it does not hold the sums of the others", shortened(line)
+                )
+            yield self._counted(batch)
+
+    def _counted(self, batch: Batch) -> Batch:
+        first, self._count = self._count, self._count + len(batch) + batch.skipped + batch.rejected
+        if len(batch) and not batch.holds_flows:
+            self._sums = self._sums + batch.records.sum(axis=0)
+        rejections = [bad._replace(offset=bad.offset + first) for bad in batch.rejections]
+        return replace(batch, offsets=batch.offsets + first, rejections=rejections)
+
+    def _decode(self, text: str) -> Batch:
+        table, last_time = self._table, self._earlier.last_time
+        if table.parser is None:
+            return no_records(skipped=text.count("\n"))
+        separator, lines = table.dialect["delimiter"], []
+        if not _is_bare(text, table):
+            lines = text.split("\n")[:-1]
+            separator = _BETWEEN_CELLS
+        bare = _unquoted(lines, table) if lines else text
+        raw = (lambda row: lines[row].encode()) if lines else None
+        batch = table.parser.decode_lines(bare.encode(), separator.encode(), raw, self._earlier)
+        if batch.rejections:
+            rows = [
+                split(bad.raw.decode(), table.dialect)
+                for bad in batch.rejections
+                if bad.reason != WRONG_WIDTH
+            ]
+            _refuse_reordered_header(rows, table)
+            self._table = with_marks_of(rows, table, self._options)
+            if self._table is not table:
+                self._earlier.last_time = last_time
+                return self._decode(text)
+        return batch
+
+
+def _plain_signs(text: str) -> str:
+    for sign, plain in () if text.isascii() else _TYPOGRAPHY.items():
+        text = text.replace(sign, plain)
+    return text
+
+
+def _unbroken(texts: Iterable[str]) -> Iterator[str]:
     """A quoted cell may span lines, which are joined here, but a stray quote must cost only its own."""
     rest: list[str] = []
-    for block in blocks:
-        lines, opened = rest + block, _NOT_OPEN
-        for at in [at for at, line in enumerate(lines) if '"' in line and line.count('"') % 2]:
+    for text in texts:
+        if not rest and '"' not in text:
+            yield text
+            continue
+        lines, opened = rest + text.split("\n"), _NOT_OPEN
+        for at in [at for at, line in enumerate(lines) if line.count('"') % 2]:
             near = at - opened < _LONGEST_CELL_LINES
             if near and _WELL_QUOTED.fullmatch(row := " ".join(lines[opened : at + 1])):
                 lines[opened : at + 1], opened = [""] * (at - opened) + [row], _NOT_OPEN
@@ -62,21 +150,19 @@ def _unbroken(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
                 opened = at
         cut = opened if len(lines) - opened < _LONGEST_CELL_LINES else len(lines)
         rest = lines[cut:]
-        yield lines[:cut]
-    yield rest
+        yield "\n".join(lines[:cut])
+    yield "\n".join(rest)
 
 
-def _without_footer(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
-    """Only what would be a footer if the input ended here waits for the next block."""
-    rest: list[str] = []
-    for block in blocks:
-        lines = rest + block
-        kept = _before_summary(lines)
-        while kept and _LAST_LINE.fullmatch(kept[-1]):
-            kept.pop()
-        rest = list(filter(str.strip, lines[len(kept) :]))
-        yield kept + rest[:-_LONGEST_CELL_LINES]
-        rest = rest[-_LONGEST_CELL_LINES:]
+def _before_footer(text: str) -> tuple[str, list[str]]:
+    """The text, and apart from it the last lines, if they would be a footer were the input to end here."""
+    lines = text.rstrip("\n").rsplit("\n", _LONGEST_CELL_LINES + 1)
+    whole = len(lines) > _LONGEST_CELL_LINES + 1
+    body, ending = lines[:whole], lines[whole:]
+    kept = _before_summary(ending)
+    while kept and (_LAST_LINE.fullmatch(kept[-1]) or _TOTALS.fullmatch(kept[-1])):
+        kept.pop()
+    return "\n".join(body + kept), ending[len(kept) :]
 
 
 def _before_summary(lines: list[str]) -> list[str]:
@@ -84,44 +170,52 @@ def _before_summary(lines: list[str]) -> list[str]:
     return lines[: next((at for at in ending if _NFDUMP_FOOTER.fullmatch(lines[at])), None)]
 
 
-def _refuse_reordered_header(batch: Batch, table: TextTable) -> None:
+def _refuse_reordered_header(rows: list[list[str]], table: TextTable) -> None:
     """The rows after it would be read into the wrong columns, with nothing to show for it."""
     names = split(table.header or "", table.dialect)
-    for bad in batch.rejections if names else ():
-        cells = split(bad.raw.decode(), table.dialect)
-        if cells != names and sorted(cells) == sorted(names):
-            raise InputError(
-                "its header comes again with the columns in another order: give each part as a file"
-            )
+    if names and any(cells != names and sorted(cells) == sorted(names) for cells in rows):
+        raise InputError("its header comes again with the columns in another order: give each part as a file")
 
 
-def _sections(lines: list[str]) -> Iterator[list[str]]:
-    """Concatenated Zeek logs may each declare other fields, so each declaration starts a section."""
-    cuts = {0, len(lines), *range(0, len(lines), _LINES_AT_ONCE)}
-    cuts |= {at for at, line in enumerate(lines) if line[:1] == "#" and line.startswith(ZEEK_FIELDS)}
-    return (lines[start:end] for start, end in pairwise(sorted(cuts)))
+def _records_only(text: str, table: TextTable) -> str:
+    """`text` begins and ends with a newline. A line such as #N/A or #12 begins a record, if it is as wide."""
+    separator = re.escape(table.dialect["delimiter"])
+    width = len(table.parser.layout.fields) if table.parser else 1
+    as_wide = rf"(?! )(?:[^{separator}\n]*+{separator}){{{max(width - 1, 1)}}}[^{separator}\n]*+\n"
+    others = (
+        rf'[{separator} \t"]*+|[#%](?!{as_wide}).*+' + f"|{re.escape(table.header or '')}"
+        if table.parser
+        else "|#.*+"
+    )
+    return re.sub(rf"\n(?:{others})(?=\n)", "", text)[1:]
 
 
-def _records_only(lines: list[str], table: TextTable) -> list[str]:
-    separator, header, width = table.dialect["delimiter"], table.header, len(table.parser.layout.fields)
-    blank = separator + ' \t"'
-    lines = [
-        line
-        for line in lines
-        if line.lstrip(blank)
-        and line != header
-        and (line[0] not in "#%" or (line.count(separator) == width - 1 and line[1:2] != " "))  # as in #N/A
-    ]
-    return [line.strip(" ") for line in lines] if separator == " " else lines
+def _in_parts(text: str) -> Iterator[str]:
+    start, size = 0, len(text) * _LINES_AT_ONCE // max(text.count("\n"), 1)
+    while start < len(text):
+        end = text.find("\n", start + size) + 1 or len(text)
+        yield text[start:end]
+        start = end
 
 
-def _rows(lines: list[str], table: TextTable) -> list[list[str]]:
+def _is_bare(text: str, table: TextTable) -> bool:
+    """Whether every separator divides two values, as they stand."""
+    separator, quote = table.dialect["delimiter"], table.dialect.get("quotechar")
+    padded = separator == " " and ("  " in text or "\n " in text or text[0] == " ")
+    return separator.isascii() and table.unset == "-" and not padded and not (quote and quote in text)
+
+
+def _unquoted(lines: list[str], table: TextTable) -> str:
+    lines = [line.replace(_BETWEEN_CELLS, " ").strip(" ") for line in lines]
     try:
-        rows = list(csv.reader(lines, **table.dialect))
+        rows = list(map(_BETWEEN_CELLS.join, csv.reader(lines, **table.dialect)))
     except csv.Error:
         rows = []
     if len(rows) != len(lines):  # a stray quote has swallowed the lines after it
-        rows = [split(line, table.dialect) for line in lines]
-    if table.unset != "-":
-        rows = [["" if cell == table.unset else cell for cell in row] for row in rows]
-    return rows
+        rows = [_BETWEEN_CELLS.join(split(line, table.dialect)) for line in lines]
+    text = "\n".join(rows) + "\n"
+    return (
+        text
+        if table.unset == "-"
+        else re.sub(rf"(?<![^\n\x1f]){re.escape(table.unset)}(?=[\n\x1f])", "", text)
+    )

@@ -47,6 +47,31 @@ def cells_of(records: Sequence[object], spans: Ints) -> Cells:
     return cells
 
 
+def cells_of_lines(text: bytes, starts: Ints, ends: Ints, separator: int, slots: int) -> Cells:
+    """Index lines whose values are bare, with one byte between them."""
+    shape, buffer = (len(starts), slots), np.frombuffer(text, np.uint8)
+    cells = Cells(np.zeros(shape, np.uint8), np.empty(shape, np.int64), buffer, np.empty(shape[0], np.int64))
+    _index_lines(*cells, starts, ends, separator)
+    return cells
+
+
+@lean
+def _index_lines(
+    kinds: Bytes, data: Ints, buffer: Bytes, widths: Ints, starts: Ints, ends: Ints, separator: int
+) -> None:
+    for row in range(len(starts)):
+        slot, start = 0, starts[row]
+        while start <= ends[row]:
+            at = start
+            while at < ends[row] and buffer[np.uint64(at)] != separator:
+                at += 1
+            if slot < kinds.shape[1]:
+                kinds[row, slot], data[row, slot] = TEXT, start << LENGTH_BITS | at - start
+            if slot < kinds.shape[1] or at > start:
+                widths[row] = slot + 1
+            slot, start = slot + 1, at + 1
+
+
 @lean_step
 def _big_endian(buffer: Bytes, at: int, size: int) -> int:
     value = 0
@@ -79,6 +104,17 @@ def _head(buffer: Bytes, at: int) -> tuple[int, int, int]:
     return _HEADS[first, 0], value, at + 1 + size
 
 
+@lean_step
+def last_text(buffer: Bytes, at: int, end: int) -> tuple[int, int]:
+    """The bounds of the last string among the elements of a list."""
+    start = stop = at
+    while at < end:
+        kind, length, at = _head(buffer, at)
+        if kind == TEXT:
+            start, stop, at = at, at + length, at + length
+    return start, stop
+
+
 @lean
 def _index(kinds: Bytes, data: Ints, buffer: Bytes, widths: Ints, spans: Ints) -> None:
     slots = len(spans)
@@ -99,8 +135,8 @@ def _index(kinds: Bytes, data: Ints, buffer: Bytes, widths: Ints, spans: Ints) -
             elif kind == LIST:
                 start = at
                 for _ in range(value):
-                    _, length, at = _head(buffer, at)
-                    at += length
+                    inner, length, at = _head(buffer, at)
+                    at += length * (inner == TEXT)
                 value = start << LENGTH_BITS | at - start
             if slot >= slots:
                 if kind != TEXT or value & (1 << LENGTH_BITS) - 1:

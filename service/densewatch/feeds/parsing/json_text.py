@@ -1,6 +1,8 @@
 """JSON syntax: parsing only the keys that are wanted, and finding where values begin and end."""
 
+import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -17,16 +19,24 @@ SCALAR: Any = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | 
 
 _QUOTE, _BACKSLASH, _NEWLINE, _OPEN, _CLOSE = b'"\\\n{}'
 _SQUARE = 32  # the bit by which [ and ] differ from { and }
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_ARRAY_OF_RECORDS = re.compile(rb"\[\s*([\[{])")
+_BACK_TO_BACK = re.compile(rb"\}\s*\{")  # as Firehose joins them
 _NO_BOUNDS = np.empty((0, 2), np.int64)
+
+
+class _Ignored(msgspec.Struct, gc=False):
+    """Any object."""
 
 
 class ObjectType:
     """A struct type with a field for each path. Slots number its fields, nested ones included, in order."""
 
-    def __init__(self, paths: Iterable[FieldPath], lists: Collection[FieldPath]) -> None:
+    def __init__(self, paths: Iterable[FieldPath], loose: Collection[FieldPath]) -> None:
+        """`loose` paths may hold a list or an object."""
         self.slots: dict[FieldPath, int] = {}
         self.spans: list[int] = []
-        self._lists = lists
+        self._loose = loose
         self.struct = self._struct(list(paths), 0)
 
     def _struct(self, paths: list[FieldPath], depth: int) -> type:
@@ -37,12 +47,40 @@ class ObjectType:
         for path, inside in branches.items():
             slot = self.slots[path] = len(self.spans)
             self.spans.append(0)
-            kind = SCALAR | list[str] if path in self._lists else SCALAR
+            kind = SCALAR | list[SCALAR | _Ignored] if path in self._loose else SCALAR
+            kind = kind | _Ignored if path in self._loose and not inside else kind
             if inside:
                 kind |= self._struct(inside, depth + 1)
                 self.spans[slot] = len(self.spans) - slot - 1
             fields.append((f"field{slot}", kind, msgspec.field(default=NOT_GIVEN, name=path[-1])))
         return msgspec.defstruct("Record", fields, gc=False)
+
+
+def json_records(message: bytes) -> list[bytes]:
+    """A message is one record, an array of them, or several in a row. A bad one costs only itself."""
+    message = message.removeprefix(_BYTE_ORDER_MARK).strip()
+    if message[:1] not in (b"{", b"["):
+        return list(filter(bytes.strip, message.split(b"\n")))
+    array = _ARRAY_OF_RECORDS.match(message)
+    if not too_deep(message):
+        with suppress(*JSON_ERRORS):
+            if array:
+                return list(map(bytes, msgspec.json.decode(message, type=list[msgspec.Raw])))
+            return [bytes(msgspec.json.decode(message, type=msgspec.Raw))]
+    lines = list(filter(bytes.strip, message.split(b"\n")))
+    if array and not (len(lines) > 1 and lines[0].rstrip().endswith(b"]")):
+        elements = _cut_apart(message[1:], array[1] == b"[")
+        return elements if len(elements) > 1 else [message]
+    if len(lines) > 1 and lines[0].strip() not in (
+        b"{",
+        b"[",
+    ):  # the lines of an indented record are not records
+        return lines
+    return _cut_apart(message, False) if _BACK_TO_BACK.search(message) else [message]
+
+
+def _cut_apart(text: bytes, arrays: bool) -> list[bytes]:
+    return [text[start : len(text) if end < 0 else end] for start, end in outermost_values(text, arrays)]
 
 
 def too_deep(message: bytes) -> bool:

@@ -1,36 +1,38 @@
 """One parser for each syntax. A parser turns messages of a known layout into a batch."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from densewatch.arrays import Ints
+from densewatch.feeds import envelopes
 from densewatch.feeds.layout import Layout, keys_to_try, plain_path
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsing import protobuf
-from densewatch.feeds.parsing.cells import INTEGER, MISSING, Cells, cells_of
-from densewatch.feeds.parsing.json_text import JSON_ERRORS, SCALAR, ObjectType, too_deep
-from densewatch.feeds.parsing.reader import Reader, feed_of, sources_of
+from densewatch.feeds.parsing.cells import INTEGER, MISSING, Cells, cells_of, cells_of_lines
+from densewatch.feeds.parsing.json_text import JSON_ERRORS, SCALAR, ObjectType, json_records, too_deep
+from densewatch.feeds.parsing.reader import Earlier, Reader, feed_of, sources_of
 from densewatch.feeds.schema import (
     INVALID_VALUE,
     MALFORMED,
     MAX_MESSAGE_BYTES,
     MAX_NESTING,
+    MOST_REJECTIONS,
     TOO_LARGE,
     FieldPath,
+    Form,
     Source,
     plain,
     shortened,
 )
-from densewatch.flows.records import Batch, Rejection, joined, no_records
+from densewatch.flows.records import Batch, Rejection, joined
 
-BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_CELLS_AT_ONCE = 1 << 15  # keeps the working set in the processor's cache, and memory bounded
+_CELLS_AT_ONCE = 1 << 16  # keeps the working set in the processor's cache, and memory bounded
 
 
 class Part(NamedTuple):
@@ -41,21 +43,39 @@ class Part(NamedTuple):
     raw: Callable[[int], bytes]  # the bytes of a row
 
 
-def oversized(offset: int, message: bytes) -> Rejection:
-    return Rejection(offset, TOO_LARGE, f"over the limit of {MAX_MESSAGE_BYTES >> 20} MiB", message)
+class Parsed(NamedTuple):
+    batch: Batch
+    doubtful: Ints  # the offsets of records that are to be skipped, unless another feed reads them
 
 
-def json_records(message: bytes) -> list[bytes]:
-    """A message is one record, an array of them, or one on each line."""
-    message = message.removeprefix(BYTE_ORDER_MARK).strip()
-    if not too_deep(message):
-        with suppress(*JSON_ERRORS):
-            if re.match(rb"\[\s*[\[{]", message):
-                return list(map(bytes, msgspec.json.decode(message, type=list[msgspec.Raw])))
-            return [bytes(msgspec.json.decode(message, type=msgspec.Raw))]
-    lines = list(filter(bytes.strip, message.split(b"\n")))
-    # The lines of one indented record are not records.
-    return [message] if lines and lines[0].strip() in (b"{", b"[") else lines
+class Unused:
+    """What became of the records that are neither flows nor vectors."""
+
+    def __init__(self) -> None:
+        self.skipped = 0
+        self._rejections: dict[int, list[Rejection]] = {}
+        self._unlisted: dict[int, int] = {}
+
+    def has_room(self, offset: int) -> bool:
+        """If the message has too many rejections already, this one is only counted."""
+        room = len(self._rejections.get(offset, ())) < MOST_REJECTIONS
+        if not room:
+            self._unlisted[offset] = self._unlisted.get(offset, 0) + 1
+        return room
+
+    def reject(self, offset: int, reason: str, detail: str, raw: bytes) -> None:
+        self._rejections.setdefault(offset, []).append(Rejection(offset, reason, detail, raw))
+
+    def rejections(self) -> list[Rejection]:
+        for offset, more in self._unlisted.items():
+            last = self._rejections[offset].pop()
+            detail = f"{last.detail} (and {more:,} more records of this message)"
+            self._rejections[offset].append(last._replace(detail=detail, records=1 + more))
+        return sorted(chain.from_iterable(self._rejections.values()))
+
+
+OVERSIZED = TOO_LARGE, f"over the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
+NESTED_TOO_DEEPLY = TOO_LARGE, f"nested more than {MAX_NESTING} levels deep"
 
 
 class Parser(ABC):
@@ -68,19 +88,29 @@ class Parser(ABC):
         self._rows_at_once = max(1, _CELLS_AT_ONCE // slots)
         self._reader = Reader(layout, options, self._slots_of, decimal_marks)
 
-    def decode(self, messages: list[bytes], offsets: Ints) -> Batch:
+    def decode(self, messages: list[bytes], offsets: Ints, earlier: Earlier) -> Parsed:
+        unparsed = Unused()
         sizes = np.fromiter(map(len, messages), np.int64, len(messages))
-        aside = no_records(skipped=len(sizes) - int(np.count_nonzero(sizes)))
+        unparsed.skipped = len(sizes) - int(np.count_nonzero(sizes))
         usable = (sizes > 0) & (sizes <= MAX_MESSAGE_BYTES)
         if not usable.all():
-            large = np.flatnonzero(sizes > MAX_MESSAGE_BYTES)
-            aside.rejections += [oversized(int(offsets[at]), messages[at]) for at in large]
-            messages, offsets = [messages[at] for at in np.flatnonzero(usable).tolist()], offsets[usable]
-        return self._batch(self._parse(messages, offsets, sizes[usable], aside), aside)
+            for at in np.flatnonzero(sizes > MAX_MESSAGE_BYTES):
+                unparsed.reject(int(offsets[at]), *OVERSIZED, messages[at])
+            messages = [messages[at] for at in np.flatnonzero(usable).tolist()]
+            offsets, sizes = offsets[usable], sizes[usable]
+        if self.layout.enveloped:
+            groups = self._in_groups(_contents(messages, offsets, unparsed))
+            parts = chain.from_iterable(self._parse(*group, unparsed) for group in groups)
+            return self._judged(parts, earlier, unparsed)
+        return self._judged(self._parse(messages, offsets, sizes, unparsed), earlier, unparsed)
+
+    def reads(self, other: Layout) -> bool:
+        """Whether it finds all that a parser for `other` would."""
+        return other == self.layout
 
     @abstractmethod
-    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
-        """What does not reach a part is counted in `aside`."""
+    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, unparsed: Unused) -> Iterator[Part]:
+        """What does not reach a part is counted in `unparsed`."""
 
     def _slots_of(self, source: Source) -> Sequence[int]:
         fields = self.layout.fields
@@ -91,24 +121,47 @@ class Parser(ABC):
     def _slices(self, rows: int) -> Iterator[slice]:
         return (slice(start, start + self._rows_at_once) for start in range(0, rows, self._rows_at_once))
 
-    def _batch(self, parts: Iterator[Part], aside: Batch) -> Batch:
-        batch = joined([self._judge(part) for part in parts])
-        batch.skipped += aside.skipped
-        batch.rejections = sorted(batch.rejections + aside.rejections)
-        return batch
+    def _in_groups(self, records: Iterator[tuple[bytes, int]]) -> Iterator[tuple[list[bytes], Ints, Ints]]:
+        """Records and their offsets as texts, offsets and sizes, a bounded number at a time."""
+        while some := list(islice(records, self._rows_at_once)):
+            texts, offsets = zip(*some, strict=True)
+            yield list(texts), np.array(offsets), np.fromiter(map(len, texts), np.int64, len(texts))
 
-    def _judge(self, part: Part) -> Batch:
-        records, times, skipped, faults = self._reader.read(part.cells)
-        offsets = part.offsets
-        rejections = [Rejection(int(offsets[row]), why, detail, part.raw(row)) for row, why, detail in faults]
-        if faults or skipped.any():
-            good = ~skipped
-            good[[fault[0] for fault in faults]] = False
-            records, offsets = records.compress(good, axis=0), offsets[good]
-            times = None if times is None else times[good]
-        return Batch(
-            np.ascontiguousarray(records), offsets, self._names, times, int(skipped.sum()), rejections
-        )
+    def _judged(self, parts: Iterable[Part], earlier: Earlier, unparsed: Unused) -> Parsed:
+        # Faults of syntax and of value are limited apart, since their order depends on the batching.
+        batches, doubtful, unused = [], [np.empty(0, np.int64)], Unused()
+        for cells, offsets, raw in parts:
+            records, times, skipped, unsure, faulty, explain = self._reader.read(cells, earlier)
+            if unsure is not None:
+                doubtful.append(offsets[unsure])
+            if (dropped := skipped | faulty).any():
+                rows = np.flatnonzero(faulty)
+                for row, offset in zip(rows.tolist(), offsets[rows].tolist(), strict=True):
+                    if unused.has_room(offset):
+                        unused.reject(offset, *explain(row), raw(row))
+                unused.skipped += int(np.count_nonzero(skipped))
+                records, offsets = records.compress(~dropped, axis=0), offsets[~dropped]
+                times = None if times is None else times[~dropped]
+            batches.append(Batch(np.ascontiguousarray(records), offsets, self._names, times))
+        batch, doubts = joined(batches), np.concatenate(doubtful)
+        batch.skipped = unparsed.skipped + unused.skipped - len(doubts)
+        batch.rejections = sorted(unparsed.rejections() + unused.rejections())
+        batch.unused_time_column = self.layout.unused_clock
+        return Parsed(batch, doubts)
+
+
+def _contents(messages: list[bytes], offsets: Ints, unparsed: Unused) -> Iterator[tuple[bytes, int]]:
+    for message, offset in zip(messages, offsets.tolist(), strict=True):
+        inside = envelopes.opened(message)
+        for envelope in json_records(message) if inside is None else [message]:
+            records = envelopes.opened(envelope) if inside is None else inside
+            if records is not None:
+                unparsed.skipped += not any(records)
+                yield from zip(filter(None, records), repeat(offset))
+            elif unparsed.has_room(offset):
+                unparsed.reject(
+                    offset, MALFORMED, "not in an envelope, as the records before it were", envelope
+                )
 
 
 class JsonParser(Parser):
@@ -123,10 +176,15 @@ class JsonParser(Parser):
         if feed:
             names = [source.name for several in sources.values() for source in several]
             self._paths = {name: keys_to_try(name, feed, layout) for name in names}
-        lists = [path for source in sources.get("tcp_flags", ()) for path in self._paths[source.name]]
+        loose = [
+            path
+            for source in chain.from_iterable(sources.values())
+            if source.optional or source.form in (Form.FLAGS, Form.INNER_ADDRESS)
+            for path in self._paths[source.name]
+        ]
         # The parser finds keys fastest when they are declared in the order in which they come.
         paths = [path for several in self._paths.values() for path in several]
-        self._objects = ObjectType([*(path for path in layout.fields if path in paths), *paths], lists)
+        self._objects = ObjectType([*(path for path in layout.fields if path in paths), *paths], loose)
         super().__init__(layout, options, len(self._objects.spans))
         self._spans = np.array(self._objects.spans, np.int64)
         self._decode = msgspec.json.Decoder[Any](self._objects.struct).decode
@@ -136,29 +194,48 @@ class JsonParser(Parser):
             return super()._slots_of(source)
         return [self._objects.slots[path] for path in self._paths[source.name]]
 
-    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
-        for some in self._slices(len(messages)):
-            rows, texts, places = self._rows(messages[some], offsets[some], sizes[some], aside)
-            for part in self._slices(len(rows)):
-                yield Part(cells_of(rows[part], self._spans), places[part], texts[part].__getitem__)
+    def reads(self, other: Layout) -> bool:
+        alike = msgspec.structs.replace(other, fields=self.layout.fields) == self.layout
+        return alike and self._objects is not None and self._objects.slots.keys() >= {*other.fields}
 
-    def _rows(
-        self, texts: list[bytes], offsets: Ints, sizes: Ints, aside: Batch
-    ) -> tuple[list[Any], list[bytes], Ints]:
-        """Each message is parsed alone, so that no neighbour can change what becomes of it."""
-        rows, failures = self._each(_guarded(texts) if sizes.max() > 2 * MAX_NESTING else texts)
-        if not failures:
-            return rows, texts, offsets
-        good_rows, good_texts, counts, done = [], [], np.ones(len(texts), np.int64), 0
-        for at in failures:
-            records = json_records(texts[at])
-            inner, errors = self._each(_guarded(records))
-            aside.skipped += not records
-            aside.rejections += [_refusal(int(offsets[at]), records[i], error) for i, error in errors.items()]
-            good_rows += rows[done:at] + [row for row in inner if row is not None]
-            good_texts += texts[done:at] + [text for i, text in enumerate(records) if i not in errors]
-            counts[at], done = len(records) - len(errors), at + 1
-        return good_rows + rows[done:], good_texts + texts[done:], np.repeat(offsets, counts)
+    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, unparsed: Unused) -> Iterator[Part]:
+        for some in self._slices(len(messages)):
+            # Each message is parsed alone, so that no neighbour can change what becomes of it.
+            texts, places = messages[some], offsets[some]
+            rows, failures = self._each(_guarded(texts) if sizes[some].max() > 2 * MAX_NESTING else texts)
+            if not failures:
+                yield Part(cells_of(rows, self._spans), places, texts.__getitem__)
+                continue
+            good = self._recovered(rows, texts, places.tolist(), failures, unparsed)
+            while group := list(islice(good, self._rows_at_once)):
+                found, raw, at = zip(*group, strict=True)
+                yield Part(cells_of(found, self._spans), np.array(at), raw.__getitem__)
+
+    def _recovered(
+        self,
+        rows: list[Any],
+        texts: list[bytes],
+        offsets: list[int],
+        failures: dict[int, tuple[str, str]],
+        unparsed: Unused,
+    ) -> Iterator[tuple[Any, bytes, int]]:
+        """Each row with its text and offset. A message that failed as one record is tried as several."""
+        done = 0
+        for at, failure in failures.items():
+            yield from zip(rows[done:at], texts[done:at], offsets[done:at], strict=True)
+            done, offset, records = at + 1, offsets[at], json_records(texts[at])
+            unparsed.skipped += not records
+            for some in self._slices(len(records)):
+                same = records == [texts[at]]
+                inner, errors = ([None], {0: failure}) if same else self._each(_guarded(records[some]))
+                for index, (row, record) in enumerate(zip(inner, records[some], strict=True)):
+                    if row is not None:
+                        yield row, record, offset
+                    elif unparsed.has_room(offset):
+                        unparsed.reject(
+                            offset, *(NESTED_TOO_DEEPLY if too_deep(record) else errors[index]), record
+                        )
+        yield from zip(rows[done:], texts[done:], offsets[done:], strict=True)
 
     def _each(self, texts: list[bytes]) -> tuple[list[Any], dict[int, tuple[str, str]]]:
         rows: list[Any] = []
@@ -180,44 +257,57 @@ def explain_json_error(error: Exception) -> tuple[str, str]:
     return INVALID_VALUE if in_a_field else MALFORMED, shortened(str(error), 200)
 
 
-NESTED_TOO_DEEPLY = TOO_LARGE, f"nested more than {MAX_NESTING} levels deep"
-
-
 def _guarded(texts: list[bytes]) -> list[bytes]:
     """With what is nested too deeply made unparseable. Shorter text cannot close that many brackets."""
     return [b"" if len(text) > 2 * MAX_NESTING and too_deep(text) else text for text in texts]
 
 
-def _refusal(offset: int, record: bytes, error: tuple[str, str]) -> Rejection:
-    return Rejection(offset, *(NESTED_TOO_DEEPLY if too_deep(record) else error), record)
-
-
 class RowParser(Parser):
-    """Values in a fixed order: rows of a table, or lines of words as AWS writes them."""
+    """Values in a fixed order: rows of a table, or lines as AWS and Azure write them."""
 
     def __init__(self, layout: Layout, options: FeedOptions, decimal_marks: Sequence[str] = ()) -> None:
         super().__init__(layout, options, len(layout.fields), decimal_marks)
         self._header = [path[0] for path in layout.fields]
 
-    def decode_rows(self, rows: list[list[str]], lines: list[str], offsets: Ints) -> Batch:
-        return self._batch(self._parts(rows, lines, offsets), no_records())
+    def decode_lines(
+        self, text: bytes, separator: bytes, raw: Callable[[int], bytes] | None, earlier: Earlier
+    ) -> Batch:
+        """Whole lines in which no separator is quoted. Offsets count them from 0."""
+        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+        starts = np.concatenate([[0], ends[:-1] + 1])
+        offsets, raw = np.arange(len(ends)), raw or _cut(text, starts, ends)
+        parts = (
+            Part(
+                cells_of_lines(text, starts[some], ends[some], separator[0], len(self._spans)),
+                offsets[some],
+                partial(_shifted, raw, some.start),
+            )
+            for some in self._slices(len(ends))
+        )
+        batch, doubtful = self._judged(parts, earlier, Unused())
+        batch.skipped += len(doubtful)
+        return batch
 
-    def _parts(self, rows: list[list[str]], lines: list[str], offsets: Ints) -> Iterator[Part]:
-        for some in self._slices(len(rows)):
-            yield Part(cells_of(rows[some], self._spans), offsets[some], _encoded(lines[some]))
-
-    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
+    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, unparsed: Unused) -> Iterator[Part]:
+        separator = "," if self.layout.syntax == "commas" else None
         for some in self._slices(len(messages)):
             texts, places = [text.decode(errors="replace").strip() for text in messages[some]], offsets[some]
+            unparsed.skipped += texts.count("")
             lines = "\n".join(texts).split("\n")
             if len(lines) > len(texts):
                 places = np.repeat(places, [text.count("\n") + 1 for text in texts])
-            rows = list(map(str.split, lines))
-            if [] in rows or self._header in rows:
-                kept = [at for at, row in enumerate(rows) if row and row != self._header]
-                aside.skipped += rows.count(self._header) + texts.count("")
-                rows, lines, places = [rows[at] for at in kept], [lines[at] for at in kept], places[kept]
-            yield from self._parts(rows, lines, places)
+            for part in self._slices(len(lines)):
+                raw, at = lines[part], places[part]
+                rows = [line.split(separator) for line in raw]
+                if [] in rows or self._header in rows:
+                    kept = [index for index, row in enumerate(rows) if row and row != self._header]
+                    unparsed.skipped += rows.count(self._header)
+                    rows, raw, at = [rows[index] for index in kept], [raw[index] for index in kept], at[kept]
+                yield Part(cells_of(rows, self._spans), at, _encoded(raw))
+
+
+def _shifted(raw: Callable[[int], bytes], first: int, row: int) -> bytes:
+    return raw(first + row)
 
 
 def _encoded(lines: list[str]) -> Callable[[int], bytes]:
@@ -228,20 +318,22 @@ class ProtobufParser(Parser):
     def __init__(self, layout: Layout, options: FeedOptions) -> None:
         sources = sources_of(layout, options)
         self._numbers = [int(source.name) for several in sources.values() for source in several]
+        # proto3 leaves a zero off the wire.
+        forms = [source.form for several in sources.values() for source in several]
+        self._zero_if_missing = np.array([form not in (Form.ADDRESS, Form.TIME) for form in forms])
         self._prefixed = layout.syntax == "prefixed-protobuf"
         super().__init__(layout, options, len(self._numbers))
 
     def _slots_of(self, source: Source) -> Sequence[int]:
         return [self._numbers.index(int(source.name))]
 
-    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, aside: Batch) -> Iterator[Part]:
+    def _parse(self, messages: list[bytes], offsets: Ints, sizes: Ints, unparsed: Unused) -> Iterator[Part]:
         data = b"".join(messages)
         starts, ends, owners = protobuf.split(data, sizes, self._prefixed)
-        aside.skipped += int(np.count_nonzero(np.bincount(owners, minlength=len(sizes)) == 0))
+        unparsed.skipped += int(np.count_nonzero(np.bincount(owners, minlength=len(sizes)) == 0))
         for some in self._slices(len(starts)):
             cells = protobuf.cells_of_frames(data, starts[some], ends[some], self._prefixed, self._numbers)
-            numbers = cells.kinds[:, 2:]  # all but the addresses: proto3 leaves a zero off the wire
-            numbers[numbers == MISSING] = INTEGER
+            np.copyto(cells.kinds, INTEGER, where=(cells.kinds == MISSING) & self._zero_if_missing)
             yield Part(cells, offsets[owners[some]], _cut(data, starts[some], ends[some]))
 
 

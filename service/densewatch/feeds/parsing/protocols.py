@@ -12,30 +12,19 @@ _KEYWORDS = """
     CRUDP SSCOPMCE IPLT SPS PIPE SCTP FC RSVP-E2E-IGNORE Mobility-Header UDPLite MPLS-in-IP manet HIP Shim6
     WESP ROHC Ethernet AGGFRAG NSH
 """
-_OTHER_SPELLINGS = {
-    0: "ip",
-    4: "ipencap",
-    43: "rte6",
-    44: "frag6",
-    48: "mhrp",
-    50: "ipsec-esp",
-    51: "ipsec-ah",
-    55: "min-ipv4 mobil",
-    58: "icmpv6 icmp6",
-    59: "nohe6",
-    60: "opts6",
-    84: "ttp",
-    89: "ospf",
-    124: "isis-over-ipv4",
-    137: "mpls",
-}
+# As /etc/protocols, goflow2, Suricata and nfdump have them.
+_OTHER_SPELLINGS = """
+    ip=0 ipencap=4 IP-in-IP=4 BBN=10 ENCOM=14 DCN=19 XNS=22 Trnk1=23 Trnk2=24 ISO-4=29 NETBK=30 MFESP=31
+    MEINP=32 Rte6=43 Frag6=44 MHRP=48 IPSEC-ESP=50 IPSEC-AH=51 Min-IPv4=55 MOBIL=55 ICMPv6=58 ICMP6=58
+    NOHE6=59 OPTS6=60 HOST=61 any-host-internal-protocol=61 NET=63 any-local-network=63 SATNT=64 KLAN=65 FS=68
+    any-distributed-file-system=68 SATM=69 IPCU=71 BSATM=76 WBEXP=79 SVMTP=82 TTP=84 NSIGP=85 OSPF=89 S-RPC=90
+    OS=94 ETHIP=97 any-private-encryption-scheme=99 IPcmp=108 CpqPP=110 IPXIP=111 0hop=114
+    any-0-hop-protocol=114 ISIS4=124 ISIS-over-IPv4=124 MHEAD=135 Mobility=135 UDP-L=136 MPLS=137 reserved=255
+"""
 
-UNNAMED = -1  # the producer knew the protocol by no name, and left its number out
 PROTOCOL_NUMBERS = {
     **{name: number for number, name in enumerate(_KEYWORDS.split()) if name != "."},
-    **{name: number for number, names in _OTHER_SPELLINGS.items() for name in names.split()},
-    **dict.fromkeys(("unknown", "unknown_transport", "unassigned", "experimental"), UNNAMED),
-    "reserved": 255,
+    **{name: int(number) for name, number in (pair.split("=") for pair in _OTHER_SPELLINGS.split())},
 }
 ICMP, TCP, ICMPV6 = 1, 6, 58
 WITH_PORTS = (TCP, 17, 33, 132, 136)  # and UDP, DCCP, SCTP, UDP-Lite

@@ -18,7 +18,6 @@ _strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uint
 
 MAX_DIGITS = 64
 SCRATCH_BYTES = MAX_DIGITS + 8
-IPV4_PREFIX = 0xFFFF << 32
 UNSET_DATE = -math.inf
 
 
@@ -39,8 +38,10 @@ def _digits(text: Bytes, at: int, end: int) -> tuple[int, int]:
 
 @lean_step
 def number(text: Bytes, at: int, end: int, mark: int, scratch: Bytes) -> float:
-    """A correctly rounded decimal number. Points or commas group thousands only if `mark` is known."""
-    point = mark or _POINT
+    """A correctly rounded decimal number. With no `mark` it is the point, and with a point or a
+    comma the other groups thousands. With any other, a number may hold neither.
+    """
+    point = _COMMA if mark == _COMMA else _POINT if mark in (0, _POINT) else -1
     first = _peek(text, at, end)
     at += first in (_MINUS, _PLUS)
     count, whole, run, mantissa, group = 0, -1, 0, 0, 0
@@ -54,7 +55,7 @@ def number(text: Bytes, at: int, end: int, mark: int, scratch: Bytes) -> float:
         elif byte == point and (group == 0 or run == 3):
             whole = count
         elif (
-            (byte == _SPACE or (mark and byte in (_COMMA, _POINT)))
+            (byte == _SPACE or (mark in (_COMMA, _POINT) and byte in (_COMMA, _POINT)))
             and mantissa
             and (run == 3 or run == count < 3)
         ):

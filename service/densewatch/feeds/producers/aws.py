@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from densewatch.feeds.schema import Feed, one_of
+from densewatch.feeds.schema import Feed, RoleValues, one_of
+from densewatch.flows.schema import DENIED, NO_LONE_ACK
 
 DEFAULT_HEADER = (
     *("version", "account-id", "interface-id", "srcaddr", "dstaddr", "srcport", "dstport", "protocol"),
@@ -10,12 +11,16 @@ DEFAULT_HEADER = (
 )
 
 
-def in_default_layout(words: Sequence[str]) -> bool:
-    return (
-        len(words) == len(DEFAULT_HEADER)
-        and words[0] == "2"
-        and words[-1].upper() in ("OK", "NODATA", "SKIPDATA")
-    )
+def default_header(words: Sequence[str]) -> list[str]:
+    """Names for a line in the default layout, before which a CloudWatch export puts a time; else none."""
+    extra = len(words) - len(DEFAULT_HEADER)
+    standard = extra in (0, 1) and words[extra] == "2" and words[-1].upper() in ("OK", "NODATA", "SKIPDATA")
+    return [*["exported"] * extra, *DEFAULT_HEADER] if standard else []
+
+
+def _adjust(record: RoleValues) -> None:
+    record.mark(NO_LONE_ACK, record.has("tcp_flags") & (record["proto"] == 6))
+    record.mark(DENIED, record.says("denied"))
 
 
 VPC = Feed(
@@ -32,11 +37,13 @@ VPC = Feed(
         "bytes": "bytes",
         "packets": "packets",
         "tcp_flags": "tcp-flags",
+        "denied": one_of("action", "REJECT"),
         "empty": one_of("log-status", "NODATA", "SKIPDATA"),
         "lost": one_of("log-status", "SKIPDATA"),
     },
     marks=("protocol", "log-status", "interface-id", "pkt-srcaddr"),
     needs=("time", "src_addr", "dst_addr", "bytes"),
+    adjust=_adjust,
     # A custom layout without log-status shows an empty interval only by its dashes.
     not_flows=lambda record: (
         record.says("empty")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from densewatch.feeds.schema import ROLES, Feed, Form, Source, one_of
+from densewatch.feeds.schema import ROLES, Feed, Form, Source, one_of, usual_form
 
 _FIELDS = {role: role for role in ROLES if role not in ("end", "logged")}
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -33,6 +33,6 @@ def _source(role: str, entry: str) -> Source:
     name, _, suffix = entry.rpartition(":")
     if suffix == "hex" and role == "tcp_flags":
         return Source(name, Form.HEX_FLAGS)
-    if suffix in _PER_SECOND and name and (role == "duration" or ROLES[role] == Form.TIME):
+    if suffix in _PER_SECOND and name and (role == "duration" or usual_form(role) == Form.TIME):
         return Source(name, per_second=_PER_SECOND[suffix])
     return Source(entry)

@@ -16,12 +16,14 @@ def _events(kind: str, counters: dict[str, str]) -> Feed:
             "proto": "proto",
             "tcp_flags": Source("tcp.tcp_flags", Form.HEX_FLAGS),
             "event": one_of("event_type", kind),
+            "written": Source("timestamp", Form.KEY),
             **{role: f"{kind}.{name}" for role, name in counters.items()},
         },
         marks=("event_type",),
         needs=("time", "src_addr", "dst_addr", "bytes", "packets"),
         # An alert carries a flow object too, so only the event type tells.
-        not_flows=lambda record: record.has("event") & ~record.says("event"),
+        not_flows=lambda record: record.has("event") & ~record.says("event") & record.has("written"),
+        perhaps_not_flows=lambda record: record.has("event") & ~record.says("event"),
         reports=("stats",),
         nested=True,
     )

@@ -3,13 +3,25 @@
 import re
 from collections.abc import Sequence
 
-from densewatch.feeds.schema import Feed, Form, Source, one_of
+from densewatch.arrays import Bools
+from densewatch.feeds.schema import Feed, Form, RoleValues, Source, one_of
 
 _DEFAULT_HEADER = (
     *("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "service", "duration"),
     *("orig_bytes", "resp_bytes", "conn_state", "local_orig", "local_resp", "missed_bytes", "history"),
     *("orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes"),
 )
+
+
+def _is_connection(record: RoleValues) -> Bools:
+    return record.has("state") | record.has("packets") | record.has("bytes")
+
+
+def _adjust(record: RoleValues) -> None:
+    """Zeek leaves a duration of zero unset. With many packets, the log has rather been cut down."""
+    few = record["packets"] + record["rev_packets"] <= 4
+    record.put("duration", 0, few & ~record.has("duration"))
+
 
 CONN = Feed(
     "zeek",
@@ -37,10 +49,9 @@ CONN = Feed(
         *("port_proto", "software_type", "msg_types"),
     ),
     # Other logs share the topic, either bare or wrapped under a name of their own.
-    not_flows=lambda record: (
-        (record.has("time") | record.wrapped)
-        & ~(record.has("state") | record.has("packets") | record.has("bytes"))
-    ),
+    not_flows=lambda record: record.has("time") & ~_is_connection(record),
+    perhaps_not_flows=lambda record: record.wrapped & ~_is_connection(record),
+    adjust=_adjust,
 )
 
 

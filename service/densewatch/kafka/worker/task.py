@@ -73,7 +73,7 @@ class Task:
         outcome = self.pipeline.consume(values, offsets)
         if self.era:  # a recreated topic repeats the log positions that ids derive from
             outcome.findings = [msgspec.structs.replace(f, id=f"{f.id}~{self.era}") for f in outcome.findings]
-        rejected = len(outcome.batch.rejections)
+        rejected = outcome.batch.rejected
         judged = len(outcome.batch) + rejected
         kept = 0.5 ** (judged / _RECENT_RECORDS)
         self._recent_rejected = kept * self._recent_rejected + rejected
