@@ -68,6 +68,7 @@ class Fact(IntFlag):
     ICMP = auto()
     DNS = auto()
     EVERYDAY = auto()  # what any desktop uses with hundreds of servers
+    TIMED_BY_DESIGN = auto()
     LOGIN = auto()
     REMOTE_ADMIN = auto()
     DATABASE = auto()
@@ -78,6 +79,7 @@ class Fact(IntFlag):
     KNOWN_SERVICE = auto()  # an inside server has answered someone on this service
     NEW_PAIR = auto()  # the pair's first answer
     NEW_FOR_CLIENT = auto()  # the client's first answer on this service, on this side of the network
+    MANY_SERVERS = auto()  # the client has used this service on many
     NEW_SERVICE = auto()  # the service was first answered within the last hour, after the warm-up
     RARE = auto()  # at most three home hosts use the server
     FEW_CLIENTS = auto()
@@ -87,6 +89,7 @@ class Fact(IntFlag):
     NEXT_PORT = auto()  # the server's last failure came from the same client, on another port
     SAME_CLIENT = auto()  # the last failure from outside came from this client too
     SAME_SERVER = auto()
+    IN_CROWD = auto()  # another failure came to the same service within a second
     EXPOSED = auto()  # outsiders probe such addresses all the time
 
 

@@ -143,7 +143,10 @@ class OpenEpisode:
         service = self.services.leader()
         if self.severity == "info":
             return f"episode info {job:x}", f"info {measure.rule} {service if measure.by_service else ''}"
-        keys = [f"episode {job:x}", *([f"host {episode.host}"] if episode.host else [])]
+        keys = [f"episode {job:x}"]
+        # A nightly job must not draw in whatever else its host does on those nights.
+        if episode.host and episode.occurrence == 1:
+            keys.append(f"host {episode.host}")
         if measure.shared_by == "rule":
             keys.append(measure.id)
         elif service and (peer or measure.shared_by == "service"):

@@ -13,7 +13,7 @@ from densewatch.jit import lean, lean_step
 
 OWN_FACTOR, PEER_FACTOR = 3.0, 2.0
 _PEAK_HALF_LIFE, _SHORTEST_PERIOD = 14 * DAY, 900.0
-_GROWTH, _SHORTEST_WAIT, _LONGEST_WAIT = 1.5, 5.0, 600.0  # between an episode's findings
+_GROWTH, _SHORTEST_WAIT = 1.5, 5.0  # between an episode's findings
 _FEWEST_SAMPLES = 30  # sampled packets that can reach a floor
 RECENT = 4096  # conversations of each measure that are kept as evidence
 
@@ -28,6 +28,7 @@ LEVEL = keyed(  # a is the host, b the peer and the tag the service, where the m
     *((name, "<f8") for name in ("surplus", "began", "start", "end", "grown", "highest", "due", "reported")),
     ("sums", "<f8", len(SUMS)),
     ("tail", "<f8", len(SUMS)),  # since an episode was last seen to go on
+    ("record", "<f8"),  # the highest level of its past episodes
     # The episodes that came at one time of day: the first one's start and id, and their number.
     ("job_start", "<f8"),
     ("job", "<i8"),
@@ -215,7 +216,7 @@ def measure_levels(
 
         if row["open"]:
             if row["surplus"] >= 0:
-                wait = min(max((age - row["began"]) / 8, _SHORTEST_WAIT), _LONGEST_WAIT, limits.pause)
+                wait = max(min(age - row["began"], limits.pause) / 12, _SHORTEST_WAIT)
                 row["due"] = min(
                     row["due"], age if row["sums"][2] >= _GROWTH * row["reported"] else age + wait
                 )

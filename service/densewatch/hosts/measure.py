@@ -42,9 +42,13 @@ class Excess(NamedTuple):
 
     first: np.void  # the conversation that took it over
     ratio: float  # its highest level so far, over the limit
-    usual: float  # its own peak
+    seconds: float  # for which it has gone on
+    record: float  # the highest level of any earlier episode on this service, over the limit
+    earlier_runs: int  # how often this measure has begun to rise, for any host
     born: float  # the network's age when this measure first counted anything for it
-    sharing: int  # other hosts of its role that are or were over the floor
+    sharing: int  # other hosts of its role that are or were over the limit
+    sharing_service: int  # and hosts of any role, on this service, lately
+    own_others: int  # its own episodes with other peers
     census: Census
 
 
@@ -54,6 +58,11 @@ def one_each(selection: Selection) -> Floats:
 
 def by_size(excess: Excess) -> Severity:
     return "critical" if excess.ratio >= 10 else "warning"
+
+
+def unless_common(excess: Excess) -> Severity | None:
+    """What many hosts take up together is a change in the network, of which the first few have told."""
+    return None if excess.sharing_service >= 3 else by_size(excess)
 
 
 @dataclass(frozen=True, kw_only=True)

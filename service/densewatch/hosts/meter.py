@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from densewatch.arrays import Array, Floats, Ints, State
-from densewatch.findings import SEVERITIES, Finding, Pattern, Severity
+from densewatch.findings import SEVERITIES, Finding, Pattern
 from densewatch.hosts import levels
 from densewatch.hosts.acceptance import Coverage
 from densewatch.hosts.census import Census
@@ -143,7 +143,9 @@ class Meter:
         allowance = 0.0 if confirmed else PEER_FACTOR * (peer_peak or 0.0)
         if row["level"] * self._limits.sensitivity >= allowance:
             row["limit"] = max(row["limit"], allowance / self._limits.sensitivity)
-            if confirmed or not (self._is_established_job(row) or self._severity(row, first) is None):
+            if confirmed or not (
+                self._is_established_job(row) or self.measure.severity(self._excess(row, first)) is None
+            ):
                 return self._open(row, first, peer_peak)
             allowance = math.inf
         row["allowance"], row["current"] = allowance, max(row["current"], row["level"]) * self.measure.learns
@@ -160,16 +162,22 @@ class Meter:
         peaks = np.maximum(rows["usual"][peers], np.maximum(rows["pending"][peers], rows["current"][peers]))
         return float(np.quantile(peaks, _PEER_QUANTILE, method="lower"))
 
-    def _severity(self, row: np.void, first: Array) -> Severity | None:
-        rows = self.table.rows
-        alike = (
-            (rows["episodes"] > 0)
-            & (rows["a_lo"] != row["a_lo"])
-            & ((rows["role"] == row["role"]) | (not row["role"]))
-        )
-        ratio, sharing = float(row["highest"] / row["limit"]), len(np.unique(rows["a_lo"][alike]))
-        return self.measure.severity(
-            Excess(first[0], ratio, float(row["usual"]), float(row["born"]), sharing, self._census)
+    def _excess(self, row: np.void, first: Array) -> Excess:
+        past = self.table.rows.take(np.flatnonzero(self.table.rows["episodes"]))
+        own, on_service = past["a_lo"] == row["a_lo"], past["tag"] == row["tag"]
+        in_role = (past["role"] == row["role"]) | (not row["role"])
+        lately = past["grown"] > row["grown"] - 2 * self.measure.pause
+        return Excess(
+            first=first[0],
+            ratio=float(row["highest"] / row["limit"]),
+            seconds=float(row["end"] - row["start"]),
+            record=float(past["record"][on_service].max(initial=0.0) / row["limit"]),
+            earlier_runs=int(row["run"]) - 1,
+            born=float(row["born"]),
+            sharing=len(np.unique(past["a_lo"][in_role & ~own])),
+            sharing_service=len(np.unique(past["a_lo"][on_service & lately & ~own])),
+            own_others=int(np.count_nonzero(own & (past["run"] != row["run"]))),
+            census=self._census,
         )
 
     def _recurs(self, row: np.void) -> bool:
@@ -212,7 +220,12 @@ class Meter:
     def _close(self, row: np.void) -> None:
         self._keys = np.delete(self._keys, list(self._episodes).index(row["run"]))
         del self._episodes[row["run"]]
-        row["open"], row["level"], row["surplus"] = 0, 0.0, 0.0
+        row["open"], row["level"], row["surplus"], row["record"] = (
+            0,
+            0.0,
+            0.0,
+            max(row["record"], row["highest"]),
+        )
         if row["grown"] - row["began"] > _LONGEST_JOB:
             row["job_count"] = 0
 
@@ -230,7 +243,7 @@ class Meter:
     def _report(self, row: np.void) -> Finding:
         episode = self._episodes[row["run"]]
         self._fold(int(row["run"]), int(row["committed"]))
-        severity = self._severity(row, episode.first) or "warning"
+        severity = self.measure.severity(self._excess(row, episode.first)) or "warning"
         if episode.severity == "info" and (severity != "info" or not episode.reports):
             episode.raised = float(episode.first["now"][0] + row["grown"] - episode.first["age"][0])
         episode.severity = max(episode.severity, severity, key=SEVERITIES.index)

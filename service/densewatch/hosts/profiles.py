@@ -19,7 +19,7 @@ from densewatch.jit import lean, lean_step
 HOUR, DAY = 3600.0, 86_400.0
 USED_INSIDE, USED_OUTSIDE, OFFERED = range(3)  # a service's tag is its side times 2^24, plus the service
 SIDE_SHIFT = 24
-_RARE_USERS, _FEW_USERS = 3, 8
+_RARE_USERS, _FEW_USERS, _MANY_SERVERS = 3, 8, 10
 _SPOKE_SECONDS, _RECENT_SLOTS = 300.0, 1 << 14
 _EXPOSING_PROBES = 3  # from different outsiders, minutes apart
 _OURS, _UNASKED = int(Fact.CLIENT_OURS | Fact.SERVER_OURS), int(Fact.STRAY | Fact.ONE_SIDED | Fact.OPENS)
@@ -50,7 +50,14 @@ DESTINATION = keyed(
 )
 # Addresses that were lately seen, by hash. A collision only hides one.
 _RECENT = np.dtype(
-    [("spoke", "<f4"), ("speaker", "<i4"), ("prober", "<i4"), ("port", "<i4"), ("tried", "<i4")]
+    [
+        ("spoke", "<f4"),
+        ("speaker", "<i4"),
+        ("prober", "<i4"),
+        ("port", "<i4"),
+        ("tried", "<i4"),
+        ("probed", "<f4"),
+    ]
 )
 _EXPOSURE = np.dtype(
     [("probes", "<i8"), ("prober", "<i8"), ("seen", "<f8"), ("client", "<i8"), ("server", "<i8")]
@@ -157,7 +164,8 @@ def _note_failure(one: np.void, client: int, server: int, recent: Array, exposur
         facts |= Fact.SERVER_SPOKE.value
     if slot["prober"] == client and slot["port"] != one["service"]:
         facts |= Fact.NEXT_PORT.value
-    slot["prober"], slot["port"] = client, one["service"]
+    facts |= Fact.IN_CROWD.value * (slot["port"] == one["service"] and one["age"] - slot["probed"] < 1)
+    slot["prober"], slot["port"], slot["probed"] = client, one["service"], one["age"]
     if not one["facts"] & Fact.INBOUND.value:
         return facts
     facts |= Fact.SAME_CLIENT.value * (exposure["client"] == client)
@@ -249,11 +257,12 @@ def _learn_host(hosts: Slots, services: Slots, one: np.void, as_client: bool) ->
         one["client_role"], one["client_born"] = host["role"], host["born"]
     else:
         one["server_role"] = host["role"]
+    side = OFFERED if not as_client else USED_INSIDE if facts & Fact.INSIDE.value else USED_OUTSIDE
+    index = find(services, key_of(address, NOWHERE, side << SIDE_SHIFT | kind_of(one["service"])), answered)
+    if index >= 0 and as_client and services.rows[index]["peers"] >= _MANY_SERVERS:
+        one["facts"] |= Fact.MANY_SERVERS.value
     if answered:
-        side = OFFERED if not as_client else USED_INSIDE if facts & Fact.INSIDE.value else USED_OUTSIDE
-        row = services.rows[
-            find(services, key_of(address, NOWHERE, side << SIDE_SHIFT | kind_of(one["service"])), answered)
-        ]
+        row = services.rows[index]
         if row["flows"]:
             row["longest_pause"] = longest_pause(row["longest_pause"], age - row["seen"], age - row["born"])
         elif as_client:

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from densewatch.findings import Severity
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.measure import Measure
+from densewatch.hosts.measure import Excess, Measure
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.rhythm import BEAT_STREAK
 from densewatch.hosts.rules import standing
@@ -26,6 +27,15 @@ def _retries(totals: Totals) -> str:
     return f"{totals.source} tried {target} {tries} {totals.during}, and it has never answered"
 
 
+def _of_visits(excess: Excess) -> Severity:
+    return "warning" if standing.has_odd_port(excess) else standing.among_peers(excess)
+
+
+def _of_retries(excess: Excess) -> Severity:
+    """A web server that is down is retried too, for a while."""
+    return _of_visits(excess) if standing.has_odd_port(excess) or excess.seconds > 6 * HOUR else "info"
+
+
 _RHYTHM = Measure(
     rule="beacon",
     name="rhythm",
@@ -40,7 +50,7 @@ _RHYTHM = Measure(
     learns=False,
     pause=DAY,
     sentence=_visits,
-    severity=standing.severity,
+    severity=_of_visits,
 )
 
 MEASURES = (
@@ -56,5 +66,6 @@ MEASURES = (
         floor=30,
         window=HOUR,
         sentence=_retries,
+        severity=_of_retries,
     ),
 )

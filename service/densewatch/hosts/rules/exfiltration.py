@@ -6,7 +6,7 @@ import numpy as np
 
 from densewatch.arrays import Floats
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.measure import Measure, Selection
+from densewatch.hosts.measure import Measure, Selection, unless_common
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text, size_text
@@ -74,7 +74,8 @@ MEASURES = (
         needs=Fact.CLIENT_OURS | Fact.UPLOAD,
         unless=_PUSHED.unless | Fact.RARE,
         peer="any",
-        floor=2e9,
+        floor=5e9,
+        severity=unless_common,
         window=HOUR,
         wait=26 * HOUR,
         early=np.inf,

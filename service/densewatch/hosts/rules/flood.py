@@ -7,7 +7,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.measure import Measure, Selection
+from densewatch.hosts.measure import Measure, Selection, one_each
 from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text, size_text
 
@@ -71,6 +71,11 @@ def _connections(adjective: str) -> Callable[[Totals], str]:
 def _sent(totals: Totals) -> str:
     what = f"{size_text(totals.up_bytes)} to {totals.target} on {totals.service}"
     return f"{totals.source} sent {what} {totals.during} ({totals.rates})"
+
+
+def _opened(totals: Totals) -> str:
+    what = f"{count_text(totals.amount, 'flow')} to {totals.target} on {totals.service}"
+    return f"{totals.source} opened {what} {totals.during} ({totals.rates})"
 
 
 def _carpet(measure: Measure, repeats: Fact) -> Measure:
@@ -148,6 +153,21 @@ MEASURES = (
     ),
     _PACKETS,
     _BITS,
+    replace(
+        _ATTEMPTS,
+        name="flows_out",
+        counts="flows to one outside host",
+        needs=Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.RARE,
+        needs_one_of=Fact.NONE,
+        unless=Fact.STRAY | Fact.DNS | Fact.SAMPLED,
+        amount=one_each,
+        part="client",
+        peer="address",
+        floor=1_000,
+        trusted=3,
+        sentence=_opened,
+        shared_by="peer",
+    ),
     replace(_PACKETS, name="packets_out", amount=_packets, **_OUTGOING),  # type: ignore[arg-type]
     replace(_BITS, name="bits_out", **_OUTGOING),  # type: ignore[arg-type]
 )

@@ -14,7 +14,7 @@ from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text
 
 _LONGEST_SECONDS, _LARGEST_BYTES = 30.0, 20_000
-_FLOOR = 25
+_FLOOR, _ROUTINE_RUNS = 25, 5
 
 
 def _tries(tries: Selection) -> Floats:
@@ -38,8 +38,9 @@ def _sprayed(totals: Totals) -> str:
 
 
 def _from_outside(excess: Excess) -> Severity:
-    """A login that faces the Internet is tried all day, which is no news."""
-    return "info" if excess.first["facts"] & Fact.LOGIN and excess.usual >= _FLOOR / 5 else "warning"
+    """Logins that face the Internet are tried all day. There, only far more than ever before is news."""
+    is_routine = excess.earlier_runs >= _ROUTINE_RUNS
+    return "info" if is_routine and excess.ratio < max(10, 3 * excess.record) else "warning"
 
 
 _LOGINS = Measure(

@@ -3,8 +3,9 @@
 import numpy as np
 
 from densewatch.arrays import Floats
+from densewatch.findings import Severity
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.measure import Measure, Selection
+from densewatch.hosts.measure import Excess, Measure, Selection
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.rules import standing
 from densewatch.hosts.totals import Totals
@@ -24,6 +25,15 @@ def _sentence(totals: Totals) -> str:
     )
 
 
+def _severity(excess: Excess) -> Severity:
+    """One that was there from the start is most often a tunnel or a device's link to its maker."""
+    return (
+        "warning"
+        if standing.has_odd_port(excess) and standing.is_new(excess)
+        else standing.among_peers(excess)
+    )
+
+
 MEASURES = (
     Measure(
         rule="long_connection",
@@ -40,6 +50,6 @@ MEASURES = (
         learns=False,
         pause=DAY,
         sentence=_sentence,
-        severity=standing.severity,
+        severity=_severity,
     ),
 )

@@ -12,6 +12,7 @@ from densewatch.hosts.measure import Measure, Selection
 from densewatch.hosts.profiles import DAY, HOUR, SIDE_SHIFT, USED_INSIDE, USED_OUTSIDE
 from densewatch.hosts.totals import Totals
 
+_SMTP = 25
 _FEW = 0.05  # of a role
 
 
@@ -30,6 +31,11 @@ def _foreign(uses: Selection) -> Bools:
 def _sensitive(uses: Selection) -> Floats:
     leaves = uses.has(Fact.OUTBOUND) & _is_unlike_role(uses, GOING_OUTSIDE)
     return np.where(_foreign(uses) & (leaves | uses.has(Fact.REMOTE_ADMIN | Fact.DATABASE)), 1.0, -1.0)
+
+
+def _contacts(uses: Selection) -> Floats:
+    """Browsing meets new servers all day. Only a mail server has cause to deliver mail to them."""
+    return np.where(uses.has(Fact.EVERYDAY) & (uses["service"] & 0xFFFF != _SMTP), -1.0, 1.0)
 
 
 def _first_use(totals: Totals) -> str:
@@ -64,7 +70,8 @@ _CONTACTS = Measure(
     counts="first contacts with outside servers",
     unit="an hour",
     needs=Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.NEW_PAIR,
-    unless=Fact.EVERYDAY | Fact.ICMP,
+    unless=Fact.ICMP,
+    amount=_contacts,
     by_service=True,
     floor=30,
     wait=26 * HOUR,

@@ -13,21 +13,26 @@ from densewatch.hosts.profiles import HOUR
 _FEWEST_HOSTS = 20  # with fewer, every server is rare
 _SETTLING = 2 * HOUR  # what a host does this soon after it appears, it may always have done
 _SHARE_IF_NEW, _SHARE_IF_OLD = 0.2, 0.05  # of its role, that may have such contacts too
+_MOST_OWN = 2
 
 
-def severity(excess: Excess) -> Severity:
-    first, census = excess.first, excess.census
-    facts, role = int(first["facts"]), int(first["client_role"])
-    is_new = min(excess.born, first["server_born"]) > first["client_born"] + _SETTLING
-    if not facts & Fact.EVERYDAY and (facts & Fact.TCP or (is_new and facts & Fact.UDP)):
-        return "warning"
-    if facts & Fact.UDP and first["service"] & 0xFFFF == 123:  # time servers come from a pool
+def is_new(excess: Excess) -> bool:
+    return bool(min(excess.born, excess.first["server_born"]) > excess.first["client_born"] + _SETTLING)
+
+
+def has_odd_port(excess: Excess) -> bool:
+    facts = int(excess.first["facts"])
+    return not facts & (Fact.EVERYDAY | Fact.MANY_SERVERS) and bool(facts & Fact.TCP or is_new(excess))
+
+
+def among_peers(excess: Excess) -> Severity:
+    census, role = excess.census, int(excess.first["client_role"])
+    if excess.first["facts"] & Fact.TIMED_BY_DESIGN or excess.own_others > _MOST_OWN:
         return "info"
     alike = int(census.count(role, MEMBERS))
-    if is_new:
-        stands_out = (
-            census.count(0, GOING_OUTSIDE) >= _FEWEST_HOSTS and excess.sharing <= _SHARE_IF_NEW * alike
-        )
+    if is_new(excess):
+        is_large = census.count(0, GOING_OUTSIDE) >= _FEWEST_HOSTS
+        stands_out = is_large and excess.sharing <= _SHARE_IF_NEW * alike
     else:
         stands_out = role > 0 and alike >= _FEWEST_HOSTS and excess.sharing <= _SHARE_IF_OLD * alike
     return "warning" if stands_out else "info"
