@@ -15,6 +15,8 @@ from densewatch.pipeline.learner import Learner
 from densewatch.pipeline.partition import Outcome
 from densewatch.views.pooling import topic_id
 
+_CLOSING_TO_COMMA = bytes.maketrans(b"]", b",")
+
 
 class RecordWriter:
     """Holds records back in blocks, because a cluster is known only some time after its first records."""
@@ -24,7 +26,7 @@ class RecordWriter:
         self._held: list[Outcome] = []
         self._counted: list[Ints] = []
         self.clusters: set[int] = set()  # those named so far
-        file.write(b"cluster,score,outlier\n")
+        file.write(b"cluster,score,outlier,alert\n")
 
     def hold(self, outcome: Outcome, learner: Learner) -> None:
         """Take what the learner's latest records led to."""
@@ -50,7 +52,8 @@ class RecordWriter:
         )
         # Without its brackets a JSON array of numbers is a CSV row, and msgspec writes numbers fastest.
         lines = zip(*(column.tolist() for column in columns), strict=True)
-        self._file.write(msgspec.json.Encoder().encode_lines(lines).translate(None, b"[]"))
+        # The closing one becomes the comma before the alert, which is filled in at the end.
+        self._file.write(msgspec.json.Encoder().encode_lines(lines).translate(_CLOSING_TO_COMMA, b"["))
         self._held, self._counted = [], []
 
     def _vector_clusters(self, learner: Learner, last: Frame) -> Ints:

@@ -5,24 +5,27 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import msgspec
 
+from densewatch.alerts.alert import alert_id
 from densewatch.alerts.store import AlertStore
 from densewatch.analysis.labels import RecordWriter
+from densewatch.analysis.membership import Membership
 from densewatch.api.partitions import describe_partition
 from densewatch.errors import InputError
 from densewatch.feeds.files import read_batches
-from densewatch.findings import Severity
+from densewatch.findings import SEVERITIES, Finding
 from densewatch.flows.records import Batch
 from densewatch.hosts.inventory import InventoryFile
 from densewatch.pipeline.models import build_model
 from densewatch.pipeline.options import StreamOptions
-from densewatch.pipeline.partition import Pipeline
 from densewatch.pipeline.tally import Tally
+from densewatch.pipeline.topic import TopicPipeline
 from densewatch.state.directory import StateDirectory
 from densewatch.state.status import Status
 from densewatch.views.topic import Query, TopicView
@@ -31,6 +34,7 @@ from densewatch.web.render import render_report
 TOPIC = "files"
 RESULTS = ("records.csv", "alerts.jsonl", "clusters.json", "summary.json", "report.html")
 BLOCK_RECORDS = 20_000  # how many records wait to be labelled by one clustering
+_ABOUT_HOSTS = ("home_networks", "inactive_rules", "learning_rules", "clock_errors")
 REPORTED_ALERTS, REPORTED_MOMENTS = 1000, 6
 
 
@@ -57,13 +61,11 @@ def analyze_files(
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".analyze-", dir=out) as scratch:
             state, drafts = StateDirectory(Path(scratch, "state")), Path(scratch)
-            with closing(state.journal):
-                pipeline, labelled = _learn(
-                    read_batches(paths, options, progress), options, state, drafts / "records.csv"
-                )
-                results = _write_results(
-                    pipeline, labelled, state, names, drafts, title=", ".join(path.name for path in paths)
-                )
+            with closing(state.journal), tempfile.TemporaryFile(dir=scratch) as joined:
+                batches, members = read_batches(paths, options, progress), Membership(joined)
+                topic, labelled = _learn(batches, options, state, members, drafts / "records.csv")
+                title = ", ".join(path.name for path in paths)
+                results = _write_results(topic, labelled, members, state, names, drafts, title)
             for name in RESULTS:
                 (drafts / name).replace(out / name)
     except OSError as error:
@@ -72,8 +74,12 @@ def analyze_files(
 
 
 def _learn(
-    batches: Iterator[Batch], options: StreamOptions, state: StateDirectory, records: Path
-) -> tuple[Pipeline, set[int]]:
+    batches: Iterator[Batch],
+    options: StreamOptions,
+    state: StateDirectory,
+    members: Membership,
+    records: Path,
+) -> tuple[TopicPipeline, set[int]]:
     """Also returns the clusters that the records are written with."""
     block = BLOCK_RECORDS
     if options.model == "hybrid-gmm":
@@ -83,7 +89,8 @@ def _learn(
             batches, build_model(options, flows=True).parameters.as_dict()["window"]
         )
         options = options.model_copy(update={"model_params": {**options.model_params, "window": block}})
-    pipeline, history = Pipeline(options, TOPIC, 0), state.partition(TOPIC, 0).history
+    topic = TopicPipeline(options, TOPIC)
+    pipeline, history = topic.partitions[0], state.partition(TOPIC, 0).history
     with records.open("wb") as file:
         writer = RecordWriter(file)
 
@@ -92,7 +99,11 @@ def _learn(
                 writer.release(pipeline.stages.learner)
 
         for batch in _cut_at_blocks(batches, block):
-            outcome = pipeline.process(batch)
+            if len(batch) and batch.holds_flows and not pipeline.stages:
+                members.follow(topic)
+            outcome = topic.process(0, batch)
+            outcome.findings = [f for f in outcome.findings if f.episode or not batch.holds_flows]
+            members.note(outcome)
             if pipeline.stages and len(batch):
                 writer.hold(outcome, pipeline.stages.learner)
             state.journal.add_findings(outcome.findings)
@@ -101,10 +112,11 @@ def _learn(
             if len(batch) and pipeline.tally.accepted % block == 0:
                 end_block()
         end_block()
-    if pipeline.stages:
-        state.journal.add_findings(pipeline.stages.detector.flush())
+    last = [f for f in topic.finish() if f.episode or not f.traffic]
+    members.note_findings(last)
+    state.journal.add_findings(last)
     pipeline.offset = pipeline.tally.accepted + pipeline.tally.skipped + pipeline.tally.rejected
-    return pipeline, writer.clusters
+    return topic, writer.clusters
 
 
 def _count_up_to(batches: Iterator[Batch], most: int) -> tuple[Iterator[Batch], int]:
@@ -133,13 +145,21 @@ def _rows(batch: Batch, rows: slice) -> Batch:
 
 
 def _write_results(
-    pipeline: Pipeline, labelled: set[int], state: StateDirectory, names: InventoryFile, out: Path, title: str
+    topic: TopicPipeline,
+    labelled: set[int],
+    members: Membership,
+    state: StateDirectory,
+    names: InventoryFile,
+    out: Path,
+    title: str,
 ) -> Results:
+    pipeline, stages = topic.partitions[0], [shard.stage.status() for shard in topic.shards if shard.stage]
     store, status, tally = state.partition(TOPIC, 0), Status.of(pipeline), pipeline.tally
     store.write_status(status)
     with closing(AlertStore(state, inventory=names)) as alert_store:
         alert_store.catch_up()
         alerts = list(alert_store.documents())
+        members.fill_in(out / "records.csv", partial(_alert_of, alert_store))
         about_alerts = _report_alerts(alert_store, alerts)
     view = TopicView(TOPIC, {0: pipeline}, lambda _partition: store.history)
     clusters = view.clusters(ended=True)
@@ -148,6 +168,7 @@ def _write_results(
         "clusters": len(clusters.clusters),
         "alerts": len(alerts),
         "warm_up_waiting_for": status.warm_up_waiting_for,
+        **{name: getattr(stages[0], name) for name in _ABOUT_HOSTS if stages},
     }
     rejected = [{"partition": 0, **msgspec.structs.asdict(one)} for one in reversed(tally.latest_rejected)]
     answers = _report_answers(view) | {
@@ -163,9 +184,14 @@ def _write_results(
     return Results(tally, len(clusters.clusters), alerts, status.warm_up_waiting_for)
 
 
+def _alert_of(store: AlertStore, finding: Finding) -> str | None:
+    document = store.document(alert_id(finding))
+    return document and msgspec.json.decode(document)["id"]
+
+
 def _report_alerts(store: AlertStore, alerts: list[dict[str, Any]]) -> dict[str, Any]:
     """The gravest alerts with their flows, and a count of all."""
-    ranked = sorted(alerts, key=lambda alert: (-get_args(Severity).index(alert["severity"]), -alert["flows"]))
+    ranked = sorted(alerts, key=lambda alert: (-SEVERITIES.index(alert["severity"]), -alert["flows"]))
     reported = ranked[:REPORTED_ALERTS]
     counts = [
         {"state": state, "severity": severity, "review": review, "count": count}

@@ -57,7 +57,9 @@ def analyze(settings: Settings, files: Sequence[Path], folder: Path) -> None:
         err.print(
             f"The input ended during warm-up, which still needed {results.waiting_for}: nothing was scored."
         )
-    largest = sorted(results.alerts, key=lambda alert: -alert["flows"])[:SHOWN_ALERTS]
+    largest = sorted(results.alerts, key=lambda alert: (alert["severity"] == "info", -alert["flows"]))[
+        :SHOWN_ALERTS
+    ]
     if largest:
         print_table(
             ("Severity", "Largest alerts"), ((alert["severity"], alert["summary"]) for alert in largest)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
+import msgspec
 import numpy as np
 
 from densewatch.arrays import Array, Ints, State
@@ -112,14 +113,18 @@ class HostStage:
 
     def state(self) -> State:
         """It shares memory with the stage, so pack it at once."""
+        patterns = msgspec.to_builtins(self._patterns)
         components = {name: part.state() for name, part in self._components().items()}
-        return _FORMAT.stamp({"ticks": self._ticks, "clock": self._clock.state()} | components)
+        return _FORMAT.stamp(
+            {"ticks": self._ticks, "patterns": patterns, "clock": self._clock.state()} | components
+        )
 
     def restore(self, state: State) -> None:
         """A component that is missing starts fresh, and one that this release lacks is passed over."""
         state = _FORMAT.upgrade(state)
         self._ticks = state["ticks"]
         self._clock.restore(state["clock"])
+        self.accept(*msgspec.convert(state["patterns"], list[list[Pattern]]))
         for name, part in self._components().items():
             if name in state:
                 part.restore(state[name])
