@@ -158,6 +158,10 @@ def traffic():
         steps = (UNKNOWN, ("green", 0), (color, 1))
         return number(f"Open: {severity}", description, "short", query, steps=steps)
 
+    def named(title, description, unit, name, factor=""):
+        query = f"max by (topic, name) (densewatch_{name}{{{TOPICS}}}){factor}"
+        return chart(title, description, unit, query, "{{name}} ({{topic}})", stacked=True)
+
     return [
         open_alerts("critical", "red"),
         open_alerts("warning", "orange"),
@@ -175,6 +179,25 @@ def traffic():
             "Alerts to act on", f"The newest open critical alerts, then warnings. {LINKS}", "critical|warning"
         ),
         alert_table("Alerts worth a look", f"The newest open alerts that wake no one. {LINKS}", "info"),
+        named(
+            "Largest clusters by records",
+            "Kinds of traffic, as counted.",
+            PER_SECOND,
+            "cluster_records_per_second",
+        ),
+        named(
+            "Largest clusters by volume",
+            "Both directions, scaled by the sampling rate.",
+            "bps",
+            "cluster_bytes_per_second",
+            " * 8",
+        ),
+        named(
+            "Share of records",
+            "The rest is in smaller clusters, or in none.",
+            "percentunit",
+            "cluster_share_ratio",
+        ),
         chart(
             "Records by topic",
             "Records learnt each second.",

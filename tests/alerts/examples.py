@@ -70,7 +70,7 @@ def episode(
         "src_addr": host,
         "dst_addr": dst,
         "bytes": 60 * flows,
-        "top_sources": ((host, flows),),
+        "top_sources": ((host, flows),) if host else (),
         "top_destinations": ((dst, flows),),
         "top_services": ((service, flows),),
         "source_count": 1,

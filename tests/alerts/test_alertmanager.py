@@ -1,15 +1,18 @@
 import json
 import logging
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from densewatch.alerts import alertmanager as delivery
 from densewatch.alerts.alertmanager import Alertmanager
+from densewatch.alerts.store import AlertStore
 from densewatch.errors import SettingsError
+from densewatch.hosts.inventory import InventoryFile
 from densewatch.pipeline.commands import Silence, Undo
-from tests.alerts.examples import eventually, finding, listed, report
+from tests.alerts.examples import episode, eventually, finding, listed, report
 from tests.support.programs import free_port
 from tests.support.servers import alertmanager
 
@@ -237,3 +240,30 @@ def test_an_upgrade_does_not_notify_again_of_what_fired_before(add, store, state
     ledger.write_text(json.dumps({"since": 0, "notices": notices}))  # as release 0.1.0 wrote it
     Alertmanager(url, store, state.root).deliver()
     assert [sent["labels"] for sent in receiver.posts[-1][1]] == [labels]
+
+
+def test_operators_hear_of_a_warning_and_of_each_new_rule_but_not_of_info_or_history(state, port, receiver):
+    (state.root / "inventory.csv").write_text("address,name,zone\n10.0.0.5,desk,office")
+    store = AlertStore(state, inventory=InventoryFile(state.root / "inventory.csv"))
+    sender = Alertmanager(f"http://127.0.0.1:{port}", store, state.root)
+
+    def notified():
+        alerts = [one for _, body in receiver.posts for one in body["alerts"] if one["status"] == "firing"]
+        return {tuple(one["labels"][name] for name in ("host", "zone", "rules")) for one in alerts}
+
+    with (
+        closing(store),
+        alertmanager(state.root, port, f"http://127.0.0.1:{receiver.server_port}/") as instance,
+    ):
+        state.journal.add_findings(
+            [episode(host="10.0.0.6", severity="info"), episode(host="10.0.0.7", history=True)]
+        )
+        expected = set()
+        for step, rules in ((episode(), "scan"), (episode(20, rule="guessing"), "guessing,scan")):
+            state.journal.add_findings([step])
+            store.catch_up()
+            sender.deliver()
+            expected.add(("10.0.0.5", "office", rules))
+            eventually(lambda: notified() == expected)
+            assert sorted(sent["labels"]["host"] for sent in firing(instance)) == ["10.0.0.5", "10.0.0.6"]
+        assert len(listed(store)) == 3

@@ -3,15 +3,17 @@ import json
 import re
 import runpy
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
+import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from densewatch.api.options import ApiOptions
 from densewatch.api.sidecar import Sidecar
-from densewatch.api.traffic_metrics import TEXT_SECONDS, TrafficMetrics
+from densewatch.api.traffic_metrics import MEASURING_SECONDS, TEXT_SECONDS, TrafficMetrics
 from densewatch.pipeline.tally import Tally
 from densewatch.state.directory import StateDirectory
 from tests.alerts.examples import eventually, finding, report
@@ -56,6 +58,12 @@ def prometheus(folder, *apis):
     )
 
 
+def mark_busy(state, seconds_ago=0):
+    for status in state.statuses():
+        status.last_record_at = time.time() - seconds_ago
+        state.partition(status.topic, status.partition).write_status(status)
+
+
 def test_metrics_follow_the_conventions_and_match_the_api(api):
     scrape = api.get("/metrics").text
     subprocess.run([require("promtool"), "check", "metrics"], input=scrape, text=True, check=True)
@@ -97,6 +105,7 @@ def test_every_panel_and_rule_gets_data_from_prometheus(worked_state, tmp_path):
     rules = (DEPLOY / "prometheus" / "rules.yml").read_text()
     queries = [*panel_queries(), *((name, name) for name in re.findall(r"densewatch_\w+", rules))]
     assert len(queries) > 30
+    mark_busy(worked_state)
     worked_state.journal.add_findings([finding(1800, src="10.0.0.7"), finding(1800, evidence=99)])
     with (
         contextlib.ExitStack() as service,
@@ -108,6 +117,7 @@ def test_every_panel_and_rule_gets_data_from_prometheus(worked_state, tmp_path):
             return [series["value"][1] for series in answer["data"]["result"] if series["value"][1] != "NaN"]
 
         eventually(lambda: values("count_over_time(densewatch_build_info[1m]) > 2"), 60)
+        eventually(lambda: values("densewatch_cluster_share_ratio"), 60)
         assert [title for title, query in queries if not values(query)] == []
 
         # Rates take a minute to run out. All else must stop showing health as soon as a scrape fails.
@@ -117,6 +127,30 @@ def test_every_panel_and_rule_gets_data_from_prometheus(worked_state, tmp_path):
             title: values(query) for title, query in panel_queries(only_instant=True) if "rate(" not in query
         }
         assert {title: found for title, found in shown.items() if found} == {"Sidecars": ["0"]}
+
+
+def test_the_largest_clusters_are_named_with_their_present_rates_and_only_while_records_come(worked_state):
+    now, sidecar = [0.0], Sidecar(worked_state, ApiOptions(named_series=3))
+    metrics = TrafficMetrics(sidecar, lambda: now[0])
+
+    def scrape(gauge, topic):
+        list(metrics.collect())
+        now[0] += MEASURING_SECONDS
+        metrics.measure()
+        samples = [
+            s for family in metrics.collect() for s in family.samples if s.name == f"densewatch_{gauge}"
+        ]
+        return {sample.labels["name"]: sample.value for sample in samples if sample.labels["topic"] == topic}
+
+    with contextlib.closing(sidecar.alerts):
+        mark_busy(worked_state)
+        rates, shares = (scrape(f"cluster_{name}", "flows") for name in ("records_per_second", "share_ratio"))
+        assert (len(rates), "HTTPS" in rates) == (3, True)
+        assert rates["HTTPS"] / shares["HTTPS"] == pytest.approx(10, rel=0.3)  # the office's flows a second
+        assert list(scrape("cluster_share_ratio", "points").values()) == pytest.approx([0.5, 0.5], abs=0.1)
+        assert scrape("cluster_records_per_second", "points") == {}
+        mark_busy(worked_state, seconds_ago=600)
+        assert scrape("cluster_share_ratio", "flows") == {}
 
 
 def test_the_series_of_open_alerts_are_few_and_steady(state):

@@ -8,17 +8,17 @@ from densewatch.alerts.alert import Alert
 from densewatch.alerts.database import packed, unpacked
 from densewatch.alerts.episodes import latest_episodes
 from densewatch.alerts.wording import Parties
-from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Finding
+from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Episode, Finding
 from densewatch.hosts.inventory import Inventory
 from densewatch.hosts.totals import DOMINANT_SHARE
 
 _SURE_SHARE = 0.85  # of a sketched count of hosts: three standard errors below it
 _COMMON_ZONE = (
-    "SELECT max(zone) FROM subjects WHERE incident = alerts.incident GROUP BY incident "
-    "HAVING count(zone) = count(*) AND min(zone) = max(zone)"
+    "SELECT max(zone) FROM subjects WHERE incident = alerts.incident AND alerts.host_low IS NOT NULL "
+    "GROUP BY incident HAVING count(zone) = count(*) AND min(zone) = max(zone)"
 )
 
-_Extent = tuple[bytes, bytes] | tuple[None, None]
+_Extent = tuple[bytes | None, bytes | None]
 
 
 class _Scope(NamedTuple):
@@ -33,8 +33,13 @@ def index_alert(
     database: Connection, number: int, alert: Alert, findings: Sequence[Finding], grew_at: float
 ) -> None:
     """Its state and its zones are left to be worked out."""
-    sources, destinations, ports = zip(*_scopes(alert, findings), strict=True)
-    subjects = {packed(host) for host in (alert.host, *alert.hosts) if host}
+    episodes = latest_episodes(findings)
+    sources, destinations, ports = zip(
+        *map(_scope, episodes) if episodes else [_whole(alert, findings)], strict=True
+    )
+    # More than `alert.hosts`, which is cut short. An episode about a whole network has none.
+    owners = {packed(episode.host) if episode.host else None for episode in episodes}
+    subjects = set(filter(None, owners))
     row = {
         **{name: getattr(alert, name) for name in ("id", "topic", "kind", "severity", "timed", "history")},
         "incident": number,
@@ -50,7 +55,7 @@ def index_alert(
         "host_count": len(alert.hosts),
         "port": ports[0] if len(set(ports)) == 1 else None,
     }
-    for side, extents in (("src", sources), ("dst", destinations), ("host", [(a, a) for a in subjects])):
+    for side, extents in (("src", sources), ("dst", destinations), ("host", [(one, one) for one in owners])):
         row[f"{side}_low"], row[f"{side}_high"] = _union(extents)
     places = ", ".join(f":{column}" for column in row)
     database.execute(f"INSERT OR REPLACE INTO alerts ({', '.join(row)}) VALUES ({places})", row)
@@ -80,25 +85,23 @@ def assign_zones(database: Connection, inventory: Inventory, incident: int | Non
     return {number for (number,) in moved}
 
 
-def _scopes(alert: Alert, findings: Sequence[Finding]) -> list[_Scope]:
-    """One for each episode, so that silencing a large scan does not hide a small upload that joins it."""
-    if not (episodes := latest_episodes(findings)):
-        parties = Parties.of(findings)
-        return [
-            _Scope(
-                _extent(alert.src_addr, parties.sources, parties.source_count),
-                _extent(alert.dst_addr, parties.destinations, parties.destination_count),
-                _dominant_port(parties.services.items(), alert.flows),
-            )
-        ]
-    return [
-        _Scope(
-            _extent(episode.src_addr, dict(episode.top_sources), episode.source_count),
-            _extent(episode.dst_addr, dict(episode.top_destinations), episode.destination_count),
-            _dominant_port(episode.top_services, episode.flows),
-        )
-        for episode in episodes
-    ]
+def _scope(episode: Episode) -> _Scope:
+    """Each counts alike, so that silencing a large scan does not hide a small upload that joins it."""
+    return _Scope(
+        _extent(episode.src_addr, dict(episode.top_sources), episode.source_count),
+        _extent(episode.dst_addr, dict(episode.top_destinations), episode.destination_count),
+        _dominant_port(episode.top_services, episode.flows),
+    )
+
+
+def _whole(alert: Alert, findings: Sequence[Finding]) -> _Scope:
+    """Of an alert without episodes."""
+    parties = Parties.of(findings)
+    return _Scope(
+        _extent(alert.src_addr, parties.sources, parties.source_count),
+        _extent(alert.dst_addr, parties.destinations, parties.destination_count),
+        _dominant_port(parties.services.items(), alert.flows),
+    )
 
 
 def _dominant_port(services: Iterable[tuple[str, int]], flows: int) -> int | None:

@@ -7,8 +7,6 @@ from sqlite3 import Connection
 
 import msgspec
 
-_RULE_OF_KIND = {"outliers": "outliers", "surge": "flood", "new_cluster": "new_traffic"}
-
 # A format-1 process that has the file open takes a finding that it cannot decode for damage, and would begin
 # the file again. With the column renamed, its queries fail first.
 _TO_FORMAT_2 = (
@@ -32,7 +30,8 @@ _TO_FORMAT_2 = (
     ),
     "DROP INDEX alerts_in_order",
     "UPDATE alerts SET pause = CASE WHEN timed THEN 900 ELSE 9000 END, history = 0, "
-    "rules = rule_of(kind), rule_count = 1, host_count = 0, updated = CAST(1000 * grew_at AS INTEGER)",
+    "rules = rule_of(kind, src_low IS NOT NULL), "
+    "rule_count = 1, host_count = 0, updated = CAST(1000 * grew_at AS INTEGER)",
     "UPDATE progress SET updated = coalesce((SELECT max(updated) FROM alerts), 0)",
     "UPDATE incidents SET document = with_new_fields(document) WHERE document IS NOT NULL",
     "CREATE INDEX alerts_in_order "
@@ -65,17 +64,23 @@ _TO_FORMAT_2 = (
 )
 
 
+def _rule_of(kind: str, has_sources: object) -> str:
+    return {"new_cluster": "new_traffic", "surge": "flood" if has_sources else "outliers"}.get(
+        kind, "outliers"
+    )
+
+
 def _to_format_2(database: Connection) -> None:
     def with_new_fields(document: bytes) -> bytes:
         try:
             fields = msgspec.json.decode(document)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return document  # the damage is dealt with when it is read
-        rule = _RULE_OF_KIND[fields["kind"]]
+        rule = _rule_of(fields["kind"], fields["top_sources"])
         added = {"rule": rule, "rules": [rule], "host": None, "hosts": [], "raised": None}
         return msgspec.json.encode(fields | added | {"gauge": None, "history": False, "pause": 900.0})
 
-    database.create_function("rule_of", 1, _RULE_OF_KIND.get)
+    database.create_function("rule_of", 2, _rule_of)
     database.create_function("with_new_fields", 1, with_new_fields)
     for statement in _TO_FORMAT_2:
         database.execute(statement)
