@@ -31,6 +31,8 @@ HOST = keyed(
     *_TIMES,
     *((name, "<f8") for name in ("flows", "sent", "received")),
     ("role", "<i8"),  # 0 for none, or else its id plus 1
+    ("placed_at", "<f8"),  # its flows when a role was last sought for it
+    ("unfit_since", "<f8"),  # the network's age since which it has been unlike its role, or 0
 )
 SERVICE = keyed(  # a is the host. It counts answered conversations
     *_TIMES,

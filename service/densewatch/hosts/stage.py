@@ -26,6 +26,7 @@ from densewatch.hosts.ordering import Ordered, Ordering
 from densewatch.hosts.pairing import WAIT_SECONDS, Pairing
 from densewatch.hosts.pauses import LEARNING_SECONDS
 from densewatch.hosts.profiles import DAY, HOUR, Profiles
+from densewatch.hosts.roles import Roles
 from densewatch.hosts.rules import MEASURES
 from densewatch.hosts.rules.silence import EXPORTER_WAIT, Silences
 from densewatch.hosts.status import HostStatus
@@ -78,6 +79,7 @@ class HostStage:
         findings = self._take(self._ordering.flush())
         if not math.isnan(self.now):
             findings += self.advance(self.now + WAIT_SECONDS + 1)
+            self.roles.cluster(self.profiles.tables, self.age)
         return findings + [finding for meter in self._meters for finding in meter.flush()]
 
     def accept(self, patterns: Iterable[Pattern], confirmed: Iterable[Pattern] = ()) -> None:
@@ -136,6 +138,7 @@ class HostStage:
             "exporters": self._exporters,
             "home": self._home,
             "profiles": self.profiles,
+            "roles": self.roles,
             "census": self._census,
             "silence": self._silences,
         } | {meter.measure.id: meter for meter in self._meters}
@@ -149,6 +152,7 @@ class HostStage:
             Profiles(options.warm_up_seconds),
             Census(),
         )
+        self.roles = Roles(origin.shard, options.host_shards)
         self._silences, self._ticks = Silences(origin, options.sensitivity), 0
         learning = options.sensitivity, options.warm_up_seconds, options.probation_seconds
         # What concerns the whole network is the first shard's.
@@ -201,6 +205,7 @@ class HostStage:
         if age % DAY == 0:
             for part in (self.profiles, *self._meters):
                 part.forget(age)
+        self.roles.update(self.profiles.tables, age)
         if age % HOUR == 0:
             self._census.take(self.profiles.tables, age)
         return self._silences.check(self.profiles.tables, self._exporters, age, now)
