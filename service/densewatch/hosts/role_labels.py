@@ -14,6 +14,7 @@ from densewatch.hosts.role_features import Usage
 
 DEFINING = np.dtype([("role", "<i8"), ("tag", "<i8"), ("share", "<f8")])
 _MOST_DEFINING, _SHORTEST_LABEL, _LONGEST_LABEL = 8, 2, 4
+_LEAST_SHARE = 0.5  # of its members
 _TAG_BITS = SIDE_SHIFT + 2
 
 
@@ -27,7 +28,7 @@ def defining_services(usage: Usage, roles: Ints) -> Array:
     shares = users / sizes
     scores = shares * np.bincount(places, usage.weights) / sizes * -np.log(others)
     order = np.lexsort((-scores, ids))
-    order = order[ids[order] >= 0]
+    order = order[(ids[order] >= 0) & (shares[order] >= _LEAST_SHARE)]
     order = order[np.arange(len(order)) - np.searchsorted(ids[order], ids[order]) < _MOST_DEFINING]
     services = np.empty(len(order), DEFINING)
     services["role"], services["tag"], services["share"] = ids[order], tags[order], shares[order]
@@ -76,5 +77,5 @@ def _label(tags: Sequence[int]) -> str:
     for side, service in map(split_tag, tags):
         title = f"outside {kind_title(service)}" if side == USED_OUTSIDE else kind_title(service)
         lists["serves" if side == OFFERED else "uses"].append(title)
-    text = "; ".join(f"{verb} {', '.join(titles)}" for verb, titles in lists.items() if titles) or "idle"
+    text = "; ".join(f"{verb} {', '.join(titles)}" for verb, titles in lists.items() if titles) or "mixed"
     return text[0].upper() + text[1:]

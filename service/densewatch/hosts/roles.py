@@ -20,7 +20,8 @@ from densewatch.hosts.role_labels import DEFINING, defining_services
 from densewatch.versions import Format
 
 _FORMAT = Format("roles")
-_EPSILONS = 0.16, 0.28  # hosts that the first leaves over are clustered again, more coarsely
+# Epsilon, and the distance at which micro-clusters are joined. What one pass leaves over goes to the next.
+_PASSES = (0.16, 0.32), (0.4, 0.55), (0.8, 0.55)
 _REACH = 0.5  # from a micro-cluster's centre, within which a host belongs to its role
 _MOST_MICRO_CLUSTERS = 1000
 _YOUTH, _LONGEST_WAIT = 2 * DAY, 3 * DAY
@@ -120,7 +121,7 @@ def _may_move(hosts: Array, rows: Ints, fits: Array, age: float) -> Array:
 def _group(vectors: Floats) -> tuple[Ints, Floats, Ints]:
     """Each host's group or NOISE, and the centres of the micro-clusters with the group of each."""
     groups, centers, center_groups = np.full(len(vectors), NOISE), vectors[:0], np.empty(0, np.int64)
-    for epsilon in _EPSILONS:
+    for epsilon, link in _PASSES:
         left = groups == NOISE
         rest = vectors if left.all() else vectors[left]
         if len(rest) < 2:
@@ -131,13 +132,13 @@ def _group(vectors: Floats) -> tuple[Ints, Floats, Ints]:
         engine.start(vectors.shape[1])
         engine.learn_table(rest)
         micro = engine.micro_clusters()
-        found = engine.group(micro, "paper") + center_groups.max(initial=NOISE) + 1
-        groups[left] = label_members(_nearest(micro.centers, rest), found)
+        found = engine.group(micro, "paper", 2 * epsilon / link) + center_groups.max(initial=NOISE) + 1
+        groups[left] = label_members(_nearest(micro.centers, rest, max(epsilon, _REACH)), found)
         centers, center_groups = np.vstack([centers, micro.centers]), np.append(center_groups, found)
     return groups, centers, center_groups
 
 
-def _nearest(centers: Floats, vectors: Floats) -> Ints:
+def _nearest(centers: Floats, vectors: Floats, reach: float = _REACH) -> Ints:
     if not len(centers):
         return np.full(len(vectors), NOISE)
-    return Finder(centers, np.ones_like(centers), np.ones(centers.shape[1]))(vectors, _REACH)[0]
+    return Finder(centers, np.ones_like(centers), np.ones(centers.shape[1]))(vectors, reach)[0]
