@@ -2,9 +2,11 @@ from datetime import datetime
 
 import pytest
 
+from densewatch.analysis.run import analyze_files
 from densewatch.config import load_settings
 from densewatch.errors import SettingsError
 from densewatch.pipeline.options import StreamOptions
+from tests.support.streams import START, office, scan
 
 SCANNER = """
 [[exceptions]]
@@ -62,7 +64,7 @@ def test_a_file_a_variable_a_flag_and_a_checkpoint_give_the_same(load, monkeypat
     ("lines", "message"),
     [
         ('comment = "all"', "exceptions.2: it would hide every alert"),
-        ('rule = "scans"', "exceptions.2.rule: Input should be 'scan'"),
+        ('rule = "scans"', "exceptions.2.rule: Input should be .*'scan'"),
         ('port = 1\nhots = "10.0.0.1"', "exceptions.2.hots: there is no such setting"),
         ('host = ""', "exceptions.2.host: '' does not appear to be"),
         ('port = 1\nhours = "22:30-23:00"', "exceptions.2.hours: expected whole hours"),
@@ -73,3 +75,23 @@ def test_a_file_a_variable_a_flag_and_a_checkpoint_give_the_same(load, monkeypat
 def test_a_mistake_is_refused_by_its_place(load, lines, message):
     with pytest.raises(SettingsError, match=message):
         load(f"{SCANNER}\n[[exceptions]]\n{lines}")
+
+
+def test_analyze_passes_over_the_declared_scan_but_not_the_same_one_later_and_names_the_host(load, tmp_path):
+    # START is a Sunday at 17:06 in Prague, so the first scan is within the hour and the second after it.
+    messages = [
+        *office(rate=1),
+        *scan(START + 1800),
+        *office(START + 1900, 7100, rate=1),
+        *scan(START + 9000),
+    ]
+    (tmp_path / "flows.json").write_bytes(b"\n".join(messages))
+    (tmp_path / "hosts.csv").write_text("address,name,zone\n10.9.9.0/24,scanners,security")
+    exception = '[[exceptions]]\nhost = "10.9.9.0/24"\nhours = "17-18"\ntimezone = "Europe/Prague"\n'
+    for weekday, start in (("sun", "17:36"), ("mon", "15:36")):
+        options = load(f'{exception}weekdays = "{weekday}"')
+        results = analyze_files(
+            [tmp_path / "flows.json"], options, tmp_path / "out", None, tmp_path / "hosts.csv"
+        )
+        found = [(a["rule"], a["name"], a["zone"], a["first_seen"][11:16]) for a in results.alerts]
+        assert found == [("scan", "scanners", "security", start)]
