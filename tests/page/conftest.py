@@ -1,6 +1,13 @@
+import shutil
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from densewatch.pipeline.tally import Tally
+from densewatch.state.directory import StateDirectory
+from tests.alerts.examples import START, report
+from tests.api.service import office_with_a_scan, serving, work_through
+from tests.page.steps import keep_alive
 from tests.support.programs import require
 
 OFFLINE = (
@@ -10,7 +17,7 @@ OFFLINE = (
 
 
 # Not for the session: Playwright keeps an event loop running, which other tests cannot share.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     expect.set_options(timeout=60_000)
     chromium = require("chromium")
@@ -21,8 +28,8 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A tab in which any script error, breach of the security policy or outside request fails the test."""
-    tab, faults = browser.new_page(viewport={"width": 1400, "height": 900}), []
-    local = ("http://127.0.0.1:", "data:", "file:")
+    tab, faults = browser.new_page(viewport={"width": 1280, "height": 800}, timezone_id="Asia/Tokyo"), []
+    local = ("http://127.0.0.1:", "data:", "file:", "blob:")
     tab.on("pageerror", lambda error: faults.append(error.stack))
     tab.on("request", lambda request: request.url.startswith(local) or faults.append(request.url))
     tab.on(
@@ -32,3 +39,35 @@ def page(browser):
     yield tab
     tab.close()
     assert faults == []
+
+
+@pytest.fixture(scope="session")
+def worked(tmp_path_factory):
+    state = StateDirectory(tmp_path_factory.mktemp("worked"))
+    work_through(state, "office", office_with_a_scan(), partitions=2)
+    state.journal.close()
+    return state.root
+
+
+@pytest.fixture(scope="module")
+def office(worked, tmp_path_factory):
+    """The API over an office's half hour with a scan, for tests that change nothing."""
+    state = StateDirectory(shutil.copytree(worked, tmp_path_factory.mktemp("office") / "state"))
+    keep_alive(state)
+    with serving(state) as api:
+        yield api
+
+
+@pytest.fixture
+def state(tmp_path):
+    """A topic that is being judged, and has no alert."""
+    state = StateDirectory(tmp_path / "state")
+    report(state, topic="office", at=1800, tally=Tally(accepted=100, judged=80, judged_since=START + 600))
+    keep_alive(state)
+    return state
+
+
+@pytest.fixture
+def api(state):
+    with serving(state) as api:
+        yield api

@@ -39,8 +39,10 @@ class Partition(BaseModel):
     checkpoint_age: float | None
     stream_time: datetime | None
     feed: str | None
+    unused_time_column: str | None = Field(description="A field that `time_column` could name.")
     model: str
     mirrored: bool = Field(description="Its worker is on another host.")
+    recent_rejected_share: float
     mostly_rejected: bool
     problem: str | None
 
@@ -83,8 +85,10 @@ def describe_partition(status: Status, now: float) -> Partition:
         checkpoint_age=None if status.checkpointed_at is None else round(now - status.checkpointed_at, 3),
         stream_time=None if status.stream_time is None else date_of(status.stream_time),
         feed=status.feed,
+        unused_time_column=tally.unused_time_column,
         model=status.model,
         mirrored=status.mirrored,
+        recent_rejected_share=status.recent_rejected_share,
         mostly_rejected=mostly_rejected,
         problem=problem,
     )

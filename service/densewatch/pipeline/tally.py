@@ -27,6 +27,7 @@ class Tally(msgspec.Struct):
     judged_since: float | None = None  # the stream time of the first of them
     rejected_by_reason: dict[str, int] = {}
     latest_rejected: list[RejectedRecord] = []
+    unused_time_column: str | None = None  # of vectors that are counted although they seem to have a time
 
     def count_judged(self, count: int, calendar: Floats | None) -> None:
         """The last `count` records of a batch, whose stream times are `calendar`, were judged."""
@@ -36,6 +37,7 @@ class Tally(msgspec.Struct):
 
     def count(self, batch: Batch) -> None:
         self.accepted += len(batch)
+        self.unused_time_column = batch.unused_time_column or self.unused_time_column
         self.skipped += batch.skipped
         self.rejected += batch.rejected
         for rejection in batch.rejections:

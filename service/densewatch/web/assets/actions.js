@@ -1,110 +1,76 @@
-// What an operator can do: give a token, accept an alert or undo that, and add or remove a silence.
+// What an operator can change: verdicts, silences and names. Each asks first, and resolves to whether it was done.
 
-import { KINDS } from "./alerts.js";
-import { request, saveToken } from "./api.js";
-import { byId, fill, html } from "./dom.js";
-import { momentText, words } from "./format.js";
+import { path, request } from "./api.js";
+import { ask, field, input, select } from "./dialog.js";
+import { html } from "./dom.js";
+import { counted } from "./format.js";
+import { notice } from "./parts.js";
+import { matchText } from "./silences.js";
+import { RULES, VERDICTS } from "./terms.js";
 
-const DURATIONS = { 3600: "An hour", 86400: "A day", 604800: "A week", 2592000: "30 days" };
-const MATCHERS = ["cidr", "src_cidr", "dst_cidr", "port", "kind"];
+const UNITS = { 60: "minutes", 3600: "hours", 86400: "days", 604800: "weeks" };
+const NETWORK = { placeholder: "any; or an address or network" };
 
-const dialog = byId("dialog");
+const comment = () => field("Comment", input("comment", { maxlength: 1000, autofocus: true }));
 
-/** Show a form until `submit(values)` succeeds or the user cancels. Resolves when it closes. */
-function ask({ title, text, fields, confirm, submit }) {
-  const failure = html("p", { role: "alert" });
-  const onsubmit = async (event) => {
-    event.preventDefault();
-    const filled = [...new FormData(event.target)]
-      .map(([name, value]) => [name, value.trim()])
-      .filter(([, value]) => value);
-    try {
-      await submit(Object.fromEntries(filled));
-      dialog.close();
-    } catch (error) {
-      fill(failure, error.message);
-    }
-  };
-  const cancel = html("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-  const buttons = html("div.buttons", cancel, html("button.primary", confirm));
-  dialog.replaceChildren(
-    html("form", { onsubmit }, html("h2", title), html("p.muted", text), fields, failure, buttons),
-  );
-  dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
-}
-
-const input = (label, name, attributes) =>
-  html("label", label, html("input", { name, autocomplete: "off", ...attributes }));
-
-function choice(label, name, options, chosen) {
-  const option = ([value, text]) => html("option", { value, selected: value === chosen }, text);
-  return html("label", label, html("select", { name }, Object.entries(options).map(option)));
-}
-
-export const askForToken = (text) =>
+export const review = (alerts, verdict) =>
   ask({
-    title: "Token",
-    text,
-    fields: input("Token", "token", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*" }),
-    confirm: "Use token",
-    submit: async ({ token }) => {
-      await request("GET", "status", { token }).catch((error) => {
-        throw error.status === 401 ? new Error("The API does not know this token.") : error;
-      });
-      saveToken(token);
-    },
+    title: `${VERDICTS[verdict].action}?`,
+    text: VERDICTS[verdict].effect,
+    fields: [html("p", alerts.length === 1 ? alerts[0].summary : counted(alerts.length, "alert")), comment()],
+    confirm: VERDICTS[verdict].verb,
+    submit: (values) =>
+      request("POST", "reviews", { body: { alerts: alerts.map(({ id }) => id), verdict, ...values } }),
   });
 
-export const accept = (alert) =>
+const undo = (summary, target) =>
   ask({
-    title: "Accept as normal?",
-    text: "The workers stop alerting on this behaviour until you undo it. To hide it for a while, silence it instead.",
-    fields: html("p", alert.summary),
-    confirm: "Accept",
-    submit: () => request("POST", `alerts/${encodeURIComponent(alert.id)}/accept`),
-  });
-
-const undo = (summary, path) =>
-  ask({
-    title: "Undo this acceptance?",
-    text: "The workers forget it, and alert on this behaviour again.",
+    title: "Undo this verdict?",
+    text: "The alert is unreviewed again, and the workers forget what the verdict taught them.",
     fields: html("p", summary),
     confirm: "Undo",
-    submit: () => request("DELETE", path),
+    submit: () => request("DELETE", target),
   });
 
-export const unacceptAlert = ({ id, summary }) => undo(summary, `alerts/${encodeURIComponent(id)}/accept`);
-export const unaccept = ({ id, summary }) => undo(summary, `acceptances/${encodeURIComponent(id)}`);
+export const unreview = ({ id, summary }) => undo(summary, path`alerts/${id}/review`);
+export const removeReview = ({ id, summary }) => undo(summary, path`reviews/${id}`);
 
-export function silence(alert) {
-  const [service] = alert.top_ports;
-  const network = { placeholder: "any; or an address or network" };
+/** `suggested` has the topic, and the matchers to start from. */
+export function silence({ topic, ...suggested }, holdsFlows) {
+  const text = (name, attributes) => input(name, { value: suggested[name], ...attributes });
+  const consent = input("all", { type: "checkbox", required: true });
+  const warning = html(
+    "div",
+    notice("warning", "This hides every alert of the topic,", "critical ones too, until it ends."),
+    html("label.consent", consent, "Hide them all"),
+  );
   return ask({
     title: "Silence",
     text: "Hides this topic's alerts that match every filled field. The workers learn nothing from it.",
     fields: [
-      service && [
-        input("Source", "src_cidr", { value: alert.src_addr, ...network }),
-        input("Destination", "dst_cidr", { value: alert.dst_addr, ...network }),
-        input("Port", "port", {
-          value: service.flows > 0.9 * alert.flows ? service.port : null,
-          type: "number",
-          placeholder: "any",
-        }),
+      holdsFlows && [
+        field("Host", text("host", NETWORK)),
+        field("Source", text("src_cidr", NETWORK)),
+        field("Destination", text("dst_cidr", NETWORK)),
+        field("Port", text("port", { type: "number", min: 0, max: 65535, placeholder: "any" })),
+        field("Zone", text("zone", { placeholder: "any" })),
       ],
-      choice("Kind", "kind", { "": "Any", ...KINDS }, alert.src_addr || alert.dst_addr ? "" : alert.kind),
-      choice("For", "duration", DURATIONS, "86400"),
-      input("Comment", "comment"),
+      field("Rule", select("rule", { "": "Any", ...RULES }, suggested.rule)),
+      field(
+        "For",
+        input("duration", { type: "number", min: 0, step: "any", value: 1, required: true }),
+        select("unit", UNITS, "86400", { "aria-label": "Unit" }),
+      ),
+      comment(),
+      warning,
     ],
+    oninput: ({ duration, unit, comment, all, ...matchers }) => {
+      warning.hidden = consent.disabled = Object.values(matchers).some((value) => !value.endsWith("/0"));
+    },
     confirm: "Silence",
-    submit: (values) => request("POST", "silences", { body: { topic: alert.topic, ...values } }),
+    submit: ({ duration, unit, all, ...values }) =>
+      request("POST", "silences", { body: { topic, duration: duration * unit, ...values } }),
   });
-}
-
-function matchText(silence) {
-  const given = MATCHERS.filter((name) => silence[name] != null);
-  return given.map((name) => `${words(name)} ${silence[name]}`).join(", ") || "all alerts";
 }
 
 export const unsilence = (silence) =>
@@ -113,29 +79,18 @@ export const unsilence = (silence) =>
     text: "The alerts that it hides come back.",
     fields: html("p", matchText(silence)),
     confirm: "Remove",
-    submit: () => request("DELETE", `silences/${encodeURIComponent(silence.id)}`),
+    submit: () => request("DELETE", path`silences/${silence.id}`),
   });
 
-export function drawSilences(silences, remove) {
-  const row = (silence) =>
-    html(
-      "div.row",
-      html(
-        "p",
-        matchText(silence),
-        html("span.muted", ` until ${momentText(silence.expires_at)} ${silence.comment}`),
-      ),
-      html("button", { "data-key": silence.id, onclick: () => remove(silence) }, "Remove"),
-    );
-  fill(byId("silences"), silences.length > 0 && [html("h3", "Silences"), silences.map(row)]);
-}
-
-export function drawAcceptances(acceptances, remove) {
-  const row = (acceptance) =>
-    html(
-      "div.row",
-      html("p", acceptance.summary, html("span.muted", ` · ${momentText(acceptance.created_at)}`)),
-      html("button", { "data-key": acceptance.id, onclick: () => remove(acceptance) }, "Undo"),
-    );
-  fill(byId("acceptances"), acceptances.length > 0 && [html("h3", "Accepted as normal"), acceptances.map(row)]);
-}
+/** `subject` is "cluster" or "role". */
+export const rename = (topic, subject, { id, name, label }) =>
+  ask({
+    title: `Name this ${subject}`,
+    text: "Everyone sees the name, here and in Grafana. Leave it empty to go back to the description.",
+    fields: [html("p", label), field("Name", input("name", { value: name, maxlength: 100 }))],
+    confirm: "Save",
+    submit: (body) => {
+      const target = path`topics/${topic}/${subject}s/${id}/name`;
+      return body.name ? request("PUT", target, { body }) : request("DELETE", target);
+    },
+  });

@@ -1,6 +1,7 @@
 // What the map's axes measure: one feature in plain units, or a fixed projection of them all.
 
-import { bytes, compact, number, seconds, words } from "./format.js";
+import { bytes, compact, seconds, words } from "./format.js";
+import { linearTicks } from "./ticks.js";
 
 const powers = (base, length) => Array.from({ length }, (_, power) => base ** power);
 const UNITS = {
@@ -12,35 +13,17 @@ const UNITS = {
 const MISSING = -1; // where a flow that lacks the quantity lies on its axis
 const POWER_ITERATIONS = 30;
 
-/** Every axis on offer, as `{title, read(features), ticks(low, high), logarithmic}`. */
+/** Every axis on offer, as `{name, title, read(features), ticks(low, high), logarithmic}`. */
 export function axesOf(map) {
   const scales = new Map(map.axes.map((scale) => [scale.feature, scale]));
   const single = map.features.map((feature, index) => ({
-    feature,
+    name: feature,
     title: scales.size ? words(feature) : feature,
     read: (point) => point[index],
     ticks: scales.has(feature) ? unitTicks(scales.get(feature)) : linearTicks,
     logarithmic: scales.has(feature),
   }));
   return map.features.length > 2 ? [...single, ...principalAxes(map.items)] : single;
-}
-
-export function defaultAxes(axes) {
-  const sizes = ["bytes_sent", "bytes_returned"].map((name) =>
-    axes.findIndex(({ feature }) => feature === name),
-  );
-  return sizes.includes(-1) ? [Math.max(0, axes.length - 2), axes.length - 1] : sizes;
-}
-
-export function linearTicks(low, high) {
-  const rough = (high - low) / 7;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
-  const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => {
-    const at = (first + index) * step;
-    return { at, text: number(at) };
-  });
 }
 
 function unitTicks({ unit, steps, floor }) {
@@ -82,6 +65,7 @@ function principalAxes(items) {
       return row.map((value, axis) => value - score * direction[axis]);
     });
     return {
+      name: `direction ${rank}`,
       title: `all features, direction ${rank}`,
       read: (point) => dot(tamed(point), direction),
       ticks: (low, high) => linearTicks(low, high).map(({ at }) => ({ at, text: "" })),

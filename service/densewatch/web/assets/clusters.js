@@ -1,8 +1,11 @@
 // The table of clusters, in plain units.
 
-import { byId, fill, html, table } from "./dom.js";
-import { bytes, count, momentText, number, percent, seconds } from "./format.js";
+import { addressLink } from "./addresses.js";
+import { html } from "./dom.js";
+import { bytes, count, momentText, percent, periodText, seconds } from "./format.js";
 import { colorOf, nameTag } from "./identity.js";
+import { button, chip, empty, joined, meter, muted, panel, table } from "./parts.js";
+import { digitsFor } from "./ticks.js";
 
 const LISTED = 200;
 const MOST_FEATURES = 8;
@@ -10,22 +13,34 @@ const MOST_FEATURES = 8;
 const FLOW_COLUMNS = [
   {
     title: "Service",
-    cell: ({ typical }) => (typical?.ports.length ? commonest(typical.ports) : commonest(typical?.protocols)),
+    cell: ({ typical }) => commonest(typical?.ports.length ? typical.ports : typical?.protocols),
   },
   { title: "Sent", numeric: true, cell: ({ typical }) => bytes(typical?.bytes) },
   { title: "Returned", numeric: true, cell: ({ typical }) => bytes(typical?.rev_bytes) },
-  { title: "Packets", numeric: true, cell: ({ typical }) => number(typical?.packets) },
+  { title: "Packets", numeric: true, cell: ({ typical }) => count(typical?.packets) },
   { title: "Duration", numeric: true, cell: ({ typical }) => seconds(typical?.duration) },
-  { title: "From", cell: ({ typical }) => commonest(typical?.sources) },
-  { title: "To", cell: ({ typical }) => commonest(typical?.destinations) },
+  {
+    title: "Clients",
+    cell: ({ typical, counts }) => commonest(typical?.sources, addressLink, counts?.clients),
+  },
+  {
+    title: "Servers",
+    cell: ({ typical, counts }) => commonest(typical?.destinations, addressLink, counts?.servers),
+  },
 ];
 
-/** The values that make up most of a cluster, if a few do. */
-function commonest(shares = []) {
+/** The values that make up most of a cluster, if a few do; or else how many there are. */
+function commonest(shares = [], draw = String, distinct = null) {
   const leaders = shares.filter(({ share }) => share >= 0.2).slice(0, 2);
   const covered = leaders.reduce((sum, { share }) => sum + share, 0);
-  if (covered < 0.5) return html("span.muted", "many");
-  return [leaders.map(({ value }) => value).join(", "), covered < 0.9 && html("span.muted", ", …")];
+  if (covered < 0.5) return muted(distinct ? `about ${count(distinct)}` : shares.length ? "many" : "–");
+  return [
+    joined(
+      leaders.map(({ value }) => draw(value)),
+      ", ",
+    ),
+    covered < 0.9 && muted(", …"),
+  ];
 }
 
 /** The features that name clusters, then those in which their centres lie furthest apart for their spreads. */
@@ -36,72 +51,94 @@ function vectorColumns(features, clusters) {
     const between = average(({ center }) => (center[feature] - middle) ** 2);
     return between / (between + average(({ spread }) => spread[feature] ** 2)) || 0;
   };
-  const isNamed = (feature) => clusters.some(({ label }) => label.includes(`${feature} ≈`));
+  const isNamed = (feature) => clusters.some(({ named_by }) => named_by.includes(feature));
   const merits = new Map(features.map((feature) => [feature, isNamed(feature) + contrast(feature)]));
   const telling = features.toSorted((a, b) => merits.get(b) - merits.get(a)).slice(0, MOST_FEATURES);
   return features
     .filter((feature) => telling.includes(feature))
-    .map((feature) => {
-      // Digits far below the column's range are rounding error.
-      const centers = clusters.map(({ center }) => center[feature]);
-      const range = Math.max(...centers) - Math.min(...centers);
-      const text = (value) => number(Math.abs(value) < 1e-4 * range ? 0 : value);
-      const cell = ({ center, spread }) => [
-        text(center[feature]),
-        html("span.muted", ` ± ${text(+spread[feature].toPrecision(2))}`),
-      ];
-      return { title: feature, numeric: true, cell };
-    });
+    .map((feature) => vectorColumn(feature, clusters));
 }
 
-export function drawClusters(answer, fresh, focus, focusOn) {
+function vectorColumn(feature, clusters) {
+  const centers = clusters.map(({ center }) => center[feature]).filter(Number.isFinite);
+  const range = Math.max(...centers) - Math.min(...centers);
+  const cell = ({ center: { [feature]: mean }, spread: { [feature]: deviation } }) => {
+    if (mean == null) return "–";
+    // A mean is as exact as its spread, and digits far below the column's range are rounding error.
+    const step = Math.max(deviation / 10, 1e-6 * range, 1e-12 * Math.abs(mean));
+    const text = (value) => (Math.abs(value) < step ? "0" : digitsFor(step, Math.abs(value))(value));
+    return [step ? text(mean) : "0", muted(` ± ${step ? text(deviation) : 0}`)];
+  };
+  return { title: feature, numeric: true, cell };
+}
+
+/** What was counted, where it was. A weight still holds much of a flood that ended hours ago. */
+function sizeColumn(clusters) {
+  const isCounted = clusters.every(({ counts }) => counts);
+  const most = isCounted && Math.max(1, ...clusters.map(({ counts }) => counts.flows));
+  const counted = ({ id, counts }) =>
+    html(
+      "span",
+      { title: periodText(counts.since, counts.last_seen) },
+      count(counts.flows),
+      meter(counts.flows / most, colorOf(id)),
+    );
+  const weighed = ({ id, share }) => [percent(share), meter(share, colorOf(id))];
+  return {
+    title: isCounted ? "Flows so far" : "Faded weight",
+    numeric: true,
+    cell: isCounted ? counted : weighed,
+  };
+}
+
+export function clustersPanel({ holdsFlows, actions, topic }, answer, { fresh, focus, focusOn }) {
   const clusters = answer?.clusters ?? [];
-  if (!clusters.length) {
-    fill(byId("clusters-note"));
-    return fill(byId("clusters"), html("p.empty", "No clusters yet."));
-  }
-  const holdsFlows = clusters.some(({ typical }) => typical);
+  if (!clusters.length) return panel("clusters", "Clusters", null, empty("No clusters yet."));
   const columns = [
     {
       title: "Cluster",
-      cell: (cluster) => [nameTag(cluster.id), fresh.includes(cluster) && html("span.chip.info", "new")],
-    },
-    {
-      title: "Share",
-      numeric: true,
-      cell: ({ id, share }) => [
-        percent(share),
-        html("i.meter", { style: { ...colorOf(id), "--share": `${(100 * share).toFixed(1)}%` } }),
+      cell: (cluster) => [
+        nameTag(cluster.id, cluster.title),
+        fresh.includes(cluster) && chip("info", "new"),
+        cluster.state !== "active" && chip("plain", cluster.state),
       ],
     },
+    sizeColumn(clusters),
     ...(holdsFlows ? FLOW_COLUMNS : vectorColumns(answer.features, clusters)),
     clusters[0].preferred_features && {
       title: "Tight in",
-      cell: (cluster) => tightFeatures(cluster.preferred_features, answer.features),
+      cell: (cluster) => tightFeatures(cluster.preferred_features ?? [], answer.features),
     },
-    {
-      title: "Id",
+    { title: "Id", numeric: true, cell: ({ id, provisional }) => muted(provisional ? "provisional" : id) },
+    actions && {
+      title: "",
       numeric: true,
-      cell: ({ id, provisional }) => html("span.muted", provisional ? "provisional" : id),
+      cell: (cluster) =>
+        !cluster.provisional && button("Name", () => actions.rename(topic, "cluster", cluster)),
     },
   ];
+  const isOnRow = ({ target }) => !target.closest("a, button");
   const rowAttributes = ({ id, label }) => ({
+    key: id,
     title: label,
     tabindex: 0,
-    "data-key": id,
     "aria-current": id === focus && "true",
-    onclick: () => focusOn(id),
-    onkeydown: ({ key }) => key === "Enter" && focusOn(id),
+    onclick: (event) => isOnRow(event) && focusOn(id),
+    onkeydown: (event) => event.key === "Enter" && isOnRow(event) && focusOn(id),
   });
-  fill(byId("clusters"), table(columns.filter(Boolean), clusters.slice(0, LISTED), rowAttributes));
   const notes = [
     clusters.length > LISTED && `The largest ${LISTED} of ${count(clusters.length)}`,
     holdsFlows ? "Medians per flow" : "Mean ± standard deviation",
-    `${percent(answer.noise_share)} in no cluster`,
+    `${percent(answer.noise_share)} of the weight in no cluster`,
     answer.model,
     momentText(answer.at),
   ];
-  fill(byId("clusters-note"), notes.filter(Boolean).join(" · "));
+  return panel(
+    "clusters",
+    "Clusters",
+    html("span.legend", joined(notes).join("")),
+    table(columns, clusters.slice(0, LISTED), rowAttributes),
+  );
 }
 
 function tightFeatures(preferred, features) {

@@ -1,7 +1,9 @@
 // Elements are only ever built here, from nodes and text, so that no record's text can become markup.
 
 const SVG = "http://www.w3.org/2000/svg";
-const COPYING_MS = 8000;
+const PROPERTIES = ["checked", "value", "drawing"]; // what an attribute cannot hold, or holds only at first
+
+const recipes = new WeakMap(); // for each element, what makes it the same one when drawn again, and its properties
 
 export const byId = (id) => document.getElementById(id);
 
@@ -14,84 +16,65 @@ export const svg = (selector, ...content) =>
 function build(create, selector, content) {
   const [tag, ...classes] = selector.split(".");
   const element = create(tag);
-  const attributes = content[0]?.constructor === Object ? content.shift() : {};
+  const { key, style = {}, ...attributes } = content[0]?.constructor === Object ? content.shift() : {};
+  const properties = {};
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (name === "style") for (const rule of Object.entries(value)) element.style.setProperty(...rule);
+    // A handler that returned false would cancel its event.
+    if (name.startsWith("on")) properties[name] = (event) => void value(event);
+    else if (PROPERTIES.includes(name)) properties[name] = value ?? "";
     else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
   }
+  for (const rule of Object.entries(style)) element.style.setProperty(...rule);
   if (classes.length) element.classList.add(...classes);
-  element.append(...present(content));
-  return element;
+  for (const child of present(content)) element.append(child);
+  recipes.set(element, { identity: `${selector} ${key ?? attributes.id ?? ""}`, properties });
+  return Object.assign(element, properties);
 }
 
 const present = (children) => children.flat(Infinity).filter((child) => child != null && child !== false);
+const identityOf = (node) => recipes.get(node)?.identity ?? node.nodeName;
 
-let selectedAt = 0;
-document.addEventListener("selectionchange", () => (selectedAt = Date.now()));
-
-/** Replace an element's content, unless that would change nothing or take away text that was just selected. */
+/**
+ * Give an element this content by changing only what differs, so that scrolling, focus, selected text and a click
+ * under way all survive. Items of a list are told apart by their `key`.
+ */
 export function fill(element, ...children) {
-  const selection = getSelection();
-  const isCopying = selection.type === "Range" && Date.now() - selectedAt < COPYING_MS;
-  if (isCopying && element.contains(selection.anchorNode)) return;
-  const fresh = element.cloneNode();
-  fresh.append(...present(children));
-  if (fresh.isEqualNode(element)) return;
-  const focused = element.contains(document.activeElement) && document.activeElement.dataset.key;
-  element.replaceChildren(...fresh.childNodes);
-  if (focused) element.querySelector(`[data-key="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  const focused = document.activeElement;
+  const nodes = present(children).map((child) => (child instanceof Node ? child : new Text(child)));
+  patchChildren(element, nodes);
+  if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
-/** Offer `[value, label]` pairs in a select, leaving it alone if it already does. */
-export function offer(select, choices, chosen) {
-  fill(
-    select,
-    choices.map(([value, label]) => html("option", { value }, label)),
-  );
-  if (select.value !== String(chosen)) select.value = chosen;
+function patchChildren(parent, wanted) {
+  const spare = Map.groupBy([...parent.childNodes].reverse(), identityOf);
+  const nodes = wanted.map((fresh) => {
+    const old = spare.get(identityOf(fresh))?.pop();
+    return old ? patch(old, fresh) : fresh;
+  });
+  for (const unused of spare.values()) for (const node of unused) node.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
 }
 
-/** A table from `{title, cell, numeric}` columns. */
-export function table(columns, rows, rowAttributes = () => ({})) {
-  const alignment = (column) => ({ class: column.numeric && "number" });
-  return html(
-    "table",
-    html(
-      "thead",
-      html(
-        "tr",
-        columns.map((column) => html("th", alignment(column), column.title)),
-      ),
-    ),
-    html(
-      "tbody",
-      rows.map((row) =>
-        html(
-          "tr",
-          rowAttributes(row),
-          columns.map((column) => html("td", alignment(column), column.cell(row))),
-        ),
-      ),
-    ),
-  );
-}
-
-/** A chart's size. It has a least one, as a window may be tiny for a moment while it is resized or printed. */
-export function sizeOf(chart) {
-  const { width, height } = chart.getBoundingClientRect();
-  return { width: Math.max(width, 200), height: Math.max(height, 100) };
-}
-
-export function showTooltip(pointer, ...content) {
-  const tooltip = byId("tooltip");
-  fill(tooltip, content);
-  tooltip.hidden = false;
-  const place = (at, size, room) => Math.max(4, at + size + 20 > room ? at - size - 14 : at + 14);
-  tooltip.style.left = `${place(pointer.clientX, tooltip.offsetWidth, innerWidth)}px`;
-  tooltip.style.top = `${place(pointer.clientY, tooltip.offsetHeight, innerHeight)}px`;
-}
-
-export function hideTooltip() {
-  byId("tooltip").hidden = true;
+function patch(old, fresh) {
+  if (old instanceof Text) return old.data === fresh.data ? old : Object.assign(old, { data: fresh.data });
+  const [before, { properties }] = [recipes.get(old).properties, recipes.get(fresh)];
+  // A chart keeps its content and its view box until it is next drawn.
+  if (!properties.drawing) {
+    for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    patchChildren(old, [...fresh.childNodes]);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) === value) continue;
+    // The security policy forbids setting a style as an attribute.
+    if (name === "style") old.style.cssText = value;
+    else old.setAttribute(name, value);
+  }
+  for (const name in before) if (!(name in properties)) old[name] = null;
+  for (const [name, value] of Object.entries(properties)) if (old[name] !== value) old[name] = value;
+  recipes.set(old, recipes.get(fresh));
+  return old;
 }

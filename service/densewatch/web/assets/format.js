@@ -1,11 +1,12 @@
-// Numbers, times and flows as text.
+// Numbers and times as text.
 
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
 const twoDigits = formatter({ maximumSignificantDigits: 2 });
 const threeDigits = formatter({ maximumSignificantDigits: 3 });
 const fourDigits = formatter({ maximumSignificantDigits: 4 });
+const whole = formatter({ maximumFractionDigits: 0 });
 
-export const count = formatter({ maximumFractionDigits: 0 });
+export const count = (value) => (value == null ? "–" : whole(value));
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
@@ -17,8 +18,12 @@ export function number(value) {
   return size >= 1000 ? count(value) : fourDigits(value);
 }
 
+/** A value from the user's own data, whose last digits may be what matters. */
+export const exact = (value) => (Number.isFinite(value) ? String(+value.toPrecision(8)) : String(value));
+
 export function percent(share) {
   if (share > 0 && share < 0.001) return "<0.1%";
+  if (share < 1 && share >= 0.995) return ">99%";
   return `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
 }
 
@@ -52,27 +57,34 @@ export function seconds(value) {
 export const isDate = (moment) => typeof moment === "string";
 export const position = (moment) => (isDate(moment) ? Date.parse(moment) / 1000 : moment);
 
+const dateFormatter = (options) => new Intl.DateTimeFormat("en-GB", options).format;
+const day = dateFormatter({ dateStyle: "medium" });
+const minute = dateFormatter({ timeStyle: "short" });
+const second = dateFormatter({ timeStyle: "medium" });
+
+export const dayText = (moment) => day(new Date(moment));
+export const clockTime = (moment) => second(new Date(moment));
+export const dateAt = (epochSeconds) => new Date(1000 * epochSeconds).toISOString();
+
+/** Today's times need no date, except in a report, which may be printed and read later. */
+const isToday = (date) => !document.getElementById("saved") && day(date) === day(new Date());
+
 export function momentText(moment) {
   if (!isDate(moment)) return `record ${count(moment)}`;
   const date = new Date(moment);
-  const today = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString(
-    "en-GB",
-    today ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" },
-  );
+  return isToday(date) ? second(date) : `${day(date)}, ${minute(date)}`;
 }
 
-function endpoint(address, port) {
-  if (!port) return address ?? "?";
-  return address?.includes(":") ? `[${address}]:${port}` : `${address ?? "?"}:${port}`;
+export function exactMoment(moment) {
+  const date = new Date(moment);
+  return isToday(date) ? second(date) : `${day(date)}, ${second(date)}`;
 }
 
-export function recordText(record) {
-  if (!("src_addr" in record)) {
-    return Object.entries(record)
-      .map(([name, value]) => `${name}=${Number.isFinite(value) ? number(value) : value}`)
-      .join(" ");
-  }
-  const ends = `${endpoint(record.src_addr, record.src_port)} → ${endpoint(record.dst_addr, record.dst_port)}`;
-  return `${ends}, ${bytes(record.bytes)}${record.rev_bytes == null ? "" : ` / ${bytes(record.rev_bytes)} back`}`;
+export function periodText(from, to) {
+  if (!isDate(from)) return `records ${count(from)} to ${count(to)}`;
+  const [start, end] = [new Date(from), new Date(to)];
+  if (day(start) === day(end)) return `${exactMoment(from)} to ${second(end)}`;
+  return `${day(start)}, ${minute(start)} to ${day(end)}, ${minute(end)}`;
 }
+
+export const timeZone = () => Intl.DateTimeFormat().resolvedOptions().timeZone;

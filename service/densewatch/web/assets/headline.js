@@ -1,51 +1,130 @@
-// The four figures at the top: what needs attention, what exists, what is new, and how much was read.
+// The four figures at the top: what needs attention, what was judged, what exists, and what is new.
 
-import { SEVERITIES } from "./alerts.js";
-import { byId, fill, html } from "./dom.js";
-import { compact, count, percent } from "./format.js";
-import { nameOf } from "./identity.js";
-import { total } from "./partitions.js";
+import { html } from "./dom.js";
+import { compact, count, counted, momentText, percent, periodText, timeZone } from "./format.js";
+import { inactiveRules, total } from "./notices.js";
+import { joined } from "./parts.js";
+import { linkTo } from "./place.js";
+import { SEVERITIES } from "./terms.js";
 
-function figure(amount, noun, note, tone) {
-  const text = amount < 1e7 ? count(amount) : compact(amount);
-  return html(
+const NAMED = 4;
+
+const sum = (rows) => total(rows, "count");
+
+/** The topic's alerts, as rows of `{state, severity, review, count}`. They are `known` once the API has answered. */
+export function tallyOf({ read, isLive }) {
+  const { value } = read("counts");
+  const rows = value?.items ?? [];
+  const unreviewed = rows.filter(
+    ({ review, state }) => review === "unreviewed" && ["open", "resolved"].includes(state),
+  );
+  return {
+    known: value != null,
+    open: isLive ? rows.filter(({ state }) => state === "open") : unreviewed,
+    ended: isLive ? unreviewed.filter(({ state }) => state === "resolved") : [],
+    silenced: rows.filter(({ state }) => state === "silenced"),
+    accepted: rows.filter(({ state }) => state === "accepted"),
+    waiting: sum(unreviewed),
+    all: sum(rows),
+  };
+}
+
+const figure = (id, amount, noun, note, tone) =>
+  html(
     "div.figure",
-    { class: tone },
-    html("strong", text),
-    noun + (amount === 1 ? "" : "s"),
-    html("p", { title: note }, note),
+    { id, class: tone },
+    html("strong", amount == null ? "–" : amount < 1e7 ? count(amount) : compact(amount)),
+    noun,
+    html("p", note),
+  );
+
+const plural = (amount, noun) => (amount === 1 ? noun : `${noun}s`);
+const gravest = (rows) => SEVERITIES.find((name) => rows.some(({ severity }) => severity === name));
+
+function alertFigure(page) {
+  const { known, open, ended, silenced, accepted, all } = tallyOf(page);
+  const link = (rows, text, filter) =>
+    rows.length > 0 &&
+    html("a", { href: linkTo({ view: "alerts", ...filter }) }, `${count(sum(rows))} ${text}`);
+  const ofSeverity = (rows, name) => rows.filter(({ severity }) => severity === name);
+  const critical = ofSeverity(ended, "critical");
+  const notes = [
+    ...SEVERITIES.map((severity) =>
+      link(ofSeverity(open, severity), severity, { severity, show: page.isLive ? "open" : null }),
+    ),
+    link(ended, `ended unreviewed${critical.length ? ` (${count(sum(critical))} critical)` : ""}`, {
+      show: "unreviewed",
+    }),
+    link(silenced, "silenced", { show: "silenced" }),
+    !page.isLive && link(accepted, "covered by an exception"),
+  ].filter(Boolean);
+  const doubt = known ? doubtOf(page) : "Loading…";
+  const calm = all > 0 ? "Every alert has been reviewed" : `No alert on the ${page.noun}s judged`;
+  const note = notes.length ? joined(notes) : (doubt ?? calm);
+  const tone = gravest([...open, ...ended]) ?? (!notes.length && !doubt && "good");
+  return figure(
+    "alert-figure",
+    known ? sum(open) : null,
+    plural(sum(open), page.isLive ? "open alert" : "alert"),
+    note,
+    tone,
   );
 }
 
-export function drawHeadline({ alerts, clusters, fresh, partitions, isLive }) {
-  const pressing = isLive ? alerts.filter(({ state }) => state === "open") : alerts;
-  const bySeverity = Map.groupBy(pressing, ({ severity }) => severity);
-  const severities = SEVERITIES.filter((severity) => bySeverity.has(severity));
-  const watching = partitions.some(
-    ({ warm_up, stale, problem }) => warm_up.done && !(isLive && (stale || problem)),
+/** Why having no alert would not mean that all is well, if so. */
+function doubtOf(page) {
+  const { partitions, isLive, read } = page;
+  const busy = partitions.filter(({ accepted }) => accepted);
+  if (!total(partitions, "judged")) return `No ${page.noun} has been judged`;
+  if (isLive && partitions.some(({ stale, problem }) => stale || problem))
+    return `Not all ${page.noun}s are being judged`;
+  if (busy.some(({ warm_up }) => !warm_up.done)) return "Warm-up is not over";
+  if (isLive && read("silences").value?.items.some(({ warning }) => warning))
+    return "A silence hides every alert";
+  const inactive = inactiveRules(page).length;
+  return inactive ? `None so far, with ${counted(inactive, "rule")} not yet active` : null;
+}
+
+function judgedFigure({ partitions, noun }) {
+  const [accepted, judged, rejected] = ["accepted", "judged", "rejected"].map((field) =>
+    total(partitions, field),
   );
-  const [accepted, rejected] = [total(partitions, "accepted"), total(partitions, "rejected")];
-  const names = (some) => [...new Set(some.map(({ id }) => nameOf(id)))].slice(0, 6).join(" · ");
-  fill(
-    byId("headline"),
+  const moments = (field) =>
+    partitions
+      .map((partition) => partition[field])
+      .filter(Boolean)
+      .sort();
+  const [from, to] = [moments("judged_since")[0], moments("stream_time").at(-1)];
+  const notes = [
+    from && `${periodText(from, to)} (${timeZone()})`,
+    `${count(accepted)} read, ${percent(total(partitions, "outliers") / (accepted || 1))} outliers`,
+    rejected > 0 && `${count(rejected)} rejected`,
+  ];
+  return figure("judged-figure", judged, `${plural(judged, noun)} judged`, joined(notes));
+}
+
+export function headline(page, answer, fresh, at) {
+  const clusters = answer?.clusters.filter(({ state }) => state !== "ended");
+  const names = (some) =>
+    joined([...some.slice(0, NAMED).map(({ title }) => title), some.length > NAMED && "…"]).join("");
+  const when = at == null ? "" : `At ${momentText(at)}: `;
+  return html(
+    "div",
+    { id: "headline" },
+    alertFigure(page),
+    judgedFigure(page),
     figure(
-      pressing.length,
-      isLive ? "open alert" : "alert",
-      severities.map((severity) => `${bySeverity.get(severity).length} ${severity}`).join(" · ") ||
-        (watching ? "Nothing unusual in the records judged" : "Records are not being judged"),
-      severities[0] ?? (watching && "good"),
+      "cluster-figure",
+      clusters?.length,
+      plural(clusters?.length, "cluster"),
+      when + (names(clusters ?? []) || (answer?.clusters.length ? "All have ended" : "None yet")),
     ),
-    figure(clusters.length, "cluster", names(clusters) || "None yet"),
     figure(
-      fresh.length,
-      "new cluster",
-      names(fresh) || "None has appeared lately",
+      "new-figure",
+      clusters && fresh.length,
+      plural(fresh.length, "new cluster"),
+      when + (names(fresh) || "None has appeared lately"),
       fresh.length > 0 && "info",
-    ),
-    figure(
-      accepted,
-      "record",
-      `${percent(total(partitions, "outliers") / (accepted || 1))} outliers · ${count(rejected)} rejected`,
     ),
   );
 }

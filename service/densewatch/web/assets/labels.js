@@ -1,13 +1,12 @@
 // Cluster names on the map, each tied to its cluster by a line.
 
 import { svg } from "./dom.js";
-import { percent } from "./format.js";
-import { colorOf, nameOf } from "./identity.js";
+import { colorOf } from "./identity.js";
 
 const MOST_LABELS = 12;
-const LETTER_WIDTH = 6.8;
+const LETTER_WIDTH = 7.4;
 const LINE_HEIGHT = 18;
-const GAPS = [16, 26, 38, 54];
+const GAPS = [16, 26, 38, 54, 76];
 const DIRECTIONS = [
   [1, 0],
   [-0.7, -0.7],
@@ -41,9 +40,9 @@ export function labels(clusters, points, box) {
     spot.y + LINE_HEIGHT / 2 < box.bottom &&
     !taken.some((other) => overlap(spot, other));
 
-  return clusters.slice(0, MOST_LABELS).map(({ id, share }) => {
+  return clusters.slice(0, MOST_LABELS).map(({ id, title }) => {
     const anchor = middleOf(points.filter(({ item }) => item.cluster === id));
-    const spots = spotsAround(anchor, LETTER_WIDTH * `${nameOf(id)} ${percent(share)}`.length).filter(isFree);
+    const spots = spotsAround(anchor, LETTER_WIDTH * title.length).filter(isFree);
     const hidden = (spot) =>
       discs.reduce((sum, disc) => sum + (overlap(spot, disc) ? (disc.item.cluster === id ? 1 : 4) : 0), 0);
     const best = cheapest(spots, (spot) => spot.gap / 12 + hidden(spot));
@@ -53,12 +52,7 @@ export function labels(clusters, points, box) {
       "g",
       { style: colorOf(id) },
       svg("line.leader", { x1: anchor.x, y1: anchor.y, x2: best.tip.x, y2: best.tip.y }),
-      svg(
-        "text.label",
-        { x: best.x, y: best.y + 4, "text-anchor": "middle" },
-        nameOf(id),
-        svg("tspan", ` ${percent(share)}`),
-      ),
+      svg("text.label", { x: best.x, y: best.y + 4, "text-anchor": "middle" }, title),
     );
   });
 }

@@ -1,116 +1,139 @@
-// The map: micro-clusters coloured by cluster, with the latest outliers marked.
+// The map: micro-clusters coloured by cluster, with the highest-scoring recent outliers marked.
 
-import { axesOf, defaultAxes } from "./axes.js";
-import { byId, fill, hideTooltip, html, offer, showTooltip, sizeOf, svg } from "./dom.js";
-import { counted, recordText } from "./format.js";
+import { axesOf } from "./axes.js";
+import {
+  boxWithin,
+  chart,
+  hideTooltip,
+  linear,
+  pointed,
+  showTooltip,
+  ticksAcross,
+  ticksUp,
+} from "./chart.js";
+import { html, svg } from "./dom.js";
+import { recordLine } from "./flows.js";
+import { counted, exactMoment, number } from "./format.js";
 import { colorOf, nameTag, NOISE } from "./identity.js";
 import { labels } from "./labels.js";
+import { empty, joined, panel, picker } from "./parts.js";
+import { go, linkTo, place } from "./place.js";
 
 const MARGIN = { left: 64, right: 16, top: 6, bottom: 40 };
-const POINTING_DISTANCE = 20;
+const [DOT_REACH, CROSS_REACH] = [20, 6]; // how near the pointer must be, in pixels
 
-const chart = byId("map");
-const pickers = [byId("x-axis"), byId("y-axis")];
-
-// Axes are chosen once for a topic and their ranges only grow, so that the map holds still.
+// Axes are fitted once for a topic and their ranges only grow, so that the map holds still.
 let subject, axes, ranges;
-let points = [];
+let [points, crosses] = [[], []];
 
-export function connectMap(redraw, focusOn) {
-  for (const picker of pickers) picker.addEventListener("change", redraw);
-  chart.addEventListener("pointerleave", hideTooltip);
-  chart.addEventListener("pointermove", (pointer) => {
-    const item = nearest(pointer)?.item;
-    if (!item) return hideTooltip();
-    showTooltip(
-      pointer,
-      html("strong", nameTag(item.cluster)),
-      html("p.muted", `${counted(Math.round(item.weight), "recent record")} in partition ${item.partition}`),
-      item.example && html("p", recordText(item.example)),
-    );
-  });
-  chart.addEventListener("click", (pointer) => focusOn(nearest(pointer)?.item.cluster ?? null));
-}
-
-function nearest({ clientX, clientY }) {
-  const { left, top } = chart.getBoundingClientRect();
-  const distance = ({ x, y }) => Math.hypot(left + x - clientX, top + y - clientY);
-  return points
-    .filter((point) => distance(point) < POINTING_DISTANCE)
-    .sort((a, b) => distance(a) - distance(b))[0];
-}
-
-export function drawMap(map, clusters, focus) {
-  const { width, height } = sizeOf(chart);
-  for (const picker of pickers) picker.parentElement.hidden = !map?.items.length;
-  if (!map?.items.length) {
-    points = [];
-    const message = map ? "No micro-clusters yet: the model needs more records." : "Clustering…";
-    return fill(chart, svg("text", { x: "50%", y: "50%", "text-anchor": "middle" }, message));
+/** `colors` is whatever the clusters' colours follow from. */
+export function mapPanel({ holdsFlows }, { last: picture, error }, { focus, focusOn, colors }, foot) {
+  const title = holdsFlows ? "Traffic map" : "Map";
+  if (!picture?.map.items.length) {
+    const message = picture
+      ? "No micro-clusters yet: the model needs more records."
+      : (error?.message ?? "Clustering…");
+    return panel("map-panel", title, null, empty({ class: "grown" }, message), foot);
   }
-  chooseAxes(map);
-  const box = {
-    left: MARGIN.left,
-    right: width - MARGIN.right,
-    top: MARGIN.top,
-    bottom: height - MARGIN.bottom,
+  const {
+    map,
+    clusters: { clusters },
+  } = picture;
+  const fresh = JSON.stringify([map.topic, map.features]);
+  if (fresh !== subject) [subject, axes, ranges] = [fresh, axesOf(map), new Map()];
+
+  const named = (name) => axes.find((axis) => axis.name === name);
+  const [usualX, usualY] = map.default_axes ?? [axes[0].name, axes[0].name];
+  const [x, y] = [named(place().x) ?? named(usualX), named(place().y) ?? named(usualY)];
+  const choices = axes.map(({ name, title }) => [name, title]);
+  const pickers = [
+    html("label", "Across", picker("x", "Across", choices, usualX)),
+    html("label", "Up", picker("y", "Up", choices, usualY)),
+  ];
+  const attributes = {
+    id: "map",
+    "aria-label": "Micro-clusters, coloured by cluster, and recent outliers",
+    onpointermove: (pointer) => describe(pointer, clusters),
+    onclick: (pointer) =>
+      nearest(crosses, pointer, CROSS_REACH)
+        ? go(linkTo({ view: "outliers" }))
+        : focusOn(nearest(points, pointer, DOT_REACH)?.item.cluster),
   };
-  const across = scale(axes[pickers[0].value], map, box.left, box.right);
-  const up = scale(axes[pickers[1].value], map, box.bottom, box.top);
-  const place = (features) => ({ x: across.place(features), y: up.place(features) });
+  const draw = (width, height) => drawMap(width, height, map, clusters, [x, y], focus);
+  return panel("map-panel", title, pickers, chart(attributes, [picture, x, y, focus, colors], draw), foot);
+}
+
+function nearest(marks, pointer, reach) {
+  const at = pointed(pointer);
+  const distance = ({ x, y }) => Math.hypot(x - at.x, y - at.y);
+  return marks.filter((mark) => distance(mark) < reach).sort((a, b) => distance(a) - distance(b))[0];
+}
+
+function describe(pointer, clusters) {
+  const outlier = nearest(crosses, pointer, CROSS_REACH)?.outlier;
+  if (outlier) {
+    const { score, time, partition, offset, flow, values } = outlier;
+    return showTooltip(
+      pointer,
+      html("strong", `Outlier, score ${number(score)}`),
+      html("p.muted", joined([time && exactMoment(time), `offset ${partition}@${offset}`])),
+      html("p", recordLine(flow ?? values)),
+    );
+  }
+  const item = nearest(points, pointer, DOT_REACH)?.item;
+  if (!item) return hideTooltip();
+  showTooltip(
+    pointer,
+    html("strong", nameTag(item.cluster, clusters.find(({ id }) => id === item.cluster)?.title)),
+    html("p.muted", counted(Math.round(item.weight), "recent record")),
+    item.example && html("p", recordLine(item.example)),
+  );
+}
+
+function drawMap(width, height, map, clusters, [x, y], focus) {
+  const box = boxWithin(width, height, MARGIN);
+  const up = scale(y, map, box.bottom, box.top);
+  box.left = Math.max(box.left, 30 + widthOf(up.ticks));
+  const across = scale(x, map, box.left, box.right);
+  const locate = (features) => ({ x: across.place(features), y: up.place(features) });
 
   const total = map.items.reduce((sum, { weight }) => sum + weight, 0);
   points = map.items.map((item) => ({
     item,
-    ...place(item.center),
+    ...locate(item.center),
     radius: Math.min(14, 1.4 + 50 * Math.sqrt(item.weight / total)),
   }));
+  crosses = thinned(
+    map.outliers.map((features, index) => ({
+      ...locate(features),
+      radius: 0,
+      outlier: map.outlier_records[index],
+    })),
+    5,
+  );
   const members = Map.groupBy(points, ({ item }) => item.cluster);
   const dimming = (id) => ({ class: focus != null && id !== focus && "dimmed" });
-  const shown = [NOISE, ...clusters.map(({ id }) => id)].filter((id) => members.has(id));
-
-  fill(
-    chart,
+  const discs = (id, apart, grown) => thinned(members.get(id), apart).map((point) => disc(point, grown));
+  const cluster = (id) =>
+    svg(
+      "g.cluster",
+      { key: id, style: colorOf(id), ...dimming(id) },
+      id !== NOISE && svg("g.glow", discs(id, 5, 7)),
+      svg("g.points", discs(id, 2, 0)),
+    );
+  return [
     frame(box, across, up),
-    shown.map((id) =>
-      svg(
-        "g.cluster",
-        { style: colorOf(id), ...dimming(id) },
-        id !== NOISE &&
-          svg(
-            "g.glow",
-            thinned(members.get(id), 5).map((point) => disc(point, 7)),
-          ),
-        svg(
-          "g.points",
-          thinned(members.get(id), 2).map((point) => disc(point, 0)),
-        ),
-      ),
-    ),
-    svg("path.outliers", {
-      d: thinned(
-        map.outliers.map((features) => ({ ...place(features), radius: 0 })),
-        5,
-      )
-        .map(cross)
-        .join(""),
-      ...dimming(null),
-    }),
+    [NOISE, ...clusters.map(({ id }) => id)].filter((id) => members.has(id)).map(cluster),
+    svg("path.outliers", { d: crosses.map(cross).join(""), ...dimming(null) }),
     labels(
       clusters.filter(({ id }) => members.has(id) && (focus ?? id) === id),
       points,
       box,
     ),
-  );
+  ];
 }
 
-function chooseAxes(map) {
-  const fresh = JSON.stringify([map.topic, map.features]);
-  if (fresh === subject) return;
-  [subject, axes, ranges] = [fresh, axesOf(map), new Map()];
-  const choices = axes.map(({ title }, index) => [index, title]);
-  defaultAxes(axes).forEach((chosen, side) => offer(pickers[side], choices, chosen));
-}
+const widthOf = (ticks) => 6.5 * Math.max(0, ...ticks.map(({ text }) => text.length));
 
 function scale(axis, map, from, to) {
   // On a linear axis one far outlier would flatten everything else, so outliers stop at the edge.
@@ -124,28 +147,25 @@ function scale(axis, map, from, to) {
   ranges.set(axis, [least, most]);
   const padding = Math.max(0.07 * (most - least), 1e-9 * Math.abs(most)) || 1;
   const [low, high] = [least - padding, most + padding];
-  const pixel = (value) =>
-    Math.round(10 * (from + (to - from) * Math.min(1, Math.max(0, (value - low) / (high - low))))) / 10;
-  const ticks = axis.ticks(low, high).map(({ at, text }) => ({ at: pixel(at), text }));
-  const stride = Math.ceil((ticks.length * (from < to ? 56 : 24)) / Math.abs(to - from));
+  const [pixel, ticks] = [linear(low, high, from, to), axis.ticks(low, high)];
+  const stride = Math.ceil((ticks.length * (from < to ? 22 + widthOf(ticks) : 24)) / Math.abs(to - from));
   return {
     title: axis.title,
+    pixel,
     place: (features) => pixel(axis.read(features)),
     ticks: ticks.filter((_, index) => index % stride === 0),
   };
 }
 
-function frame({ left, right, top, bottom }, across, up) {
+function frame(box, across, up) {
+  const { left, right, top, bottom } = box;
   const centered = { "text-anchor": "middle" };
   return [
-    across.ticks.map(({ at, text }) => [
-      svg("line.grid", { x1: at, x2: at, y1: top, y2: bottom }),
-      svg("text", { x: at, y: bottom + 15, ...centered }, text),
-    ]),
-    up.ticks.map(({ at, text }) => [
-      svg("line.grid", { x1: left, x2: right, y1: at, y2: at }),
-      svg("text", { x: left - 6, y: at + 4, "text-anchor": "end" }, text),
-    ]),
+    across.ticks.map(({ at }) =>
+      svg("line.grid", { x1: across.pixel(at), x2: across.pixel(at), y1: top, y2: bottom }),
+    ),
+    ticksAcross(box, across.ticks, across.pixel),
+    ticksUp(box, up.ticks, up.pixel),
     svg("text", { x: (left + right) / 2, y: bottom + 32, ...centered }, across.title),
     svg("text", { transform: `translate(16 ${(top + bottom) / 2}) rotate(-90)`, ...centered }, up.title),
   ];

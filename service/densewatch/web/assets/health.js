@@ -1,34 +1,30 @@
 // Whether the live page is current, and if not, why.
 
-import { byId, fill, html } from "./dom.js";
 import { compact, count, counted, momentText, position, seconds } from "./format.js";
-import { notice, partitionNotices, total } from "./partitions.js";
+import { streamNotices, total } from "./notices.js";
+import { notice } from "./parts.js";
 
 const RATE_WINDOW_SECONDS = 10;
 const OLD_SECONDS = 600;
 
 let readings = [];
 
-export function showStatus(tone, text, notices) {
-  fill(byId("status"), html("span.chip", { class: tone }, text));
-  fill(byId("notices"), notices);
-  document.querySelector("main").classList.toggle("outdated", tone === "critical");
-}
-
 /** Records a second over the last few looks at this topic; null until they span some seconds. */
-function rateOf({ topic, accepted }) {
-  const now = Date.now() / 1000;
+function rateOf({ topic, accepted }, now) {
   const earlier = readings.filter((reading) => reading.topic === topic && reading.accepted <= accepted);
-  readings = [
-    ...earlier.filter(({ at }, index) => now - at < RATE_WINDOW_SECONDS || index === earlier.length - 1),
-    { topic, accepted, at: now },
-  ];
+  if (earlier.at(-1)?.at !== now)
+    readings = [
+      ...earlier.filter(({ at }, index) => now - at < RATE_WINDOW_SECONDS || index === earlier.length - 1),
+      { topic, accepted, at: now },
+    ];
   const [oldest] = readings;
   return now - oldest.at < RATE_WINDOW_SECONDS / 3 ? null : (accepted - oldest.accepted) / (now - oldest.at);
 }
 
-export function showHealth(topic, partitions, problems, sidecar) {
-  const rate = rateOf(topic);
+/** The `{tone, text}` of the status chip, and the `notices` that explain it. */
+export function healthOf(page, topic, answeredAt) {
+  const { partitions, status: sidecar } = page;
+  const rate = rateOf(topic, position(answeredAt));
   const stale = partitions.filter((partition) => partition.stale);
   const isStopped = stale.length === partitions.length;
   const newest = partitions
@@ -44,7 +40,6 @@ export function showHealth(topic, partitions, problems, sidecar) {
     sidecar.stale
       ? notice("critical", "Stale:", sidecar.sidecar_problems.join("; "))
       : sidecar.sidecar_problems.map((problem) => notice("warning", "The API reports:", problem)),
-    problems.map((problem) => notice("warning", "Clusters are not current:", problem)),
     stale.length > 0 &&
       !sidecar.stale &&
       notice(
@@ -67,15 +62,13 @@ export function showHealth(topic, partitions, problems, sidecar) {
         "Old data.",
         `The newest record is from ${momentText(newest)}, with ${counted(total(partitions, "lag"), "message")} still to read.`,
       ),
-    partitionNotices(partitions, true),
+    streamNotices(page),
   ];
-  if (isStopped || sidecar.stale) showStatus("critical", "Stale", notices);
-  else if (partitions.some(({ problem }) => problem)) showStatus("warning", "Failing", notices);
-  else if (rate === 0) showStatus(null, "Idle", notices);
-  else
-    showStatus(
-      "good",
-      rate == null ? "Live" : `Live · ${rate < 1000 ? count(Math.ceil(rate)) : compact(rate)} records/s`,
-      notices,
-    );
+  if (isStopped || sidecar.stale) return { tone: "critical", text: "Stale", notices };
+  if (partitions.some(({ problem }) => problem)) return { tone: "warning", text: "Failing", notices };
+  if (rate === 0) return { text: "Idle", notices };
+  const pace = rate == null ? "" : ` · ${rate < 1000 ? count(Math.ceil(rate)) : compact(rate)} records/s`;
+  return isOld
+    ? { tone: "warning", text: `Old data${pace}`, notices }
+    : { tone: "good", text: `Live${pace}`, notices };
 }
