@@ -38,6 +38,7 @@ class Drill(Rig):
     def __init__(self, broker, folder, seed):
         super().__init__(broker.address, folder, 3, seed, checkpoint_interval=1.0, kafka_setting=_QUICK_GROUP)
         self.broker, self.random = broker, random.Random(seed)
+        self.stream = StreamOptions(host_shards=1 + seed % 2)
         self.workers = {}  # process: the name of its state directory
         self._names = (f"host-{number}" for number in itertools.count())
         self._resting, self.sending = threading.Event(), threading.Lock()
@@ -63,7 +64,7 @@ class Drill(Rig):
         """A worker with the named state directory, or with an empty one."""
         name = name or next(self._names)
         ready, announce = _PROCESSES.Pipe(duplex=False)
-        arguments = self.options, self.state(name).root, crash_point, announce
+        arguments = self.options, self.stream, self.state(name).root, crash_point, announce
         process = _PROCESSES.Process(target=_work, args=arguments)
         process.start()
         assert ready.poll(PATIENCE)
@@ -108,14 +109,22 @@ class Drill(Rig):
             with self.sending:
                 self.send(60)
 
+    def _has_merged_all(self):
+        statuses = [s for name in self.workers.values() for s in self.state(name).shard_statuses()]
+        return (
+            len({s.shard for s in statuses if s.offsets == [len(log) for log in self.logs]})
+            == self.stream.host_shards
+        )
+
     def _verify(self):
         self.send(6000)
         self.await_progress()
+        until(self._has_merged_all, "the host stage to catch up", self._assert_alive)
         for process in list(self.workers):
             self.end(process, signal.SIGTERM)
         with self.mirroring("sidecar") as job:
             self.await_checkpoints("sidecar", job)
-            assert self.assert_unbroken("sidecar", job), "the traffic should have raised alerts"
+            assert self.assert_unbroken("sidecar", job, self.stream), "the traffic should have raised alerts"
 
 
 def sigkill(drill):
@@ -220,7 +229,7 @@ def damaged_checkpoint(drill):
     """A killed worker's newest checkpoints are truncated, or have a byte changed."""
     for process in list(drill.workers):
         name = drill.end(process, signal.SIGKILL)
-    for store in drill.state(name).partitions(drill.topic):
+    for store in (*drill.state(name).partitions(drill.topic), *drill.state(name).shards(drill.topic)):
         for path in store.checkpoints()[:1]:
             data = bytearray(path.read_bytes())
             place = drill.random.randrange(len(data))
@@ -242,7 +251,7 @@ FAULTS = (
 )
 
 
-def _work(options, root, crash_point, announce):
+def _work(options, stream, root, crash_point, announce):
     stop = stop_on_signal()
     announce.send("SIGTERM is handled from here on")
     form = "%(asctime)s %(process)d %(levelname)s %(message)s"
@@ -251,7 +260,7 @@ def _work(options, root, crash_point, announce):
     clients.CHUNK_BYTES = 16_384  # so that every checkpoint has several
     if crash_point:
         _arm(crash_point)
-    run_worker(options, lambda _topic: StreamOptions(), StateDirectory(root), stop)
+    run_worker(options, lambda _topic: stream, StateDirectory(root), stop)
 
 
 def _arm(crash_point):

@@ -20,10 +20,12 @@ from densewatch.flows.records import Batch
 from densewatch.kafka.clients import Clients
 from densewatch.kafka.mirror import run_mirror
 from densewatch.kafka.options import KafkaOptions
-from densewatch.kafka.topics import Cluster
+from densewatch.kafka.topics import Cluster, StateTopics
 from densewatch.kafka.worker.consumer import run_worker
+from densewatch.pipeline.blocks import Block
 from densewatch.pipeline.options import StreamOptions
-from densewatch.pipeline.partition import Pipeline
+from densewatch.pipeline.shard import Shard
+from densewatch.pipeline.topic import TopicPipeline
 from densewatch.state.directory import StateDirectory
 
 PATIENCE = 120  # seconds; long enough for cold kernels on a busy machine
@@ -59,7 +61,17 @@ def differences(one, other, path=""):
 
 def alerts_of(findings):
     alerts = filter(None, map(grouping.summarise, grouping.group(findings)))
-    return sorted((grouping.alert_json(alert, "open") for alert in alerts), key=lambda alert: alert["id"])
+    return sorted(alerts, key=lambda alert: alert.id)
+
+
+def as_stored(findings):
+    return sorted(
+        (msgspec.json.decode(msgspec.json.encode(f), type=type(f)) for f in findings), key=lambda f: f.id
+    )
+
+
+def incidents_of(findings):
+    return {(f.episode.rule, f.episode.host) for f in findings if f.episode and f.episode.severity != "info"}
 
 
 class Rig:
@@ -103,8 +115,10 @@ class Rig:
     def send(self, count):
         self.send_these(itertools.islice(self._traffic, count))
 
-    def send_these(self, values):
-        for value, partition in zip(values, itertools.cycle(range(len(self.logs))), strict=False):
+    def send_these(self, values, partitions=()):
+        for value, partition in zip(
+            values, itertools.cycle(partitions or range(len(self.logs))), strict=False
+        ):
             self.producer.produce(self.topic, value, partition=partition)
             self.logs[partition].append(value)
         assert self.producer.flush(PATIENCE) == 0
@@ -164,30 +178,69 @@ class Rig:
 
         job.until(at_end, "checkpoints at the end of the log")
 
-    def unbroken(self):
-        """The pipelines and findings of a run that took each log in one piece."""
-        pipelines, findings = [], []
+    def unbroken(self, stream=None):
+        """The pipeline and findings of a run that took each log in one piece, with no broker."""
+        pipeline, findings = TopicPipeline(stream or StreamOptions(), self.topic, len(self.logs)), []
         for partition, log in enumerate(self.logs):
-            pipelines.append(Pipeline(StreamOptions(), self.topic, partition))
-            findings += pipelines[-1].consume(log, np.arange(len(log))).findings
-        stored = [msgspec.json.decode(msgspec.json.encode(f), type=type(f)) for f in findings]
-        return pipelines, sorted(stored, key=lambda finding: finding.id)
+            findings += pipeline.consume(partition, log, np.arange(len(log))).findings
+        return pipeline, as_stored(findings)
 
-    def assert_unbroken(self, name, job=None):
-        """The directory holds the models, counts, findings and alerts of the unbroken run."""
-        state, (pipelines, findings) = self.state(name), self.unbroken()
-        for store, pipeline in zip(state.partitions(self.topic), pipelines, strict=True):
-            stored = store.read_checkpoint()["pipeline"]
-            assert stored["tally"] == archive.unpack(archive.pack(pipeline.state()))["tally"]
-            assert stored["tally"]["accepted"] + stored["tally"]["rejected"] == len(
-                self.logs[store.partition]
-            )
+    def feed(self, shards, log):
+        """Give shards the rest of the internal log. Returns the findings of each."""
+        for partition in range(len(self.logs)):
+            for message in self.read(StateTopics.of(self.options.group).flows, partition):
+                for shard in shards:
+                    if message.key() == log and message.offset() >= shard.merge.position(partition):
+                        shard.merge.add(partition, Block.unpack(message.value()), message.offset())
+        return [as_stored(shard.drain()) for shard in shards]
+
+    def assert_same_models(self, name, stream=None):
+        """The directory holds the partitions of an unbroken run. Returns that run and its findings."""
+        state, (unbroken, findings) = self.state(name), self.unbroken(stream)
+        for store, pipeline in zip(state.partitions(self.topic), unbroken.partitions, strict=True):
+            stored, log = store.read_checkpoint()["pipeline"], self.logs[store.partition]
+            assert stored["tally"]["accepted"] + stored["tally"]["rejected"] == len(log)
             assert not differences(stored, pipeline.state()), f"partition {store.partition}"
+        return unbroken, findings
+
+    def assert_unbroken(self, name, job=None, stream=None):
+        """It also holds the shards and findings that follow from the internal log. Returns the alerts."""
+        state, (unbroken, findings) = self.state(name), self.assert_same_models(name, stream)
+        of_hosts, to_come = self._assert_shards_follow_the_internal_log(state, job, stream or StreamOptions())
+        expected = {f.id: f for f in of_hosts + [finding for finding in findings if not finding.episode]}
+
+        def found():
+            return {f.id: f for f in to_come + findings_in(state) if f.topic == self.topic}
+
+        if job:  # which may also have come further since
+            job.until(lambda: found().keys() >= expected.keys(), "the findings")
+        assert {
+            key: f for key, f in found().items() if key in expected or not (job and f.episode)
+        } == expected
+        # The order of a live merge depends on when records came, so only the outcome can be the same.
+        assert incidents_of(findings) <= incidents_of(of_hosts) <= incidents_of(findings + unbroken.finish())
+        return alerts_of(as_stored(expected.values()))
+
+    def _assert_shards_follow_the_internal_log(self, state, job, stream):
+        """Returns the findings of fresh shards, and those of them that the stored ones had yet to make."""
+        stores = [state.shard(self.topic, number) for number in range(stream.host_shards)]
+        accepted = sum(
+            one.read_checkpoint()["pipeline"]["tally"]["accepted"] for one in state.partitions(self.topic)
+        )
         if job:
-            job.until(lambda: len(findings_in(state)) >= len(findings), "the findings")
-        assert findings_in(state) == findings
-        assert alerts_of(findings_in(state)) == alerts_of(findings)
-        return alerts_of(findings)
+            job.until(lambda: all((p := s.progress()) and p.offset >= accepted for s in stores), "the shards")
+        checkpoints = [store.read_checkpoint() for store in stores]
+        log = f"{self.topic}/{checkpoints[0]['topic_id'] or ''}".encode()
+        stored = [Shard.from_state(checkpoint["pipeline"]) for checkpoint in checkpoints]
+        fresh = [Shard(stream, self.topic, number) for number in range(len(stores))]
+        findings = self.feed(stored + fresh, log)
+        for one, other in zip(stored, fresh, strict=True):
+            assert not differences(one.state(), other.state()), f"shard {one.number}"
+        era = checkpoints[0]["era"]
+        findings = [
+            [msgspec.structs.replace(f, id=f"{f.id}~{era}") if era else f for f in some] for some in findings
+        ]
+        return [[*itertools.chain(*some)] for some in (findings[len(stored) :], findings[: len(stored)])]
 
 
 class Job:

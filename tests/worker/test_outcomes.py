@@ -41,9 +41,9 @@ def test_a_recreated_topic_is_refused_until_the_operator_relearns(rig):
     (status,) = rig.work_off().statuses()
     assert status.tally.accepted + status.tally.rejected == len(rig.logs[0])
     assert status.problem is None
-    # The same offsets gave the same findings again, and none was taken for a duplicate.
-    repeated = [finding for finding in findings if finding.partition == 0]
-    assert len(findings_in(state)) >= len(findings) + len(repeated) > len(findings)
+    # The same offsets gave findings again, and none was taken for a duplicate.
+    ids = {finding.id for finding in findings_in(state)}
+    assert {one for one in ids if not one.endswith("~1")} == {finding.id for finding in findings} != ids
 
 
 @pytest.mark.parametrize("sidecar_came_first", [False, True])
@@ -188,7 +188,7 @@ def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(rig, caplog):
     (rig.folder / "a" / "owner.json").unlink()
     rig.delete_records(0, 500)
     rig.work_off(group=f"{rig.topic}-other")
-    rig.assert_unbroken("a")
+    rig.assert_same_models("a")
     assert newest.with_suffix(".damaged").exists()
     assert "truncated or corrupt" in caplog.text
 

@@ -143,9 +143,13 @@ def test_a_user_who_may_not_create_topics_is_told_their_names_and_needs_only_the
         secured.work_off(sasl_username="guest")
     assert f"{topics.findings} with cleanup.policy=compact,delete and retention.ms=" in str(refusal.value)
 
-    Cluster(Clients(KafkaOptions(brokers=secured.connection["bootstrap.servers"]))).ensure_state_topics(
-        topics
-    )
+    cluster = Cluster(Clients(KafkaOptions(brokers=secured.connection["bootstrap.servers"])))
+    cluster.ensure_state_topics(topics)
+    cluster.ensure_flows_topic(topics, 1)
+    with pytest.raises(BrokerError, match=f"refuses to add partitions to topic {topics.flows}.*give it 2"):
+        secured.work_off(sasl_username="guest")
+
+    cluster.ensure_flows_topic(topics, 2)
     with pytest.raises(BrokerError, match=f"does not let this user.*transactional id {prefix}"):
         secured.work_off(sasl_username="guest")
 
@@ -185,4 +189,4 @@ def test_options_do_not_show_their_secrets():
 
 def test_every_group_has_state_topics_of_its_own_with_legal_names():
     names = [name for group in ("a.b", "a-b", "a_b", "a b", "ä" * 300) for name in StateTopics.of(group)]
-    assert len({name.replace(".", "_") for name in KafkaOptions(topic=names).topic}) == 20
+    assert len({name.replace(".", "_") for name in KafkaOptions(topic=names).topic}) == 25

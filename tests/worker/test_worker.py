@@ -34,7 +34,8 @@ def test_an_empty_disk_takes_over_from_kafka_without_the_old_records(rig, offset
 
 
 def test_a_worker_waits_for_its_topics_and_keeps_them_apart(kafka_broker, tmp_path):
-    first, second = (Rig(kafka_broker, tmp_path, partitions=0, seed=seed) for seed in (1, 2))
+    first = Rig(kafka_broker, tmp_path, partitions=0, seed=1)
+    second = Rig(kafka_broker, tmp_path, partitions=0, seed=2, group=first.options.group)
     with first.working(topic=(first.topic, second.topic)) as job:
         job.until((tmp_path / "a" / "heartbeat").exists, "a sign of life")
         assert first.topic not in first.admin.list_topics(timeout=10).topics
@@ -43,7 +44,7 @@ def test_a_worker_waits_for_its_topics_and_keeps_them_apart(kafka_broker, tmp_pa
             rig.send(2000)
         for rig in (first, second):
             rig.await_checkpoints("a", job)
-            rig.assert_unbroken("a")
+            rig.assert_unbroken("a", job)
 
 
 def test_the_embedded_broker_serves_a_worker_and_a_mirror(tmp_path):
@@ -69,7 +70,7 @@ def test_a_worker_and_a_mirror_outlive_their_broker_and_still_stop_cleanly(tmp_p
         heartbeat, outage = tmp_path / "a" / "heartbeat", time.time()
         worker.until(lambda: heartbeat.stat().st_mtime > outage + 1, "a sign of life")
         assert not mirror.future.done()
-    rig.assert_unbroken("a")
+    rig.assert_same_models("a")
 
 
 def test_a_sidecar_elsewhere_sees_the_partitions_and_commands_the_worker(rig):
@@ -179,16 +180,16 @@ def test_a_large_checkpoint_travels_whole_and_a_former_member_cannot_replace_it(
     former.close()
     owner, large = joined(), Snapshot(place, Progress(0, 0, 7), os.urandom(20 << 20))
     publisher = Publisher(clients, topics.checkpoints)
-    publisher.start([large], owner.consumer_group_metadata())
+    publisher.start([large], owner.consumer_group_metadata(), {})
     publisher.finish()
-    publisher.start([Snapshot(place, Progress(0, 0, 9), b"x")], stale_membership)
+    publisher.start([Snapshot(place, Progress(0, 0, 9), b"x")], stale_membership, {})
     with pytest.raises(BrokerError, match=r"(?i)member|generation"):
         publisher.finish()
     owner.close()
 
     finder = Finder(clients, topics.checkpoints)
-    found, committed = finder.newer_than({place: None})
+    found, notes = finder.newer_than({place: None})
     finder.close()
-    assert committed == {place: large.progress}
+    assert notes[place].progress == large.progress
     assert [snapshot == large for snapshot in found] == [True]
     assert len(rig.read(topics.checkpoints)) == 40

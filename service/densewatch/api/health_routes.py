@@ -11,8 +11,17 @@ from densewatch import __version__
 from densewatch.api.access import Right
 from densewatch.api.paging import Cursor, Limit, Page, paged
 from densewatch.api.parameters import TopicName
-from densewatch.api.partitions import Partition, Topic, describe_partition, describe_topics
+from densewatch.api.partitions import (
+    HostShard,
+    Partition,
+    Topic,
+    describe_partition,
+    describe_shard,
+    describe_topics,
+    shards_of_flows,
+)
 from densewatch.api.sidecar import CurrentSidecar, Sidecar
+from densewatch.state.status import Status
 
 VERSION = __version__
 _LISTED_PROBLEMS = 20
@@ -33,6 +42,7 @@ class Overview(Health):
         description="This sidecar cannot store what is new, so its answers may be out of date."
     )
     sidecar_problems: list[str] = Field(description="Those of `problems` that concern no partition.")
+    host_stages: list[HostShard] = Field(description="One for each shard of each topic of flows.")
     can_write: bool = Field(description="Whether this client may accept alerts and change silences.")
     read_only: bool = Field(description="No client may, because only a read token is set.")
 
@@ -72,6 +82,7 @@ def status(sidecar: CurrentSidecar, request: Request) -> Overview:
         ready=health.status != "unhealthy",
         stale=sidecar.is_stale(),
         sidecar_problems=grave + mild,
+        host_stages=_shards(sidecar, sidecar.state.statuses()),
         can_write=can_write,
         read_only=request.app.state.read_only,
     )
@@ -89,8 +100,8 @@ def partitions(
     sidecar: CurrentSidecar, topic: TopicName | None = None, limit: Limit = None, cursor: Cursor = None
 ) -> Any:
     """Offsets, counts, lag and warm-up."""
-    statuses, now = sidecar.state.statuses(), time.time()
-    items = (describe_partition(status, now) for status in statuses if topic in (None, status.topic))
+    statuses, shards, now = sidecar.state.statuses(), sidecar.state.shard_statuses(), time.time()
+    items = (describe_partition(status, now, shards) for status in statuses if topic in (None, status.topic))
     return paged(items, lambda item: (0, f"{item.topic} {item.partition:06}"), limit, cursor)
 
 
@@ -114,6 +125,11 @@ def rejected(
         found, lambda one: (-one[0].offset, f"{one[0].topic} {one[0].partition} {one[1]}"), limit, cursor
     )
     return page | {"items": [item for item, _ in page["items"]]}
+
+
+def _shards(sidecar: Sidecar, partitions: list[Status]) -> list[HostShard]:
+    shards = shards_of_flows(sidecar.state.shard_statuses(), partitions)
+    return [describe_shard(shard, time.time(), partitions) for shard in shards]
 
 
 def _own_problems(sidecar: Sidecar) -> tuple[list[str], list[str]]:
@@ -140,6 +156,10 @@ def _assess(sidecar: Sidecar) -> Health:
         if partition.problem:
             problems = grave if partition.mostly_rejected else mild
             problems.append(f"{partition.topic}/{partition.partition}: {partition.problem}")
+    shards = _shards(sidecar, statuses)
+    mild += [
+        f"{one.topic}: shard {one.shard} of the host stage: {one.problem}" for one in shards if one.problem
+    ]
     if not statuses:
         mild.append("no worker has reported yet; check that one runs with the same --state-dir")
     return Health(

@@ -15,16 +15,15 @@ from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from densewatch.api.health_routes import VERSION
-from densewatch.api.partitions import describe_topics, lag_of
+from densewatch.api.partitions import HostShard, describe_shard, describe_topics, lag_of, shards_of_flows
 from densewatch.api.sidecar import Sidecar
 from densewatch.errors import StateError
 from densewatch.findings import Severity
-from densewatch.state.status import Status
+from densewatch.state.status import ShardStatus, Status
 
 _VALUES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "outliers_total": ("Records judged outliers.", lambda s: _furthest(s).tally.outliers),
     "messages_total": ("Messages read: the offset reached.", lambda s: _furthest(s).offset),
-    "lag_messages": ("Messages not yet read.", lag_of),
     "lost_offsets_total": (
         "Offsets that retention removed before they were read.",
         lambda s: _furthest(s).lost_offsets,
@@ -38,12 +37,10 @@ _VALUES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
     "clusters": ("Tracked clusters.", lambda s: s.clusters),
     "warm_up_ratio": ("Progress of warm-up; 1 when it is over.", lambda s: s.warm_up_progress),
     "checkpoint_timestamp_seconds": ("When the model was last saved.", lambda s: s.checkpointed_at),
-    "checkpoint_failures_total": ("Checkpoints that could not be written.", lambda s: s.checkpoint_failures),
     "rebalances_total": (
         "Times a worker was given partitions, counted for the first of them.",
         lambda s: s.rebalances,
     ),
-    "stalled": ("1 while reading or saving makes no progress.", lambda s: s.stalled),
 }
 _BREAKDOWNS: dict[str, tuple[str, str, Callable[[Status], Mapping[str, float]]]] = {
     "records_total": (
@@ -59,6 +56,16 @@ _BREAKDOWNS: dict[str, tuple[str, str, Callable[[Status], Mapping[str, float]]]]
         lambda s: _furthest(s).tally.rejected_by_reason,
     ),
     "stage_seconds_total": ("Time spent in each stage of the pipeline.", "stage", lambda s: s.stage_seconds),
+}
+_SHARD_VALUES: dict[str, tuple[str, Callable[[HostShard], float]]] = {
+    "hosts": ("Home hosts that the host stage knows.", lambda s: s.hosts),
+    "home_networks": ("Networks taken to be home.", lambda s: len(s.home_networks)),
+    "wrong_clocks": ("Exporters whose clocks are being corrected.", lambda s: len(s.clock_errors)),
+    "host_lag_messages": ("Messages read, and not yet taken by the host stage.", lambda s: s.lag),
+    "lost_blocks_total": (
+        "Blocks of flows that were removed before they were read.",
+        lambda s: s.lost_blocks,
+    ),
 }
 _CLUSTERING_PATH = "/v1/topics/"
 
@@ -102,6 +109,7 @@ class Metrics(Collector):
         for name, (about, label, read_all) in _BREAKDOWNS.items():
             parts = {(s.topic, str(s.partition), key): n for s in local for key, n in read_all(s).items()}
             yield _family(name, about, ("topic", "partition", label), parts)
+        yield from _with_shards(local, statuses, self._sidecar.state.shard_statuses())
         with suppress(StateError):  # the scrape must go on, to report that very failure
             yield self._open_alerts(local)
 
@@ -133,6 +141,32 @@ class Metrics(Collector):
             for severity in get_args(Severity):
                 counts[status.topic, severity] += by_partition[status.topic, status.partition, severity]
         return _family("open_alerts", "Open alerts.", ("topic", "severity"), counts)
+
+
+def _with_shards(local: list[Status], statuses: list[Status], shards: list[ShardStatus]) -> Iterator[Metric]:
+    """What concerns the host stage. A shard's stalls and failures count as those of its partition."""
+    ours = {(s.topic, str(s.shard)): s for s in shards_of_flows(shards, statuses) if not s.mirrored}
+    lags, stalls, failures = {}, {}, {}
+    for status in local:
+        key = status.topic, str(status.partition)
+        both: list[Status | ShardStatus] = [status, *([ours[key]] if key in ours else [])]
+        stalls[key] = any(one.stalled for one in both)
+        failures[key] = sum(one.checkpoint_failures for one in both)
+        if (lag := lag_of(status, shards)) is not None:
+            lags[key] = lag
+    labels = "topic", "partition"
+    yield _family("lag_messages", "Messages not yet read, or late in the host stage.", labels, lags)
+    yield _family("stalled", "1 while reading or saving makes no progress.", labels, stalls)
+    yield _family("checkpoint_failures_total", "Checkpoints that could not be written.", labels, failures)
+
+    labels = "topic", "shard"
+    described = {key: describe_shard(shard, time.time(), statuses) for key, shard in ours.items()}
+    for name, (about, read) in _SHARD_VALUES.items():
+        yield _family(name, about, labels, {key: read(shard) for key, shard in described.items()})
+    waits = {(*key, rule): s for key, shard in described.items() for rule, s in shard.inactive_rules.items()}
+    yield _family("inactive_rule_seconds", "Traffic that a rule still waits for.", (*labels, "rule"), waits)
+    evictions = {(*key, table): n for key, shard in ours.items() for table, n in shard.most_evictions.items()}
+    yield _family("evictions_total", "Rows dropped for lack of room.", (*labels, "table"), evictions)
 
 
 def _furthest(status: Status) -> Status:

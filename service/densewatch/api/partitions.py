@@ -1,4 +1,4 @@
-"""The health of partitions and topics, from what their workers last reported."""
+"""The health of partitions, shards and topics, from what their workers last reported."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -7,9 +7,11 @@ from itertools import groupby
 from pydantic import BaseModel, Field
 
 from densewatch.api.parameters import date_of
-from densewatch.state.status import Status
+from densewatch.hosts.status import HostStatus
+from densewatch.state.status import ShardStatus, Status
 
 STALE_SECONDS = 15.0
+MERGE_SECONDS = 5.0  # the host stage usually follows its partitions by less
 MOSTLY = 0.5
 
 
@@ -30,7 +32,7 @@ class Partition(BaseModel):
     outliers: int
     judged: int = Field(description="Records accepted after warm-up.")
     judged_since: datetime | None = Field(description="The stream time of the first of them.")
-    lag: int | None = Field(description="Messages not yet read.")
+    lag: int | None = Field(description="Messages not yet read, and those that the host stage is late with.")
     lost_offsets: int = Field(description="Removed by Kafka's retention before they were read.")
     warm_up: WarmUp
     age: float = Field(description="Seconds since a worker last reported it.")
@@ -47,6 +49,26 @@ class Partition(BaseModel):
     problem: str | None
 
 
+class HostShard(BaseModel):
+    topic: str
+    shard: int
+    hosts: int = Field(description="Home hosts that it knows.")
+    home_networks: list[str]
+    stream_time: datetime | None
+    inactive_rules: dict[str, float] = Field(description="Seconds of traffic until each can raise an alert.")
+    learning_rules: dict[str, float] = Field(description="And until each has all the history that it uses.")
+    evictions: dict[str, int] = Field(description="Rows that each table has dropped for lack of room.")
+    clock_errors: dict[str, float] = Field(description="Seconds by which each exporter's clock is slow.")
+    lag: int = Field(description="Messages that the partitions have read and it has not taken yet.")
+    lost_blocks: int = Field(description="Removed from the internal topic before they were read.")
+    age: float = Field(description="Seconds since a worker last reported it.")
+    stale: bool
+    stalled: bool
+    checkpoint_age: float | None
+    mirrored: bool
+    problem: str | None
+
+
 class Topic(BaseModel):
     topic: str
     partitions: list[int]
@@ -55,7 +77,7 @@ class Topic(BaseModel):
     accepted: int
 
 
-def describe_partition(status: Status, now: float) -> Partition:
+def describe_partition(status: Status, now: float, shards: Sequence[ShardStatus] = ()) -> Partition:
     tally, age = status.tally, max(0.0, now - status.updated_at)
     mostly_rejected, problem = status.recent_rejected_share > MOSTLY, status.problem
     if mostly_rejected and tally.latest_rejected and not problem:
@@ -72,7 +94,7 @@ def describe_partition(status: Status, now: float) -> Partition:
         outliers=tally.outliers,
         judged=tally.judged,
         judged_since=None if tally.judged_since is None else date_of(tally.judged_since),
-        lag=lag_of(status),
+        lag=lag_of(status, shards),
         lost_offsets=status.lost_offsets,
         warm_up=WarmUp(
             done=status.warm_up_progress >= 1,
@@ -92,6 +114,35 @@ def describe_partition(status: Status, now: float) -> Partition:
         mostly_rejected=mostly_rejected,
         problem=problem,
     )
+
+
+def describe_shard(status: ShardStatus, now: float, partitions: Sequence[Status] = ()) -> HostShard:
+    hosts, age = status.hosts or HostStatus(), max(0.0, now - status.updated_at)
+    return HostShard(
+        topic=status.topic,
+        shard=status.shard,
+        hosts=hosts.hosts,
+        home_networks=hosts.home_networks,
+        stream_time=None if hosts.stream_time is None else date_of(hosts.stream_time),
+        inactive_rules=hosts.inactive_rules,
+        learning_rules=hosts.learning_rules,
+        evictions=hosts.evictions,
+        clock_errors=hosts.clock_errors,
+        lag=sum(_unmerged(partition, status) for partition in partitions),
+        lost_blocks=status.lost_blocks,
+        age=round(age, 3),
+        stale=age > STALE_SECONDS,
+        stalled=status.stalled,
+        checkpoint_age=None if status.checkpointed_at is None else round(now - status.checkpointed_at, 3),
+        mirrored=status.mirrored,
+        problem=status.problem,
+    )
+
+
+def shards_of_flows(shards: Sequence[ShardStatus], partitions: Sequence[Status]) -> list[ShardStatus]:
+    """Those of a topic of vectors have nothing to do."""
+    topics = {partition.topic for partition in partitions if partition.holds_flows}
+    return [shard for shard in shards if shard.hosts or shard.topic in topics]
 
 
 def describe_topics(statuses: Sequence[Status], now: float) -> list[Topic]:
@@ -114,5 +165,16 @@ def describe_topics(statuses: Sequence[Status], now: float) -> list[Topic]:
     return topics
 
 
-def lag_of(status: Status) -> int | None:
-    return None if status.end_offset is None else max(0, status.end_offset - status.offset)
+def lag_of(status: Status, shards: Sequence[ShardStatus]) -> int | None:
+    """So that whoever sees no lag finds the alerts within seconds."""
+    if status.end_offset is None:
+        return None
+    late = (shard for shard in shards if (shard.merged_until or 0) < status.updated_at - MERGE_SECONDS)
+    return max(0, status.end_offset - status.offset) + max((_unmerged(status, s) for s in late), default=0)
+
+
+def _unmerged(partition: Status, shard: ShardStatus) -> int:
+    if partition.topic != shard.topic or not partition.holds_flows:
+        return 0
+    merged = shard.offsets[partition.partition] if partition.partition < len(shard.offsets) else 0
+    return max(0, partition.offset - merged)

@@ -2,7 +2,8 @@
 
 A checkpoint is cut into chunks, which commit in one transaction with the input offset. The brokers refuse
 the transaction of a worker that has dropped out of the group, so compaction never keeps its chunks in place
-of newer ones. The committed offset carries a note of where its checkpoint starts.
+of newer ones. The committed offset carries a note of where its checkpoint starts, and another for the
+shard that runs beside the partition, if there is one.
 
 Readers do not wait for transactions to end, since a killed worker's stays open for a minute. They follow the
 note, or else go by `Progress`: even a checkpoint that was never committed is a true state of its partition.
@@ -22,7 +23,7 @@ from densewatch.errors import BrokerError
 from densewatch.kafka import envelope
 from densewatch.kafka.bounded import BoundedCall
 from densewatch.kafka.clients import Clients, explained
-from densewatch.kafka.topics import Place
+from densewatch.kafka.topics import Place, shard_place, source_of
 from densewatch.state.directory import Progress
 
 _log = logging.getLogger(__name__)
@@ -33,6 +34,14 @@ class Snapshot(NamedTuple):
     place: Place
     progress: Progress
     packed: bytes
+
+
+class Note(NamedTuple):
+    start: int  # the offset of the checkpoint's first chunk
+    progress: Progress
+
+
+Notes = dict[Place, Note]
 
 
 class SnapshotAssembler:
@@ -61,30 +70,35 @@ class Publisher:
         self._clients, self._topic = clients, topic
         self._id = f"{topic}.{uuid.uuid4().hex}"
         self._producer: Producer | None = None  # kept only after a transaction that went well
-        self._call: BoundedCall[Producer] | None = None
+        self._call: BoundedCall[tuple[Producer, Notes]] | None = None
         self._new_producer()  # so that a setting that transactions rule out is refused at the start
 
-    def start(self, snapshots: Sequence[Snapshot], membership: Any) -> None:
-        """Commit all or none, provided that `membership` is still that of the consumer group."""
+    def start(self, snapshots: Sequence[Snapshot], membership: Any, notes: Notes) -> None:
+        """Commit all or none, provided that `membership` is still that of the consumer group.
+
+        `notes` are the last ones, since a partition and its shard share an offset but are saved apart.
+        """
         size = sum(len(snapshot.packed) for snapshot in snapshots)
         seconds = self._clients.options.broker_timeout + size / _SLOWEST_LINK
-        transact = partial(self._transact, self._producer, snapshots, membership, time.monotonic() + seconds)
+        deadline = time.monotonic() + seconds
+        transact = partial(self._transact, self._producer, snapshots, membership, notes, deadline)
         self._call, self._producer = BoundedCall(transact, seconds + 1), None
 
     def is_over(self) -> bool:
         return not self._call or self._call.is_over()
 
-    def finish(self) -> None:
-        """Waits for the transaction, and raises BrokerError unless it was committed."""
+    def finish(self) -> Notes:
+        """Waits for the transaction and gives its notes. Raises BrokerError unless it was committed."""
         call, self._call = self._call, None
         try:
-            self._producer = call.result() if call else self._producer
+            self._producer, notes = call.result() if call else (self._producer, {})
         except (KafkaException, TimeoutError) as failure:
             # `send_offsets_to_transaction` can hang for good once its coordinator has gone. The next
             # producer has the same id, and so fences this one and aborts its transaction.
             error = failure.args[0] if failure.args else KafkaError(KafkaError._TIMED_OUT)
             action = f"write checkpoints to topic {self._topic} as transactional id {self._id}"
             raise explained(error, action) from None
+        return notes
 
     def _new_producer(self) -> Producer:
         defaults = {
@@ -97,8 +111,13 @@ class Publisher:
         return self._clients.producer(defaults, {"transactional.id": self._id, "message.timeout.ms": 0})
 
     def _transact(
-        self, producer: Producer | None, snapshots: Sequence[Snapshot], membership: Any, deadline: float
-    ) -> Producer:
+        self,
+        producer: Producer | None,
+        snapshots: Sequence[Snapshot],
+        membership: Any,
+        notes: Notes,
+        deadline: float,
+    ) -> tuple[Producer, Notes]:
         def time_left() -> float:
             return max(0.1, deadline - time.monotonic())
 
@@ -110,10 +129,9 @@ class Publisher:
             starts = [self._produce(producer, snapshot) for snapshot in snapshots]
             if producer.flush(time_left()):
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
-            offsets = [
-                TopicPartition(*place, progress.offset, f"{start[0]} {progress}")
-                for (place, progress, _), start in zip(snapshots, starts, strict=True)
-            ]
+            new = {s.place: Note(start[0], s.progress) for s, start in zip(snapshots, starts, strict=True)}
+            notes = notes | new
+            offsets = [_noted_offset(source, notes) for source in set(map(source_of, new))]
             producer.send_offsets_to_transaction(offsets, membership, time_left())
             producer.commit_transaction(time_left())
         except KafkaException as failure:
@@ -121,7 +139,7 @@ class Publisher:
                 with contextlib.suppress(KafkaException):
                     producer.abort_transaction(time_left())
             raise
-        return producer
+        return producer, new
 
     def _produce(self, producer: Producer, snapshot: Snapshot) -> list[int]:
         """Returns a list that receives the chunks' offsets as they are delivered."""
@@ -140,6 +158,12 @@ class Publisher:
         return offsets
 
 
+def _noted_offset(source: Place, notes: Notes) -> TopicPartition:
+    own, shard = notes.get(source), notes.get(shard_place(*source))
+    text = ";".join(f"{note.start} {note.progress}" if note else "" for note in (own, shard))
+    return TopicPartition(*source, own.progress.offset if own else 0, text.rstrip(";"))
+
+
 class Finder:
     """Looks up the newest checkpoints of some partitions."""
 
@@ -150,21 +174,22 @@ class Finder:
     def close(self) -> None:
         self._clients.close(self._consumer)
 
-    def newer_than(self, known: dict[Place, Progress | None]) -> tuple[list[Snapshot], dict[Place, Progress]]:
-        """The checkpoints that have come further than those known, and how far the committed ones have."""
+    def newer_than(self, known: dict[Place, Progress | None]) -> tuple[list[Snapshot], Notes]:
+        """The checkpoints that have come further than those known, and the notes of the committed ones."""
         try:
             notes = self._notes(known)
-            committed = {place: progress for place, (_, progress) in notes.items()}
-            behind = {p for p, mine in known.items() if p not in notes or not mine or mine < committed[p]}
-            noted = {place: committed[place] for place in behind & notes.keys()}
-            found = self._read(min(notes[place][0] for place in noted), noted) if noted else {}
+            behind = {
+                p for p, mine in known.items() if p not in notes or not mine or mine < notes[p].progress
+            }
+            noted = {place: notes[place].progress for place in behind & notes.keys()}
+            found = self._read(min(notes[place].start for place in noted), noted) if noted else {}
             # Notes go when offsets expire or are reset. Their checkpoints are still there.
             if rest := behind - found.keys():
                 found |= self._read(0, dict.fromkeys(rest))
-                committed = {place: progress for place, progress in committed.items() if place not in rest}
+                notes = {place: note for place, note in notes.items() if place not in rest}
         except KafkaException as failure:
             raise explained(failure.args[0], f"read the group's offsets and topic {self._topic}") from None
-        return [s for s in found.values() if not (mine := known[s.place]) or mine < s.progress], committed
+        return [s for s in found.values() if not (mine := known[s.place]) or mine < s.progress], notes
 
     def bounds(self, place: Place) -> tuple[int, int]:
         """The oldest offset of an input partition, and the next to be written."""
@@ -173,12 +198,16 @@ class Finder:
         except KafkaException as failure:
             raise explained(failure.args[0], f"find the offsets of topic {place[0]}") from None
 
-    def _notes(self, places: Collection[Place]) -> dict[Place, tuple[int, Progress]]:
-        notes = {}
-        for offset in self._consumer.committed([TopicPartition(*place) for place in places], self._timeout):
-            with contextlib.suppress(ValueError):
-                start, progress = (offset.metadata or "").split()
-                notes[offset.topic, offset.partition] = int(start), Progress.parse(progress)
+    def _notes(self, places: Collection[Place]) -> Notes:
+        notes, sources = {}, [TopicPartition(*source) for source in set(map(source_of, places))]
+        for offset in self._consumer.committed(sources, self._timeout):
+            source = offset.topic, offset.partition
+            for place, text in zip(
+                (source, shard_place(*source)), (offset.metadata or "").split(";"), strict=False
+            ):
+                with contextlib.suppress(ValueError):
+                    start, progress = text.split()
+                    notes[place] = Note(int(start), Progress.parse(progress))
         return notes
 
     def _read(self, start: int, wanted: Mapping[Place, Progress | None]) -> dict[Place, Snapshot]:

@@ -18,11 +18,11 @@ from densewatch.kafka.checkpoints import Snapshot, SnapshotAssembler
 from densewatch.kafka.clients import AccessError, Clients, OccasionalLog, explained
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.outbox import Outbox
-from densewatch.kafka.topics import Cluster, StateTopics
+from densewatch.kafka.topics import SHARD_SUFFIX, Cluster, StateTopics, source_of
 from densewatch.pipeline.commands import Command, spent
 from densewatch.pipeline.partition import Pipeline
-from densewatch.state.directory import StateDirectory
-from densewatch.state.status import Status
+from densewatch.state.directory import StateDirectory, Store
+from densewatch.state.status import ShardStatus, Status
 
 _log = logging.getLogger(__name__)
 _PRUNE_SECONDS = 60.0
@@ -64,7 +64,7 @@ class Mirror:
             topics.findings: self._store_findings,
             topics.status: self._store_statuses,
         }
-        self._followed = topics if models else (topics.control, topics.findings)
+        self._followed = [topics.control, topics.findings, *([topics.checkpoints, topics.status] * models)]
         self._consumer, self._outbox = clients.reader({}), Outbox(clients, topics)
         self._snapshots, self._chunks = SnapshotAssembler(), envelope.Assembler()
         self._troubles = OccasionalLog(_log)
@@ -177,22 +177,33 @@ class Mirror:
 
     def _store_statuses(self, wholes: Sequence[_Whole]) -> None:
         latest = {content.key: (message, content) for message, content in wholes}
-        for _, status in self._decoded(list(latest.values()), Status):
-            store = self._state.partition(status.topic, status.partition)
-            known = store.read_status()
-            if self._wants(status.topic) and (not known or known.updated_at < status.updated_at):
-                store.write_status(msgspec.structs.replace(status, mirrored=True))
+        for key, whole in latest.items():
+            of_shard = SHARD_SUFFIX in key
+            for _, status in self._decoded([whole], ShardStatus if of_shard else Status):
+                store: Store[Any] = (
+                    self._state.shard(status.topic, status.shard)
+                    if of_shard
+                    else self._state.partition(status.topic, status.partition)
+                )
+                known = store.read_status()
+                if self._wants(status.topic) and (not known or known.updated_at < status.updated_at):
+                    store.write_status(msgspec.structs.replace(status, mirrored=True))
 
     def _assemble(self, messages: Sequence[Message]) -> list[Snapshot]:
-        """The newest checkpoint of each partition that these messages complete."""
+        """The newest checkpoint of each partition and shard that these messages complete."""
         chunks = (m for m in messages if m.topic() == self._topics.checkpoints and not m.error())
         snapshots = sorted(filter(None, map(self._snapshots.add, chunks)), key=lambda found: found.progress)
         return list({snapshot.place: snapshot for snapshot in snapshots}.values())
 
     def _store_checkpoint(self, snapshot: Snapshot) -> None:
         place, progress, packed = snapshot
-        store = self._state.partition(*place)
-        if not self._wants(store.topic) or store.holds(progress, packed):
+        if not self._wants((source := source_of(place))[0]):
+            return
+        if place != source:
+            if not (shard := self._state.shard(*source)).holds(progress, packed):
+                shard.write_packed(progress, packed, durable=False)
+            return
+        if (store := self._state.partition(*place)).holds(progress, packed):
             return
         try:
             frame = Pipeline.from_state(archive.unpack(packed)["pipeline"]).frame()

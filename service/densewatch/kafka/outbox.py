@@ -15,16 +15,17 @@ from densewatch.findings import Finding
 from densewatch.flows.records import Rejection
 from densewatch.kafka import envelope
 from densewatch.kafka.clients import Clients, OccasionalLog, explained
-from densewatch.kafka.topics import Place, StateTopics
+from densewatch.kafka.topics import Place, StateTopics, shard_place
+from densewatch.pipeline.blocks import ROW_BYTES, Block
 from densewatch.pipeline.commands import Command
-from densewatch.state.status import Status
+from densewatch.state.status import ShardStatus, Status
 
 _log = logging.getLogger(__name__)
 LARGEST_DEAD_LETTER = 900_000  # leaves room for headers under Kafka's default message limit
 _CONGESTED_BYTES = 32 << 20
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
-# A checkpoint waits for results and dead letters. A status is replaced by the next.
-_Kind = Literal["result", "dead letter", "status"]
+# A checkpoint waits for results and dead letters. A marker or a status is replaced by the next.
+_Kind = Literal["result", "dead letter", "marker", "status"]
 
 
 class Outbox:
@@ -47,6 +48,27 @@ class Outbox:
         for finding in findings:
             self._send_json("result", self._topics.findings, finding.id, finding)
 
+    def send_block(self, place: Place, log: str, block: Block) -> None:
+        """`log` names the input topic for the shards that read it."""
+        for part in block.cut(max(1, self._clients.chunk_bytes // ROW_BYTES)):
+            kind: _Kind = "result" if len(part) else "marker"
+            self._send(kind, self._topics.flows, place[1], log, part.pack(), envelope.headers())
+
+    def takes_markers(self) -> bool:
+        """Not while earlier ones wait, or an outage would fill the memory with them."""
+        self._serve(0)
+        return not self._unconfirmed["marker"]
+
+    def await_flows_partitions(self, count: int) -> None:
+        """The producer refuses a partition that it has not heard of."""
+        topic = self._topics.flows
+        try:
+            known = self._producer.list_topics(topic, self._clients.options.broker_timeout).topics[topic]
+        except KafkaException as failure:
+            raise explained(failure.args[0], f"describe topic {topic}") from None
+        if len(known.partitions) < count:
+            raise BrokerError(f"Kafka does not list all {count} partitions of topic {topic} yet")
+
     def send_command(self, command: Command) -> None:
         self._send_json("result", self._topics.control, command.id, command)
 
@@ -66,12 +88,17 @@ class Outbox:
             key = f"{topic}/{partition}/{offset}"
             self._send("dead letter", dead_letter_topic, -1, key, raw[:LARGEST_DEAD_LETTER], headers)
 
-    def send_statuses(self, statuses: Iterable[Status]) -> None:
+    def send_statuses(self, statuses: Iterable[Status | ShardStatus]) -> None:
         """Skipped while earlier ones wait."""
         self._serve(0)
         if not self._unconfirmed["status"]:
             for status in statuses:
-                self._send_json("status", self._topics.status, f"{status.topic}/{status.partition}", status)
+                name, number = (
+                    (status.topic, status.partition)
+                    if isinstance(status, Status)
+                    else shard_place(status.topic, status.shard)
+                )
+                self._send_json("status", self._topics.status, f"{name}/{number}", status)
 
     def confirm(self, timeout: float) -> bool:
         """Whether Kafka has all the results and dead letters sent so far."""

@@ -10,7 +10,7 @@ from concurrent.futures import Future, wait
 from typing import NamedTuple, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import ConfigResource, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from densewatch.errors import BrokerError, SettingsError
 from densewatch.kafka.clients import AccessError, Clients
@@ -19,6 +19,7 @@ _log = logging.getLogger(__name__)
 _MINUTE, _DAY = 60_000, 86_400_000
 _NOT_ALLOWED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
 Place = tuple[str, int]  # topic and partition
+SHARD_SUFFIX = "@hosts"  # a shard's place is that of its partition with this, which no topic's name can hold
 Result = TypeVar("Result")
 
 
@@ -38,16 +39,18 @@ _CLEANUP = {
     ),
     "control": _Cleanup(_COMPACT, {}),
     "status": _Cleanup(_COMPACT, _SMALL_SEGMENTS),
+    "flows": _Cleanup({"cleanup.policy": "delete"}, {"retention.ms": 3 * _DAY, "segment.ms": _DAY // 4}),
 }
 
 
 class StateTopics(NamedTuple):
-    """Only partition 0 of each is used, so that a reader sees one order."""
+    """Apart from `flows`, only partition 0 of each is used, so that a reader sees one order."""
 
     checkpoints: str
     findings: str
     control: str
     status: str
+    flows: str  # partition n holds the blocks of every input topic's partition n, keyed by that topic
 
     @classmethod
     def of(cls, group: str) -> "StateTopics":
@@ -56,6 +59,15 @@ class StateTopics(NamedTuple):
         if name != group:
             name += "-" + hashlib.sha256(group.encode()).hexdigest()[:8]
         return cls(*(f"densewatch.{name}.{purpose}" for purpose in cls._fields))
+
+
+def shard_place(topic: str, number: int) -> Place:
+    return topic + SHARD_SUFFIX, number
+
+
+def source_of(place: Place) -> Place:
+    """The partition itself, or the one that a shard runs beside."""
+    return place[0].removesuffix(SHARD_SUFFIX), place[1]
 
 
 class TopicFacts(NamedTuple):
@@ -124,17 +136,40 @@ class Cluster:
         return self._ensure({topic: _Cleanup({}, {})}, partitions or -1)[topic]
 
     def ensure_state_topics(self, names: StateTopics) -> dict[str, TopicFacts]:
-        wanted = {name: _CLEANUP[purpose] for purpose, name in names._asdict().items()}
+        """All but `flows`, whose size depends on the input."""
+        wanted = {name: _CLEANUP[purpose] for purpose, name in names._asdict().items() if name != names.flows}
+        return self._ensure_ours(wanted, 1, names)
+
+    def ensure_flows_topic(self, names: StateTopics, partitions: int) -> TopicFacts:
+        name = names.flows
+        facts = self._ensure_ours({name: _CLEANUP["flows"]}, partitions, names)[name]
+        if facts.partitions < partitions:
+            more = NewPartitions(name, partitions)
+            refusal = self._refusal(
+                self._admin.create_partitions([more], request_timeout=self._timeout)[name]
+            )
+            if refusal and refusal.code() != KafkaError.INVALID_PARTITIONS:  # another worker was first
+                raise AccessError(
+                    f"Kafka refuses to add partitions to topic {name} ({refusal.str()}): give it "
+                    f"{partitions}, as the input has, or let this user alter it"
+                )
+        return facts._replace(partitions=max(facts.partitions, partitions))
+
+    def _ensure_ours(
+        self, wanted: Mapping[str, _Cleanup], partitions: int, names: StateTopics
+    ) -> dict[str, TopicFacts]:
         try:
-            found = self._ensure(wanted, 1)
+            found = self._ensure(wanted, partitions)
         except AccessError as error:
-            topics = "; ".join(f"{name} with {_advice(cleanup)}" for name, cleanup in wanted.items())
+            topics = "; ".join(
+                f"{name} with {_advice(_CLEANUP[kind])}" for kind, name in names._asdict().items()
+            )
             raise AccessError(
-                f"{error}. Have these created with one partition each, and let this user describe, read and "
-                f"write them: {topics}"
+                f"{error}. Have these created, and let this user describe, read and write them: {topics}. "
+                "The last needs as many partitions as the input has, and the others one"
             ) from None
         if not self._embedded:
-            self._check_settings(wanted, irreplaceable=(names.checkpoints, names.control))
+            self._check_settings(wanted, names)
         return found
 
     def _ensure(self, wanted: Mapping[str, _Cleanup], partitions: int) -> dict[str, TopicFacts]:
@@ -179,7 +214,7 @@ class Cluster:
             return error
         return None
 
-    def _check_settings(self, wanted: Mapping[str, _Cleanup], irreplaceable: Sequence[str]) -> None:
+    def _check_settings(self, wanted: Mapping[str, _Cleanup], names: StateTopics) -> None:
         """Someone else may have created the topics."""
         resources = [ConfigResource("topic", name) for name in wanted]
         for resource, answer in self._admin.describe_configs(
@@ -196,7 +231,12 @@ class Cluster:
             if limit := settings.get("max.message.bytes"):
                 self._clients.keep_messages_under(int(limit))
             policy, needed = settings.get("cleanup.policy", ""), str(cleanup.needed["cleanup.policy"])
-            if name in irreplaceable and "delete" in policy and settings.get("retention.ms") != "-1":
+            expires = "delete" in policy and settings.get("retention.ms") != "-1"
+            if (
+                "compact" in policy
+                if name == names.flows
+                else expires and name in (names.checkpoints, names.control)
+            ):
                 raise SettingsError(
                     f"topic {name} has cleanup.policy={policy}, so Kafka would in time delete state that is "
                     f"still needed: set {_advice(cleanup)}"

@@ -9,7 +9,7 @@ import logging
 import tempfile
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Generic, NamedTuple, Self, TypeVar
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -20,12 +20,13 @@ from densewatch.arrays import State
 from densewatch.errors import CorruptStateError, NewerStateError, StateError
 from densewatch.state.history import History
 from densewatch.state.journal import Journal
-from densewatch.state.status import Status
+from densewatch.state.status import ShardStatus, Status
 
 _log = logging.getLogger(__name__)
 LAYOUT_VERSION = 2
 KEPT_CHECKPOINTS = 2
 _ROOM_BYTES = 4 << 20
+_Status = TypeVar("_Status", Status, ShardStatus)
 
 
 class Progress(NamedTuple):
@@ -54,12 +55,13 @@ class _Owner(msgspec.Struct):
     group: str = ""
 
 
-class PartitionStore:
-    """One partition's checkpoints, status and history."""
+class Store(Generic[_Status]):
+    """The checkpoints and status of a partition or a shard."""
+
+    _status_type: type[_Status]
 
     def __init__(self, folder: Path, topic: str, partition: int) -> None:
         self.folder, self.topic, self.partition = folder, topic, partition
-        self.history = History(folder / "history")
 
     def checkpoints(self) -> list[Path]:
         """Newest first."""
@@ -70,8 +72,6 @@ class PartitionStore:
 
     def write_packed(self, progress: Progress, packed: bytes, *, durable: bool = True) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        if (before := self.progress()) and before.era < progress.era:
-            self.history.clear()
         archive.write_atomically(self.folder / f"{progress}.checkpoint", packed, durable=durable)
         for path in self.checkpoints()[KEPT_CHECKPOINTS:]:
             path.unlink(missing_ok=True)
@@ -106,15 +106,34 @@ class PartitionStore:
         for path in self.folder.rglob(".*.draft"):
             path.unlink(missing_ok=True)
 
-    def write_status(self, status: Status) -> None:
+    def write_status(self, status: _Status) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         archive.write_atomically(self.folder / "status.json", msgspec.json.encode(status), durable=False)
 
-    def read_status(self) -> Status | None:
+    def read_status(self) -> _Status | None:
         try:
-            return msgspec.json.decode((self.folder / "status.json").read_bytes(), type=Status)
+            return msgspec.json.decode((self.folder / "status.json").read_bytes(), type=self._status_type)
         except (FileNotFoundError, msgspec.DecodeError, UnicodeError):
             return None
+
+
+class PartitionStore(Store[Status]):
+    _status_type = Status
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.folder / "history")
+
+    def write_packed(self, progress: Progress, packed: bytes, *, durable: bool = True) -> None:
+        if (before := self.progress()) and before.era < progress.era:
+            self.history.clear()
+        super().write_packed(progress, packed, durable=durable)
+
+
+class ShardStore(Store[ShardStatus]):
+    """Shard n of a host stage runs beside partition n."""
+
+    _status_type = ShardStatus
 
 
 def _has_vanished(store: PartitionStore, first: Status) -> bool:
@@ -189,6 +208,23 @@ class StateDirectory:
 
     def statuses(self) -> list[Status]:
         stores = (store for topic in self.topics() for store in self.partitions(topic))
+        return [status for store in stores if (status := store.read_status())]
+
+    def shards(self, topic: str) -> list[ShardStore]:
+        """Those that the topic's hosts are split into now. Any may lack a checkpoint or a status."""
+        if topic not in self.topics():
+            return []
+        folders = (self._topic_folder(topic) / "shards").glob("*/")
+        stores = [self.shard(topic, int(folder.name)) for folder in folders if folder.name.isdecimal()]
+        statuses = [status for store in stores if (status := store.read_status())]
+        count = max(statuses, key=lambda status: status.updated_at).shards if statuses else len(stores)
+        return [self.shard(topic, number) for number in range(count)]
+
+    def shard(self, topic: str, number: int) -> ShardStore:
+        return ShardStore(self._topic_folder(topic) / "shards" / str(number), topic, number)
+
+    def shard_statuses(self) -> list[ShardStatus]:
+        stores = (store for topic in self.topics() for store in self.shards(topic))
         return [status for store in stores if (status := store.read_status())]
 
     def _read_owner(self) -> _Owner | None:

@@ -1,4 +1,4 @@
-"""A partition's counters, which reach the API far more often than its checkpoints."""
+"""The counters of partitions and shards, which reach the API far more often than their checkpoints."""
 
 import math
 import time
@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from densewatch.hosts.status import HostStatus
 from densewatch.pipeline.tally import Tally
 
 if TYPE_CHECKING:
     from densewatch.pipeline.partition import Pipeline
+    from densewatch.pipeline.shard import Shard
 
 
 class Status(msgspec.Struct, kw_only=True):
@@ -27,6 +29,8 @@ class Status(msgspec.Struct, kw_only=True):
 
     micro_clusters: int = 0  # this and the next are as of the last time that clusters were tracked
     clusters: int = 0
+
+    holds_flows: bool = False
 
     # Known to the worker, not to the pipeline.
     end_offset: int | None = None
@@ -53,6 +57,7 @@ class Status(msgspec.Struct, kw_only=True):
             partition=pipeline.partition,
             offset=pipeline.offset,
             tally=pipeline.tally,
+            holds_flows=bool(pipeline.stages and pipeline.stages.columns is None),
             feed=pipeline.decoder.feed,
             model=pipeline.options.model,
             stream_time=None if math.isnan(pipeline.clock.calendar) else pipeline.clock.calendar,
@@ -62,4 +67,35 @@ class Status(msgspec.Struct, kw_only=True):
             updated_at=time.time(),
             micro_clusters=learner.micro_clusters if learner else 0,
             clusters=len(learner.tracker.births) if learner else 0,
+        )
+
+
+class ShardStatus(msgspec.Struct, kw_only=True):
+    topic: str
+    shard: int
+    shards: int
+    hosts: HostStatus | None  # None before the first flow
+    offsets: list[int]  # how far each source partition has been merged
+    merged_until: float | None  # by the wall clock, as the `_at` fields are
+    updated_at: float
+
+    # Known to the worker, and as for a partition.
+    checkpointed_at: float | None = None
+    checkpoint_failures: int = 0
+    most_evictions: dict[str, int] = {}  # unlike those in `hosts`, they do not fall after a crash
+    lost_blocks: int = 0  # removed from the internal topic before they were read
+    stalled: bool = False
+    problem: str | None = None
+    mirrored: bool = False
+
+    @classmethod
+    def of(cls, shard: "Shard") -> "ShardStatus":
+        return cls(
+            topic=shard.topic,
+            shard=shard.number,
+            shards=shard.options.host_shards,
+            hosts=shard.stage.status() if shard.stage else None,
+            offsets=shard.merge.offsets(),
+            merged_until=shard.merge.written,
+            updated_at=time.time(),
         )

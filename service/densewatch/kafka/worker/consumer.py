@@ -11,6 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from densewatch.arrays import Ints
 from densewatch.errors import BrokerError, SettingsError, StateError
+from densewatch.findings import Finding
 from densewatch.kafka.checkpoints import Finder, Publisher
 from densewatch.kafka.clients import (
     ASSIGNMENT_STRATEGY,
@@ -27,10 +28,12 @@ from densewatch.kafka.topics import Cluster, Place, StateTopics
 from densewatch.kafka.worker.allocator import MANY_PARTITIONS, spare_memory
 from densewatch.kafka.worker.batches import by_partition, separate_errors
 from densewatch.kafka.worker.compiling import CompilationAbandoned, between_compiler_passes
+from densewatch.kafka.worker.markers import send_last_markers, send_markers
 from densewatch.kafka.worker.recovery import Recovery
 from densewatch.kafka.worker.reporter import Reporter
 from densewatch.kafka.worker.saver import Saver
-from densewatch.kafka.worker.task import Task
+from densewatch.kafka.worker.shard_task import ShardTask
+from densewatch.kafka.worker.task import PartitionTask, Task
 from densewatch.kafka.worker.watch import TopicWatch
 from densewatch.pipeline.commands import Command, Silence
 from densewatch.pipeline.options import StreamOptions
@@ -38,7 +41,8 @@ from densewatch.state.directory import StateDirectory
 
 _log = logging.getLogger(__name__)
 BATCH_MESSAGES, BATCH_SECONDS = 8_000, 0.1
-_TICK_SECONDS = 0.7  # between rounds of commands, checkpoints and status
+_TICK_SECONDS = 0.7  # between rounds of commands, checkpoints, markers and status
+_SHARD_SECONDS = 0.5  # that a shard may work at a stretch
 # Two batches are fetched ahead. A fetch grows tenfold in memory once it is decompressed and split up.
 CONSUMER_SETTINGS: Settings = {
     "queued.min.messages": 2 * BATCH_MESSAGES,
@@ -118,7 +122,8 @@ class _Worker:
     ) -> None:
         self._clients, self._options, self._state, self._watch = clients, clients.options, state, watch
         self._outbox, self._recovery, self._stopping = outbox, recovery, stopping
-        self._tasks: dict[Place, Task] = {}
+        self._tasks: dict[Place, PartitionTask] = {}
+        self._shards: dict[Place, ShardTask] = {}  # by the place of their partitions
         self._just_released: set[Place] = set()
         self._commands: list[Command] = []
         self._troubles = OccasionalLog(_log)
@@ -128,7 +133,7 @@ class _Worker:
         self._consumer = clients.consumer(CONSUMER_SETTINGS | group, {"auto.offset.reset": "error"})
         publisher = Publisher(clients, StateTopics.of(self._options.group).checkpoints)
         self._saver = Saver(self._options, outbox, publisher, self._consumer.consumer_group_metadata)
-        self._reporter = Reporter(self._options, state, watch, outbox, self._saver, self._consumer)
+        self._reporter = Reporter(self._options, state, watch, outbox, self._saver)
 
     def run(self) -> None:
         topics = self._options.topic
@@ -137,7 +142,7 @@ class _Worker:
         ticked_at = active_at = time.monotonic()
         try:
             while not self._stopping():
-                messages = self._poll()
+                messages = self._poll(0 if self._run_shards() else BATCH_SECONDS)
                 caught_up = len(messages) < BATCH_MESSAGES
                 records, errors = separate_errors(messages)
                 if records:
@@ -149,20 +154,21 @@ class _Worker:
                 if (now := time.monotonic()) - ticked_at >= _TICK_SECONDS:
                     self._tick(now - active_at, caught_up=caught_up)
                     ticked_at = now
+            self._finish_shards()
             self._release(list(self._tasks))
         finally:
             # After a failure a pipeline may be halfway through a batch, so closing must not save it.
-            self._tasks.clear()
+            self._drop(list(self._tasks))
             self._stopping = lambda: True
             self._clients.close(self._consumer)
 
-    def _poll(self) -> list[Message]:
+    def _poll(self, seconds: float) -> list[Message]:
         self._just_released.clear()
         if self._outbox.congested:  # the backlog waits in Kafka, not in memory
             self._outbox.confirm(BATCH_SECONDS)
             return []
         try:
-            messages = self._consumer.consume(BATCH_MESSAGES, BATCH_SECONDS)
+            messages = self._consumer.consume(BATCH_MESSAGES, seconds)
         except KafkaException as failure:
             raise explained(failure.args[0], f"stay in group {self._options.group}") from None
         # A partition that went and came back within the poll may have messages from both times in it.
@@ -183,13 +189,46 @@ class _Worker:
             self._drop([place])  # halfway through a batch, so its last checkpoint stands
             return
         self._outbox.send_rejections(place, outcome.batch.rejections)
-        if outcome.findings:
-            self._outbox.send_findings(outcome.findings)
-            with self._saver.writing(task, "findings"):  # if this fails, the mirror brings them back
-                self._state.journal.add_findings(outcome.findings)
+        if block := task.block_of(outcome):
+            self._outbox.send_block(place, task.log, block)
+        self._emit(task, outcome.findings)
         for frame in outcome.frames:
             with self._saver.writing(task, "history"):
                 task.store.history.add(frame)
+
+    def _run_shards(self) -> bool:
+        """True if any has more to do."""
+        more = False
+        for place, task in list(self._shards.items()):
+            deadline = time.monotonic() + _SHARD_SECONDS
+            try:
+                with between_compiler_passes(self._while_compiling):
+                    while not self._outbox.congested and (findings := task.step()) is not None:
+                        self._emit(task, findings)
+                        if time.monotonic() > deadline:
+                            more = True
+                            break
+            except CompilationAbandoned:
+                self._shards.pop(place).close()  # halfway through a step, so its last checkpoint stands
+        return more
+
+    def _finish_shards(self) -> None:
+        """A worker that has read all its input leaves no alert for its next start to raise."""
+        self._find_ends()
+        if not send_last_markers(self._tasks.values(), self._outbox):
+            return
+        deadline = time.monotonic() + 2 * _SHARD_SECONDS
+        while time.monotonic() < deadline and not all(
+            shard.has_merged(task) for shard in self._shards.values() for task in self._tasks.values()
+        ):
+            self._run_shards()
+            time.sleep(0.01)
+
+    def _emit(self, task: Task, findings: list[Finding]) -> None:
+        if findings:
+            self._outbox.send_findings(findings)
+            with self._saver.writing(task, "findings"):  # if this fails, the mirror brings them back
+                self._state.journal.add_findings(findings)
 
     def _while_compiling(self) -> None:
         self._state.note_heartbeat()
@@ -197,30 +236,45 @@ class _Worker:
             raise CompilationAbandoned
 
     def _tick(self, quiet_seconds: float, *, caught_up: bool) -> None:
-        self._watch.followed = list(self._tasks)
+        tasks = [*self._tasks.values(), *self._shards.values()]
         self._check_topic_ids()
-        self._apply_commands()
+        self._apply_commands(tasks)
+        self._find_ends()
+        send_markers(self._tasks.values(), self._watch, self._outbox)
         # Status comes last, so that whoever sees a stream's final offset finds its checkpoint too.
-        self._saver.save_due(self._tasks.values(), quiet_seconds, caught_up=caught_up)
-        self._reporter.check_progress(self._tasks.values(), caught_up=caught_up)
-        self._reporter.report(self._tasks.values())
+        self._saver.save_due(tasks, quiet_seconds, caught_up=caught_up)
+        self._reporter.check_progress(tasks, caught_up=caught_up)
+        self._reporter.report(tasks)
         if len(self._tasks) >= MANY_PARTITIONS:
             spare_memory()
+
+    def _find_ends(self) -> None:
+        places, asked = [TopicPartition(*place) for place in self._tasks], self._watch.ends.offsets
+        for task, position in zip(
+            self._tasks.values(), places and self._consumer.position(places), strict=True
+        ):
+            task.position, task.partition_count = (
+                position.offset,
+                self._watch.facts[position.topic].partitions,
+            )
+            fetched = self._consumer.get_watermark_offsets(position, cached=True)[1]
+            if (end := max(fetched, asked.get(task.place, -1))) >= 0:
+                task.end_offset = task.pipeline.offset if task.has_read(end) else end
 
     def _check_topic_ids(self) -> None:
         for (topic, _), task in self._tasks.items():
             if task.topic_id != self._watch.facts[topic].id:
                 raise self._recovery.recreated(task.place)
 
-    def _apply_commands(self) -> None:
+    def _apply_commands(self, tasks: Sequence[Task]) -> None:
         try:
             self._commands = [
                 c for c in self._state.journal.commands() if c.topic and not isinstance(c, Silence)
             ]
         except StateError as error:
             self._troubles.warning("commands", "%s", error)
-        for task in self._tasks.values():
-            task.pipeline.apply(self._commands)
+        for task in tasks:
+            task.apply(self._commands)
 
     def _handle_error(self, message: Message) -> None:
         error = message.error() or KafkaError(KafkaError.UNKNOWN)
@@ -237,7 +291,7 @@ class _Worker:
                 raise failure
             self._troubles.warning(error.code(), "%s; retrying", failure)
 
-    def _return_to_the_log(self, task: Task) -> None:
+    def _return_to_the_log(self, task: PartitionTask) -> None:
         """The offset that the task needs is not in its partition."""
         with self._tolerating_outage():  # after which the same error comes again
             self._watch.refresh()
@@ -245,7 +299,7 @@ class _Worker:
             self._recovery.return_to_the_log(task)
         self._reposition(task)
 
-    def _reposition(self, task: Task) -> None:
+    def _reposition(self, task: PartitionTask) -> None:
         # Unlike a seek, this also works on a partition whose fetcher an error has stopped.
         self._consumer.incremental_unassign([TopicPartition(*task.place)])
         self._consumer.incremental_assign([TopicPartition(*task.place, task.pipeline.offset)])
@@ -276,10 +330,17 @@ class _Worker:
             raise BrokerError(f"Kafka does not describe topic {unknown.pop()} yet")
         if len(self._tasks) + len(places) >= MANY_PARTITIONS:
             spare_memory()
+        flows = self._watch.ensure_flows_topic(StateTopics.of(self._options.group))
+        self._outbox.await_flows_partitions(flows.partitions)
         tasks = self._recovery.restore(places, self._watch.facts)
-        for task in {task.store.topic: task for task in reversed(tasks)}.values():
-            task.rebalances += 1
-        self._tasks |= {task.place: task for task in tasks}
+        for task in tasks:
+            if isinstance(task, ShardTask):
+                task.open(self._clients, flows.id)
+                self._shards[task.store.topic, task.store.partition] = task
+        partitions = {task.place: task for task in tasks if isinstance(task, PartitionTask)}
+        for first in {topic: task for (topic, _), task in reversed(partitions.items())}.values():
+            first.rebalances += 1
+        self._tasks |= partitions
         _log.info("reading %s", _listed(tasks))
 
     def _on_revoke(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
@@ -298,9 +359,17 @@ class _Worker:
 
     def _drop(self, places: Sequence[Place]) -> list[Task]:
         self._just_released.update(places)
-        return [self._tasks.pop(place) for place in places if place in self._tasks]
+        shards = [self._shards.pop(place) for place in places if place in self._shards]
+        for shard in shards:
+            shard.close()
+        return [*(self._tasks.pop(place) for place in places if place in self._tasks), *shards]
 
 
 def _listed(tasks: Sequence[Task], most: int = 8) -> str:
-    names = [f"{task.store.topic}/{task.store.partition} at offset {task.pipeline.offset}" for task in tasks]
+    names = [
+        f"{task.store.topic}/{task.store.partition} at offset {task.progress.offset}"
+        if isinstance(task, PartitionTask)
+        else f"shard {task.store.partition} of the hosts of {task.store.topic}"
+        for task in tasks
+    ]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

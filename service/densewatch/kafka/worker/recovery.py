@@ -1,21 +1,25 @@
-"""Picks each partition's newest checkpoint, and decides whether it may be continued from."""
+"""Picks the newest checkpoint of each partition and shard, and decides whether it may be continued from."""
 
 import contextlib
 import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 from densewatch import archive
 from densewatch.arrays import State
 from densewatch.errors import BrokerError, CorruptStateError, NewerStateError, SettingsError, StateError
 from densewatch.kafka.checkpoints import Finder, Snapshot
-from densewatch.kafka.topics import Place, TopicFacts
-from densewatch.kafka.worker.task import Task
+from densewatch.kafka.topics import Place, TopicFacts, shard_place
+from densewatch.kafka.worker.shard_task import ShardTask
+from densewatch.kafka.worker.task import PartitionTask, Task
 from densewatch.pipeline.commands import Command, Relearn
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
-from densewatch.state.directory import PartitionStore, Progress, StateDirectory
+from densewatch.pipeline.shard import Shard
+from densewatch.state.directory import PartitionStore, Progress, ShardStore, StateDirectory, Store
 
 _log = logging.getLogger(__name__)
 _COMMAND_SECONDS = 5.0
@@ -33,10 +37,19 @@ class Recovery:
         self._has_commands = has_commands
 
     def restore(self, places: Sequence[Place], facts: dict[str, TopicFacts]) -> list[Task]:
-        stores = {place: self._state.partition(*place) for place in places}
+        """A task for each partition, and for each shard that runs beside one of them."""
+        stores: dict[Place, PartitionStore | ShardStore] = {p: self._state.partition(*p) for p in places}
+        for topic, number in places:
+            if (shards := self._stream_options(topic).host_shards) > facts[topic].partitions:
+                raise SettingsError(
+                    f"host_shards is {shards}, but a shard runs beside a partition and topic {topic} has "
+                    f"{facts[topic].partitions}: lower it, or add partitions"
+                )
+            if number < shards:
+                stores[shard_place(topic, number)] = self._state.shard(topic, number)
         # Only one checkpoint is unpacked at a time, since each is as large as its pipeline.
         known = {place: _local_progress(store) for place, store in stores.items()}
-        found, committed = self._finder.newer_than(known)
+        found, notes = self._finder.newer_than(known)
         newer = {snapshot.place: snapshot for snapshot in found}
         found.clear()
         if not self._has_commands.wait(_COMMAND_SECONDS):
@@ -44,15 +57,20 @@ class Recovery:
         commands, tasks = self._state.journal.commands(), []
         for place, store in stores.items():
             adopted = _adopt(newer.pop(place), store) if place in newer else None
-            task = self._continue(store, adopted or store.read_checkpoint(), facts[store.topic], commands)
-            task.saved, task.published = store.progress(), committed.get(place)
+            arguments = adopted or store.read_checkpoint(), facts[store.topic], commands
+            task = (
+                self._continue_shard(store, *arguments)
+                if isinstance(store, ShardStore)
+                else self._continue(store, *arguments)
+            )
+            task.saved, task.note = store.progress(), notes.get(place)
             task.checkpointed_at = time.time() if task.saved else None
-            task.pipeline.apply(commands)
-            task.continue_counters(store.read_status())
+            task.apply(commands)
+            task.continue_counters()
             tasks.append(task)
         return tasks
 
-    def return_to_the_log(self, task: Task) -> None:
+    def return_to_the_log(self, task: PartitionTask) -> None:
         """Move a task on to the oldest record, if retention has removed the one that it needs."""
         (oldest, end), offset = self._finder.bounds(task.place), task.pipeline.offset
         if offset > end:
@@ -70,7 +88,7 @@ class Recovery:
         cause = "was recreated since its model was learnt, or these brokers are another cluster"
         return self._refusal(place, f"topic {place[0]} {cause}")
 
-    def log_was_cut(self, task: Task) -> StateError:
+    def log_was_cut(self, task: PartitionTask) -> StateError:
         topic, partition = task.place
         cause = f"{topic}/{partition} has lost records that were read, up to offset {task.pipeline.offset}"
         return self._refusal(task.place, f"{cause}: the topic was recreated or its log truncated")
@@ -90,22 +108,18 @@ class Recovery:
 
     def _continue(
         self, store: PartitionStore, checkpoint: State | None, facts: TopicFacts, commands: Sequence[Command]
-    ) -> Task:
+    ) -> PartitionTask:
         place = topic, partition = store.topic, store.partition
         options = self._stream_options(topic)
+        task = partial(PartitionTask, store=store, topic_id=facts.id, partition_count=facts.partitions)
         if checkpoint is None:
-            return Task(Pipeline(options, topic, partition), store, facts.id)
+            return task(pipeline=Pipeline(options, topic, partition))
         stored, era, lost = (
             checkpoint["pipeline"],
             checkpoint.get("era", 0),
             checkpoint.get("lost_offsets", 0),
         )
-        relearning = any(
-            isinstance(command, Relearn)
-            and command.topic == topic
-            and command.created > stored["relearnt_at"]
-            for command in commands
-        )
+        relearning = _is_relearning(stored, commands)
         ids = {checkpoint.get("topic_id"), facts.id} - {None}
         if len(ids) > 1 or (relearning and stored["offset"] > self._finder.bounds(place)[1]):
             # A directory that never read the old log has no model of its own to give up.
@@ -116,9 +130,9 @@ class Recovery:
                 "%s/%d is a new log, and is learnt afresh from its start. The old log's model stays in Kafka",
                 *place,
             )
-            return Task(Pipeline(options, topic, partition), store, facts.id, era + 1)
+            return task(pipeline=Pipeline(options, topic, partition), era=era + 1)
         try:
-            return Task(Pipeline.from_state(stored, options), store, facts.id, era, lost)
+            return task(pipeline=Pipeline.from_state(stored, options), era=era, lost_offsets=lost)
         except SettingsError as error:
             if not relearning:
                 raise self._refusal(place, str(error), "Set that again, or use a new --group. ") from None
@@ -126,10 +140,34 @@ class Recovery:
         emptied: State = {name: part for name, part in stored.items() if name != "stages"} | {
             "acceptances": []
         }
-        return Task(Pipeline.from_state(emptied, options), store, facts.id, era + 1, lost)
+        return task(pipeline=Pipeline.from_state(emptied, options), era=era + 1, lost_offsets=lost)
+
+    def _continue_shard(
+        self, store: ShardStore, checkpoint: State | None, facts: TopicFacts, commands: Sequence[Command]
+    ) -> ShardTask:
+        place, options = (store.topic, store.partition), self._stream_options(store.topic)
+        task = partial(ShardTask, store=store, topic_id=facts.id)
+        if checkpoint is None:
+            return task(shard=Shard(options, *place))
+        stored, era = checkpoint["pipeline"], checkpoint["era"]
+        if len({checkpoint["topic_id"], facts.id} - {None}) > 1:  # which its partition has just agreed to
+            return task(shard=Shard(options, *place), era=era + 1)
+        task = partial(task, flows_id=checkpoint["flows_id"], lost_blocks=checkpoint["lost_blocks"])
+        try:
+            return task(shard=Shard.from_state(stored, options), era=era)
+        except SettingsError as error:
+            if not _is_relearning(stored, commands):
+                raise self._refusal(place, str(error), "Set that again, or use a new --group. ") from None
+        emptied = {name: part for name, part in stored.items() if name != "stage"}
+        return task(shard=Shard.from_state(emptied, options), era=era + 1)
 
 
-def _local_progress(store: PartitionStore) -> Progress | None:
+def _is_relearning(stored: State, commands: Sequence[Command]) -> bool:
+    asked = (c.created for c in commands if isinstance(c, Relearn) and c.topic == stored["topic"])
+    return any(created > stored["relearnt_at"] for created in asked)
+
+
+def _local_progress(store: Store[Any]) -> Progress | None:
     try:
         checkpoint, damaged = store.inspect_checkpoints()
         for path in damaged:
@@ -141,8 +179,8 @@ def _local_progress(store: PartitionStore) -> Progress | None:
     return Progress.of(checkpoint) if checkpoint else None
 
 
-def _adopt(snapshot: Snapshot, store: PartitionStore) -> State | None:
-    name = f"the checkpoint of {store.topic}/{store.partition} in Kafka"
+def _adopt(snapshot: Snapshot, store: Store[Any]) -> State | None:
+    name = f"the checkpoint of {snapshot.place[0]}/{store.partition} in Kafka"
     try:
         checkpoint = archive.unpack(snapshot.packed)
     except NewerStateError as error:

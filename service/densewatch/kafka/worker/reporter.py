@@ -4,13 +4,11 @@ import logging
 import time
 from collections.abc import Collection
 
-from confluent_kafka import Consumer, TopicPartition
-
 from densewatch.kafka.clients import OccasionalLog
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.outbox import Outbox
 from densewatch.kafka.worker.saver import Saver
-from densewatch.kafka.worker.task import Task
+from densewatch.kafka.worker.task import PartitionTask, Task
 from densewatch.kafka.worker.watch import TopicWatch
 from densewatch.state.directory import StateDirectory
 
@@ -28,10 +26,9 @@ class Reporter:
         watch: TopicWatch,
         outbox: Outbox,
         saver: Saver,
-        consumer: Consumer,
     ) -> None:
         self._state, self._watch, self._outbox = state, watch, outbox
-        self._saver, self._consumer = saver, consumer
+        self._saver = saver
         self.stall_seconds = _TIMEOUTS_TO_STALL * options.broker_timeout
         self._checked_at = time.monotonic()
         self._troubles = OccasionalLog(_log)
@@ -44,15 +41,14 @@ class Reporter:
     def check_progress(self, tasks: Collection[Task], *, caught_up: bool) -> None:
         now = time.monotonic()
         passed, self._checked_at = min(now - self._checked_at, 1.0), now  # the rest went on work
-        self._find_ends(tasks)
         for task in tasks:
-            waiting = (task.end_offset or 0) > task.pipeline.offset
-            task.unread_seconds = task.unread_seconds + passed * caught_up if waiting else 0.0
+            awaited = task.awaited()
+            task.unread_seconds = task.unread_seconds + passed * caught_up if awaited else 0.0
             task.stall = None
             if task.failing_since and now - task.failing_since > self.stall_seconds:
                 task.stall = "stalled: Kafka does not take its results and checkpoints"
-            elif task.unread_seconds > self.stall_seconds:
-                task.stall = "stalled: messages wait in Kafka, but none arrives"
+            elif task.unread_seconds > self.stall_seconds + task.usual_silence:
+                task.stall = f"stalled: {awaited}"
             if task.stall:
                 self._troubles.warning(task.stall, "%s/%d is %s", *task.place, task.stall)
         self.note_heartbeat(stalled=any(task.stall for task in tasks))
@@ -63,23 +59,14 @@ class Reporter:
             overdue = now - task.reported_at > _IDLE_REPORT_SECONDS
             if overdue and not task.store.progress():
                 task.saved = None  # its files were deleted
-            partitions = self._watch.facts[task.store.topic].partitions
-            news = task.progress, task.saved, task.end_offset, partitions, len(task.problems), task.stall
+            news = task.news(), task.saved, len(task.problems), task.stall
             if news != task.reported or overdue:
                 task.reported, task.reported_at = news, now
-                statuses.append(task.status(partitions))
+                statuses.append(task.status())
                 with self._saver.writing(task, "status"):
                     task.store.write_status(statuses[-1])
-            if task.rejected_share > 0.5:
+            if isinstance(task, PartitionTask) and task.rejected_share > 0.5:
                 last = task.pipeline.tally.latest_rejected[-1]
                 message = "most records of %s are rejected (%s: %s)"
                 self._troubles.warning(task.store.topic, message, task.store.topic, last.reason, last.detail)
         self._outbox.send_statuses(statuses)
-
-    def _find_ends(self, tasks: Collection[Task]) -> None:
-        positions = self._consumer.position([TopicPartition(*task.place) for task in tasks]) if tasks else []
-        for task, position in zip(tasks, positions, strict=True):
-            fetched = self._consumer.get_watermark_offsets(position, cached=True)[1]
-            if (end := max(fetched, self._watch.end_offsets.get(task.place, -1))) >= 0:
-                # Transaction markers at the end of a log are passed over without being delivered.
-                task.end_offset = task.pipeline.offset if position.offset >= end else end

@@ -12,12 +12,13 @@ from densewatch.kafka.clients import AccessError, OccasionalLog
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.outbox import Outbox
 from densewatch.kafka.worker.task import Task
-from densewatch.state.directory import Progress
 
 _log = logging.getLogger(__name__)
 _BUSY_SHARE, _IDLE_SHARE = 0.08, 0.8  # of the worker's time that checkpoints may take
 _PAUSE_SECONDS = 1.5  # without records, after which Kafka need not wait for the interval
 _CONFIRM_SECONDS = 1.0
+# Bytes a second that one task's checkpoints may average, which spaces out those of a large shard.
+_DISK_RATE, _KAFKA_RATE = 10e6, 1e6
 _TRANSACTION_BYTES = 16 << 20
 # A rebalance refuses the commit that it overtakes, which is no news. Failing again and again is.
 _FAILURES_TO_REPORT = 3
@@ -29,7 +30,7 @@ class Saver:
     ) -> None:
         self._options, self._outbox = options, outbox
         self._publisher, self._membership = publisher, membership
-        self._in_flight: dict[Task, Progress] = {}
+        self._in_flight: list[Task] = []
         self._credit, self._credited_at = 0.0, time.monotonic()
         self._failures_in_a_row = 0
         self._troubles = OccasionalLog(_log)
@@ -46,8 +47,11 @@ class Saver:
         room = 0 if self._in_flight else _TRANSACTION_BYTES
         for task in sorted(tasks, key=lambda task: (not _urgent(task), task.packed_at)):
             publish = room > 0 and task.published != task.progress
-            publish &= _urgent(task) or quiet_seconds > _PAUSE_SECONDS or now - task.published_at >= interval
-            save = task.saved != task.progress and (caught_up or now - task.packed_at >= interval)
+            waited = now - task.published_at
+            is_due = quiet_seconds > _PAUSE_SECONDS or waited >= interval
+            publish &= _urgent(task) or (is_due and waited >= task.packed_bytes / _KAFKA_RATE)
+            pause = max(task.packed_bytes / _DISK_RATE, 0.0 if caught_up else interval)
+            save = task.saved != task.progress and now - task.packed_at >= pause
             if self._credit > 0 and (publish or save):
                 if not self._outbox.confirm(_CONFIRM_SECONDS):
                     _note_failure(task for task in tasks if task.published != task.progress)
@@ -58,7 +62,7 @@ class Saver:
                 if publish:
                     outgoing[task] = snapshot
                     room -= len(snapshot.packed)
-        self._start_publishing(outgoing)
+        self._start_publishing(outgoing, tasks)
 
     def save_all(self, tasks: Collection[Task]) -> None:
         """Before giving the partitions up. If a step fails, their next owner reads some records again."""
@@ -80,7 +84,7 @@ class Saver:
                 if room > 0:
                     outgoing[task] = task.snapshot()
                     room -= len(outgoing[task].packed)
-            self._start_publishing(outgoing)
+            self._start_publishing(outgoing, tasks)
             if self._finish_publishing():
                 deadline = time.monotonic() + self._options.broker_timeout
             else:
@@ -112,17 +116,18 @@ class Saver:
             task.checkpoint_failures += "checkpoints" in task.problems
         return snapshot
 
-    def _start_publishing(self, outgoing: dict[Task, Snapshot]) -> None:
+    def _start_publishing(self, outgoing: dict[Task, Snapshot], tasks: Collection[Task]) -> None:
         if outgoing:
-            self._publisher.start(list(outgoing.values()), self._membership())
-            self._in_flight = {task: snapshot.progress for task, snapshot in outgoing.items()}
+            notes = {task.place: task.note for task in tasks if task.note}
+            self._publisher.start(list(outgoing.values()), self._membership(), notes)
+            self._in_flight = list(outgoing)
 
     def _finish_publishing(self) -> bool:
         if not self._in_flight:
             return True
-        sent, self._in_flight = self._in_flight, {}
+        sent, self._in_flight = self._in_flight, []
         try:
-            self._publisher.finish()
+            notes = self._publisher.finish()
         except AccessError:
             raise
         except BrokerError as error:
@@ -136,8 +141,8 @@ class Saver:
                     task.problems["kafka"] = str(error)
             return False
         self._failures_in_a_row = 0
-        for task, progress in sent.items():
-            task.published, task.published_at, task.failing_since = progress, time.monotonic(), None
+        for task in sent:
+            task.note, task.published_at, task.failing_since = notes[task.place], time.monotonic(), None
             task.problems.pop("kafka", None)
         return True
 
