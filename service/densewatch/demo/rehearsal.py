@@ -12,7 +12,7 @@ from densewatch.feeds.encode import json_lines
 from densewatch.flows.records import Batch
 from densewatch.pipeline.commands import Accept
 from densewatch.pipeline.options import ModelName, StreamOptions
-from densewatch.pipeline.partition import Pipeline
+from densewatch.pipeline.topic import TopicPipeline
 from densewatch.state.history import History
 from densewatch.views.topic import Query, TopicView
 
@@ -39,10 +39,12 @@ def _flows() -> Array:
 
 
 def _rehearse(options: StreamOptions, records: Array) -> None:
-    pipeline, offsets = Pipeline(options, _TOPIC, 0), np.arange(len(records))
-    outcome = pipeline.consume(json_lines(Batch(records, offsets)).splitlines(), offsets)
+    stages, offsets = TopicPipeline(options, _TOPIC), np.arange(len(records))
+    outcome = stages.consume(0, json_lines(Batch(records, offsets)).splitlines(), offsets)
     patterns = tuple(pattern for finding in outcome.findings for pattern in finding.patterns)
-    pipeline.apply([Accept(topic=_TOPIC, alert_id="", patterns=patterns)])
+    stages.apply([Accept(topic=_TOPIC, alert_id="", patterns=patterns)])
+    stages.finish()
+    (pipeline,) = stages.partitions
     view = TopicView(_TOPIC, {0: pipeline}, lambda _partition: History(Path()))
     view.score(outcome.batch)
     for method in pipeline.stages.learner.model.methods if pipeline.stages else ():
