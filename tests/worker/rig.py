@@ -14,7 +14,6 @@ from confluent_kafka.admin import AdminClient, NewPartitions
 
 from densewatch import archive
 from densewatch.alerts import grouping
-from densewatch.demo.traffic import story
 from densewatch.feeds.encode import json_lines
 from densewatch.flows.records import Batch
 from densewatch.kafka.clients import Clients
@@ -27,6 +26,7 @@ from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.shard import Shard
 from densewatch.pipeline.topic import TopicPipeline
 from densewatch.state.directory import StateDirectory
+from tests.support.office_story import story
 
 PATIENCE = 120  # seconds; long enough for cold kernels on a busy machine
 FIRST_ALERTS = 22_000  # messages of `traffic` that take in its first scan

@@ -19,7 +19,7 @@ from densewatch.cli.supervisor import stop_on_signal
 from densewatch.config import Settings
 from densewatch.demo.broker import embedded_broker
 from densewatch.demo.rehearsal import rehearse_defaults
-from densewatch.demo.traffic import story
+from densewatch.demo.story import story
 from densewatch.feeds.encode import json_lines
 from densewatch.feeds.files import Messages
 from densewatch.flows.records import Batch

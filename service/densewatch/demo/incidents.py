@@ -196,6 +196,35 @@ def dns_tunnel(
     )
 
 
+def beacon(
+    rng: Generator,
+    start: float,
+    *,
+    period: float = 60.0,
+    jitter: float = 0.2,
+    seconds: float = 7_200.0,
+    source: str = "10.0.0.4",
+    target: str = "198.51.100.66",
+    port: int = 4444,
+) -> Array:
+    """Short calls of nearly one size, about every `period` seconds."""
+    times = np.cumsum(period * (1 + rng.uniform(-jitter, jitter, int(2 * seconds / period) + 1))) - period / 2
+    times = start + times[times < seconds]
+    return _flows(
+        rng,
+        times,
+        duration=0.3,
+        src_lo=ipv4(source),
+        dst_lo=ipv4(target),
+        dst_port=port,
+        bytes=rng.integers(1_100, 1_250, len(times)),
+        packets=7,
+        rev_bytes=rng.integers(2_500, 2_700, len(times)),
+        rev_packets=6,
+        tcp_flags=_COMPLETE,
+    )
+
+
 INCIDENTS: dict[str, Callable[..., Array]] = {
     "port scan": port_scan,
     "slow host sweep": host_sweep,

@@ -1,20 +1,15 @@
 """Generated office traffic, as two-way flow records between private and documentation addresses."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
 from densewatch.arrays import Array
-from densewatch.demo.incidents import forged_flood, ipv4, merged, port_scan
+from densewatch.demo.incidents import ipv4
 from densewatch.flows.features import ACK, FIN, PSH, SYN, TCP, UDP
 from densewatch.flows.schema import FLOW
 
 ICMP = 1
-STORY_RATE = 20  # flows a second of the normal mix
-BACKLOG_SECONDS = 900  # past warm-up, and well within what the embedded broker retains
-EPISODE_SECONDS = 1200  # long enough for one episode's alerts to resolve before the next
 
 
 @dataclass(frozen=True)
@@ -53,34 +48,8 @@ def normal_traffic(start: float, seconds: float, rate: float, seed: int = 0) -> 
     flows = np.zeros(len(kinds), FLOW)
     for kind, service in enumerate(OFFICE.values()):
         rows = np.flatnonzero(kinds == kind)
-        flows[rows] = _conversations(service, len(rows), random)
+        flows[rows] = conversations(service, len(rows), random)
     return _end_within(flows, start, seconds, random)
-
-
-def story(now: float, seed: int = 0) -> Iterator[tuple[float, Array]]:
-    """Without end: the seconds after `now` at which to send some flows, and the flows.
-
-    A backdated stretch of the normal mix comes first. Then, in every episode, a new service appears, a host
-    scans another, and a flood hits a server. Each episode has other hosts.
-    """
-    yield 0.0, normal_traffic(now - BACKLOG_SECONDS, BACKLOG_SECONDS, STORY_RATE, seed)
-    for episode in count():
-        offset = episode * EPISODE_SECONDS
-        flows = _episode(episode, now + offset, np.random.default_rng([seed, episode]))
-        ends = flows["time"] + flows["duration"] - now - offset
-        for second, part in enumerate(np.split(flows, np.searchsorted(ends, range(1, EPISODE_SECONDS))), 1):
-            yield float(offset + second), part
-
-
-def _episode(episode: int, start: float, random: np.random.Generator) -> Array:
-    turn = episode % 8
-    sensors = Service(1, ("10.0.4.10", 30), ("10.0.3.60", 1), TCP, 8883, (520, 90), (210, 60), 0.7, 0.15)
-    return merged(
-        normal_traffic(start, EPISODE_SECONDS, STORY_RATE, int(random.integers(2**32))),
-        _end_within(_conversations(sensors, 12 * 300, random), start, 300, random),
-        port_scan(random, start + 6, size=1000, seconds=25, source=f"10.0.1.{66 + turn}", target="10.0.3.20"),
-        forged_flood(random, start + 40, size=6000, seconds=30, target=f"10.0.2.{10 + turn}"),
-    )
 
 
 def _end_within(flows: Array, start: float, seconds: float, random: np.random.Generator) -> Array:
@@ -89,7 +58,7 @@ def _end_within(flows: Array, start: float, seconds: float, random: np.random.Ge
     return flows
 
 
-def _conversations(service: Service, total: int, random: np.random.Generator) -> Array:
+def conversations(service: Service, total: int, random: np.random.Generator) -> Array:
     flows = np.zeros(total, FLOW)
     flows["src_lo"] = _hosts(service.clients, total, random)
     flows["dst_lo"] = _hosts(service.servers, total, random)

@@ -189,7 +189,7 @@ def _contrast(gauge: Gauge, occurrences: int) -> str:
         text = "; usual is " + (
             f"up to {amount_text(gauge.usual, gauge.unit)}" if gauge.usual >= 0.5 else "none"
         )
-        if gauge.role_usual and gauge.role_usual >= 0.5:
+        if gauge.role_usual and gauge.role_usual >= gauge.limit / 20:
             text += f", and for similar hosts up to {amount_text(gauge.role_usual, gauge.unit)}"
     return text + (f"; it has done this on {occurrences} days at about this hour" if occurrences > 1 else "")
 

@@ -45,8 +45,10 @@ class Excess(NamedTuple):
     seconds: float  # for which it has gone on
     record: float  # the highest level of any earlier episode on this service, over the limit
     earlier_runs: int  # how often this measure has begun to rise, for any host
-    born: float  # the network's age when this measure first counted anything for it
-    sharing: int  # other hosts of its role that are or were over the limit
+    age: float  # of the network
+    born: float  # its age when this measure first counted anything between the host and the peer's block
+    role: int
+    sharing: int  # other hosts of its role that are well on the way to the floor, or were over it
     sharing_service: int  # and hosts of any role, on this service, lately
     own_others: int  # its own episodes with other peers
     census: Census

@@ -163,20 +163,28 @@ class Meter:
         return float(np.quantile(peaks, _PEER_QUANTILE, method="lower"))
 
     def _excess(self, row: np.void, first: Array) -> Excess:
-        past = self.table.rows.take(np.flatnonzero(self.table.rows["episodes"]))
-        own, on_service = past["a_lo"] == row["a_lo"], past["tag"] == row["tag"]
-        in_role = (past["role"] == row["role"]) | (not row["role"])
-        lately = past["grown"] > row["grown"] - 2 * self.measure.pause
+        rows = self.table.rows
+        own = rows.take(np.flatnonzero(rows["a_lo"] == row["a_lo"]))
+        # A service may rotate through a block of addresses.
+        in_block = (own["b_hi"] >> 16 == row["b_hi"] >> 16) & (
+            (own["b_lo"] >> 8 == row["b_lo"] >> 8) | bool(row["b_hi"])
+        )
+        high = (rows["episodes"] > 0) | (rows["level"] > self.measure.floor / 2)
+        others = rows.take(np.flatnonzero(high & (rows["a_lo"] != row["a_lo"])))
+        in_role = (others["role"] == row["role"]) | (not row["role"])
+        lately = (others["episodes"] > 0) & (others["grown"] > row["grown"] - 2 * self.measure.pause)
         return Excess(
             first=first[0],
             ratio=float(row["highest"] / row["limit"]),
             seconds=float(row["end"] - row["start"]),
-            record=float(past["record"][on_service].max(initial=0.0) / row["limit"]),
+            record=float(rows["record"][rows["tag"] == row["tag"]].max() / row["limit"]),
             earlier_runs=int(row["run"]) - 1,
-            born=float(row["born"]),
-            sharing=len(np.unique(past["a_lo"][in_role & ~own])),
-            sharing_service=len(np.unique(past["a_lo"][on_service & lately & ~own])),
-            own_others=int(np.count_nonzero(own & (past["run"] != row["run"]))),
+            age=float(row["grown"]),
+            born=float(own["born"][in_block & (own["tag"] == row["tag"])].min()),
+            role=int(row["role"]),
+            sharing=len(np.unique(others["a_lo"][in_role])),
+            sharing_service=len(np.unique(others["a_lo"][lately & (others["tag"] == row["tag"])])),
+            own_others=int(np.count_nonzero(own["episodes"][own["run"] != row["run"]])),
             census=self._census,
         )
 

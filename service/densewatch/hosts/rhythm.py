@@ -16,7 +16,7 @@ RHYTHM_FIELDS = [
 _VISIT_SECONDS = 2.0  # connections that begin this close together are one visit
 _SHORTEST_GAP, _LONGEST_GAP = 0.35, 1.8  # of the period: jitter of up to a half, and the estimate's error
 _SIZE_RATIO = 1.3
-_REMEMBERED, _STEADY_SHARE = 24, 0.7
+_REMEMBERED, _STEADY_SHARE = 24, 0.8
 ALIKE_STREAK, BEAT_STREAK = 2, 3  # conversations that it takes to see one size, and one beat
 _SETTLED = 8  # visits after which the typical values move no faster
 

@@ -29,7 +29,7 @@ def _severity(excess: Excess) -> Severity:
     """One that was there from the start is most often a tunnel or a device's link to its maker."""
     return (
         "warning"
-        if standing.has_odd_port(excess) and standing.is_new(excess)
+        if standing.has_odd_port(excess) and standing.is_new(excess, 2 * HOUR)
         else standing.among_peers(excess)
     )
 
@@ -43,7 +43,7 @@ MEASURES = (
         needs=Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.RARE | Fact.LONG,
         unless=Fact.FAILED,
         amount=_seconds,
-        peer="block",
+        peer="address",
         by_service=True,
         floor=4 * HOUR,
         window=DAY,

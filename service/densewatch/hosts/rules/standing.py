@@ -11,22 +11,26 @@ from densewatch.hosts.measure import Excess
 from densewatch.hosts.profiles import HOUR
 
 _FEWEST_HOSTS = 20  # with fewer, every server is rare
-_SETTLING = 2 * HOUR  # what a host does this soon after it appears, it may always have done
 _SHARE_IF_NEW, _SHARE_IF_OLD = 0.2, 0.05  # of its role, that may have such contacts too
 _MOST_OWN = 2
 
 
-def is_new(excess: Excess) -> bool:
-    return bool(min(excess.born, excess.first["server_born"]) > excess.first["client_born"] + _SETTLING)
+def is_new(excess: Excess, settling: float = 26 * HOUR) -> bool:
+    """What a host begins within `settling` of its first flow, it may always have done."""
+    first = excess.first
+    began = min(excess.born, first["server_born"]) - (first["end"] - first["start"])
+    return bool(began > first["client_born"] + settling)
 
 
 def has_odd_port(excess: Excess) -> bool:
     facts = int(excess.first["facts"])
-    return not facts & (Fact.EVERYDAY | Fact.MANY_SERVERS) and bool(facts & Fact.TCP or is_new(excess))
+    return not facts & (Fact.EVERYDAY | Fact.MANY_SERVERS) and bool(
+        facts & Fact.TCP or is_new(excess, 2 * HOUR)
+    )
 
 
 def among_peers(excess: Excess) -> Severity:
-    census, role = excess.census, int(excess.first["client_role"])
+    census, role = excess.census, excess.role
     if excess.first["facts"] & Fact.TIMED_BY_DESIGN or excess.own_others > _MOST_OWN:
         return "info"
     alike = int(census.count(role, MEMBERS))
@@ -34,5 +38,6 @@ def among_peers(excess: Excess) -> Severity:
         is_large = census.count(0, GOING_OUTSIDE) >= _FEWEST_HOSTS
         stands_out = is_large and excess.sharing <= _SHARE_IF_NEW * alike
     else:
-        stands_out = role > 0 and alike >= _FEWEST_HOSTS and excess.sharing <= _SHARE_IF_OLD * alike
+        has_peers = role > 0 and alike >= _FEWEST_HOSTS and excess.age > 26 * HOUR
+        stands_out = has_peers and excess.sharing <= _SHARE_IF_OLD * alike
     return "warning" if stands_out else "info"
