@@ -1,8 +1,31 @@
-"""Incidents written in other ways than the generators write them."""
+"""Incidents in several sizes, and written in other ways than the generators write them."""
 
 from densewatch.demo import incidents
-from densewatch.demo.incidents import ipv4
+from densewatch.demo.incidents import INCIDENTS, ipv4
 from densewatch.flows.schema import ABSENT
+
+# Small, middling and large: (size, seconds).
+VARIANTS = {
+    "port scan": [(100, 300), (700, 90), (20_000, 20)],
+    "slow host sweep": [(120, 7_200), (250, 3_600), (2_000, 1_800)],
+    "forged-source flood": [(1_000, 120), (10_000, 60), (50_000, 10)],
+    "reflection": [(500, 120), (5_000, 60), (30_000, 20)],
+    "password guessing": [(100, 600), (300, 300), (3_000, 120)],
+    "huge upload": [(300_000_000, 60), (2_000_000_000, 120), (50_000_000_000, 1_800)],
+    "DNS tunnel": [(300, 600), (1_500, 300), (10_000, 200)],
+}
+AIMED_AT_VICTIM = ("forged-source flood", "reflection")
+
+
+def variants(rng, start, host):
+    for incident, sizes in VARIANTS.items():
+        role = "target" if incident in AIMED_AT_VICTIM else "source"
+        for size, seconds in sizes:
+            yield (
+                incident,
+                incident,
+                INCIDENTS[incident](rng, start, size=size, seconds=seconds, **{role: host}),
+            )
 
 
 def changed(flows, **fields):

@@ -9,7 +9,7 @@ from densewatch.alerts.episodes import summarise_episodes
 from densewatch.alerts.wording import Parties, describe
 from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Finding, Severity, Standout
 
-_ANY_PAUSE = 1e12
+_ANY_PAUSE, _INFO_PAUSE = 1e12, 12 * 3600.0
 _WARNING_EVIDENCE, _CRITICAL_EVIDENCE = 2.0, 50.0
 _SERVICE_FEATURES = ("udp", "other_protocol", "service_port")  # the summary names the service anyway
 
@@ -18,6 +18,8 @@ def linking_gap(finding: Finding, key: str = "") -> float:
     """The longest pause within one incident, in the units of the finding's times."""
     if key.startswith("episode "):  # its rule has decided what belongs to it
         return _ANY_PAUSE
+    if key.startswith("info ") and finding.timed:  # what wakes nobody is summed up
+        return _INFO_PAUSE
     return LINKING_SECONDS if finding.timed else LINKING_RECORDS
 
 

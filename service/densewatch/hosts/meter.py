@@ -18,7 +18,7 @@ from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.table import KEY, Table, conformed
 
 _BUDGET, _MOST_EPISODES = 1 << 17, 1024
-_FEWEST_PEERS, _PEER_QUANTILE = 3, 0.9
+_FEWEST_PEERS, _PEER_QUANTILE = 2, 0.9
 # A job is a short episode that comes back within a week, at about the same time of day.
 _JOB_SLACK, _LONGEST_JOB, _JOB_DAYS, _JOB_RUNS = 2 * HOUR, 6 * HOUR, 7, 3
 
@@ -152,14 +152,20 @@ class Meter:
         return []
 
     def _peer_peak(self, row: np.void) -> float | None:
-        """What most others do on this service: those of the host's role, or all if it has none."""
+        """What most of the host's role do on this service. With no role, it is those that share its peer."""
         rows = self.table.rows
-        peers = (rows["tag"] == row["tag"]) & (rows["run"] != row["run"]) & (rows["open"] == 0)
         if row["role"]:
-            peers &= rows["role"] == row["role"]
-        if np.count_nonzero(peers) < _FEWEST_PEERS - 1:
+            alike = rows["role"] == row["role"]
+        else:
+            alike = (rows["b_lo"] == row["b_lo"]) & (rows["b_hi"] == row["b_hi"]) | (
+                rows["a_lo"] == row["a_lo"]
+            )
+        peers = np.flatnonzero(
+            alike & (rows["tag"] == row["tag"]) & (rows["run"] != row["run"]) & (rows["open"] == 0)
+        )
+        if len(peers) < _FEWEST_PEERS:
             return None
-        peaks = np.maximum(rows["usual"][peers], np.maximum(rows["pending"][peers], rows["current"][peers]))
+        peaks = np.max([rows[name][peers] for name in ("usual", "pending", "current")], axis=0)
         return float(np.quantile(peaks, _PEER_QUANTILE, method="lower"))
 
     def _excess(self, row: np.void, first: Array) -> Excess:
