@@ -14,7 +14,7 @@ from tests.support.detection import alerts_on, waking
 from tests.support.disguises import AIMED_AT_VICTIM, disguises, variants
 from tests.support.public_flows import desktop, real
 
-NEWCOMER = "10.77.0.99"
+NEWCOMER, SCANNED = "10.77.0.99", "10.0.0.9"
 
 
 class Outcome(NamedTuple):
@@ -32,7 +32,8 @@ def backgrounds():
 def trials(background, one_way, attacks, seed):
     """Odd seeds involve the background's own busiest host."""
     rng, view = np.random.default_rng(seed), split_by_direction if one_way else merged
-    busiest = address_text(*Counter(background[["src_hi", "src_lo"]].tolist()).most_common(1)[0][0])
+    sources = Counter(background[["src_hi", "src_lo"]].tolist()).most_common(2)
+    busiest = next(host for key, _ in sources if (host := address_text(*key)) != SCANNED)
     host, flows = busiest if seed % 2 else NEWCOMER, view(background)
     ends = clock_times(flows)
     start = max(ends[rng.integers(1_100, (1_100 + len(flows)) // 2)], ends[0] + 700)

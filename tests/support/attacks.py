@@ -10,7 +10,6 @@ from densewatch.demo.incidents import ipv4, merged
 from densewatch.demo.network import DAY, HOUR, Habit, Role, company, simulate
 from densewatch.flows.features import UDP
 
-HOME = ("10.0.0.0/8", "192.0.2.0/24")
 MONDAY = 1_798_416_000.0
 
 
@@ -33,7 +32,7 @@ def habit_of(hosts, habit, start, seconds, seed=0):
 def attacks(start, seed=0):
     """They begin an hour apart."""
     rng, times = np.random.default_rng(seed), iter(start + HOUR * np.arange(100))
-    desks, web = iter(f"10.0.1.{number}" for number in range(11, 70, 2)), "192.0.2.10"
+    desks, web = iter(f"10.0.1.{number}" for number in range(11, 70, 2)), "10.0.9.10"
 
     def made(rule, generator, role="source", host=None, **options):
         host = host or next(desks)
@@ -56,7 +55,7 @@ def attacks(start, seed=0):
         "sweep": made("scan", incidents.host_sweep),
         "sweep, six hosts an hour": made("scan", incidents.host_sweep, size=144, seconds=DAY, port=3389),
         "SYN flood": made("flood", incidents.forged_flood, "target", web),
-        "reflection": made("flood", incidents.reflection, "target", "192.0.2.11"),
+        "reflection": made("flood", incidents.reflection, "target", "10.0.9.11"),
         "flood from inside": habit("flood", 60, far(70), 80, 10, 300_000_000, 0, 10, 0.1, UDP, "steady"),
         "guessing": made("guessing", incidents.password_guessing, target="10.0.3.5"),
         "slow spraying": habit("guessing", 4 * HOUR, ("10.0.0.10", 1), 88, 60, 500, 420, 0.01, 0.05),
@@ -95,13 +94,13 @@ def attacks(start, seed=0):
         "download of a server": habit(
             "exfiltration",
             HOUR,
-            ("192.0.2.11", 1),
+            ("10.0.9.11", 1),
             443,
             60,
             2_000_000,
             90_000_000,
             30,
-            host="192.0.2.11",
+            host="10.0.9.11",
             by=far(46),
         ),
         "DNS tunnel": made("tunnel", incidents.dns_tunnel),

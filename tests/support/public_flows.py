@@ -53,7 +53,7 @@ def _capture(name):
 
 
 def isp_with_captures(seed):
-    """The ISP's day, and for each capture the host that was given it and when. Odd seeds make them one-way."""
+    """The ISP's day, and which host was given each capture and when. Odd seeds make them one-way."""
     day, rng, parts, truth = real("ugr16-isp-day"), np.random.default_rng(seed), [], {}
     hosts = np.unique(day["src_lo"][day["src_lo"] >> 16 == ipv4(ISP_HOME.split("/")[0]) >> 16])
     for name, host in zip(CAPTURES, rng.choice(hosts, len(CAPTURES), replace=False), strict=True):

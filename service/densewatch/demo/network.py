@@ -46,13 +46,13 @@ class Role:
 
 
 def company(size: float = 1.0) -> dict[str, Role]:
-    """About 100 hosts at a size of 1. Home is 10.0.0.0/8 and 192.0.2.0/24."""
+    """About 100 hosts at a size of 1. The web servers face the Internet through a gateway."""
 
     def block(first: str, count: int) -> Block:
         return first, max(3, round(count * size))
 
     desks, printers, cameras = block("10.0.1.10", 60), block("10.0.5.10", 6), block("10.0.6.10", 12)
-    apps, web, database, files = block("10.0.2.10", 8), ("192.0.2.10", 2), ("10.0.3.5", 1), ("10.0.3.20", 1)
+    apps, web, database, files = block("10.0.2.10", 8), ("10.0.9.10", 2), ("10.0.3.5", 1), ("10.0.3.20", 1)
     resolver, directory, sites = ("10.0.0.53", 1), ("10.0.0.10", 1), ("198.18.0.1", 3000)
     lookups = Habit(resolver, 53, 600, 72, 150, 0.01, 0.15, UDP)
     clock = Habit(directory, 123, 1024, 76, 76, 0.002, 0, UDP, "steady")

@@ -25,7 +25,7 @@ def story(now: float, seed: int = 0) -> Iterator[tuple[float, Array]]:
     yield 0.0, merged(simulate(roles, now - HISTORY_SECONDS, HISTORY_SECONDS, seed), calls)
     for episode in count():
         offset = episode * EPISODE_SECONDS
-        start, scanner, victim = now + offset, f"10.0.1.{50 + episode % 16}", f"192.0.2.{10 + episode % 2}"
+        start, scanner, victim = now + offset, f"10.0.1.{50 + episode % 16}", f"10.0.9.{10 + episode % 2}"
         flows = merged(
             simulate(roles, start, EPISODE_SECONDS, seed),
             beacon(random, start, seconds=EPISODE_SECONDS - 1, source="10.0.1.23"),

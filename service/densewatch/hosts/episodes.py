@@ -126,7 +126,7 @@ class OpenEpisode:
             first_seen=float(self.reported_end if self.reports else row["start"]) * per_unit,
             last_seen=float(row["end"]) * per_unit,
             timed=timed,
-            keys=self._keys(measure, episode, _address(peers), int(row["job"])),
+            keys=self._keys(measure, episode, peers, int(row["job"])),
             patterns=_patterns(measure, hosts, peers, self.services),
             flows=flows - self.reported_flows,
             samples=tuple(
@@ -138,15 +138,14 @@ class OpenEpisode:
         self.reports, self.reported_flows, self.reported_end = self.reports + 1, flows, float(row["end"])
         return finding
 
-    def _keys(self, measure: Measure, episode: Episode, peer: str | None, job: int) -> tuple[str, ...]:
+    def _keys(self, measure: Measure, episode: Episode, peers: Participants, job: int) -> tuple[str, ...]:
         """Findings that share a key are one incident."""
-        service = self.services.leader()
+        service, peer = self.services.leader(), _address(peers)
+        if peer is None and measure.peer == "block":
+            peer = _network(next(iter(peers.top)), "block")
         if self.severity == "info":
             return f"episode info {job:x}", f"info {measure.rule} {service if measure.by_service else ''}"
-        keys = [f"episode {job:x}"]
-        # A nightly job must not draw in whatever else its host does on those nights.
-        if episode.host and episode.occurrence == 1:
-            keys.append(f"host {episode.host}")
+        keys = [f"episode {job:x}", *([f"host {episode.host}"] if episode.host else [])]
         if measure.shared_by == "rule":
             keys.append(measure.id)
         elif service and (peer or measure.shared_by == "service"):

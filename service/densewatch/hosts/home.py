@@ -1,7 +1,7 @@
 """Which addresses are home: those that the settings name, or else the private ones and what traffic shows."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_network
 
@@ -76,10 +76,12 @@ class Home:
         for one, other in (*pairs, *(pair[::-1] for pair in pairs)):
             peers[_region(one)].add(_region(other))
             addresses[_region(one)].add(one)
-        before = self.networks
-        for region, known in peers.items():
-            has_room = len(known) >= _FEWEST_PEERS and len(self._inferred) < _MOST_INFERRED
-            if has_room or region in self._inferred:
+        before, central = self.networks, [region for region in peers if len(peers[region]) >= _FEWEST_PEERS]
+        if not central:  # or else home is a server whose clients come from all over a few regions
+            blocks = Counter(server for _, server in {(client >> 8, server) for client, server in pairs})
+            central = sorted(_region(server) for server in blocks if blocks[server] >= 2 * _FEWEST_PEERS)
+        for region in peers:
+            if region in self._inferred or (region in central and len(self._inferred) < _MOST_INFERRED):
                 held = addresses[region].union(self._inferred.get(region, ()))
                 self._inferred[region] = min(held), max(held)
         for network in sorted(set(self.networks) - set(before)):

@@ -50,6 +50,8 @@ class Excess(NamedTuple):
     role: int
     sharing: int  # other hosts of its role that are well on the way to the floor, or were over it
     sharing_service: int  # and hosts of any role, on this service, lately
+    sharing_peer: int  # and hosts that are well on the way with this peer
+    peers: int  # addresses that it has dealt with
     own_others: int  # its own episodes with other peers
     census: Census
 

@@ -175,10 +175,11 @@ class Meter:
         in_block = (own["b_hi"] >> 16 == row["b_hi"] >> 16) & (
             (own["b_lo"] >> 8 == row["b_lo"] >> 8) | bool(row["b_hi"])
         )
-        high = (rows["episodes"] > 0) | (rows["level"] > self.measure.floor / 2)
+        high = (rows["episodes"] > 0) | (rows["level"] > self.measure.floor / 4)
         others = rows.take(np.flatnonzero(high & (rows["a_lo"] != row["a_lo"])))
         in_role = (others["role"] == row["role"]) | (not row["role"])
         lately = (others["episodes"] > 0) & (others["grown"] > row["grown"] - 2 * self.measure.pause)
+        peer = "server_lo" if self.measure.part == "client" else "client_lo"
         return Excess(
             first=first[0],
             ratio=float(row["highest"] / row["limit"]),
@@ -190,6 +191,12 @@ class Meter:
             role=int(row["role"]),
             sharing=len(np.unique(others["a_lo"][in_role])),
             sharing_service=len(np.unique(others["a_lo"][lately & (others["tag"] == row["tag"])])),
+            sharing_peer=int(
+                np.count_nonzero((others["b_lo"] == row["b_lo"]) & (others["b_hi"] == row["b_hi"]))
+            ),
+            peers=len(
+                np.unique(self._evidence.conversations[peer][self._evidence.traces["run"] == row["run"]])
+            ),
             own_others=int(np.count_nonzero(own["episodes"][own["run"] != row["run"]])),
             census=self._census,
         )

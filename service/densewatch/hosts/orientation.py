@@ -14,14 +14,14 @@ from densewatch.flows.features import (
     TCP,
     UDP,
 )
-from densewatch.flows.schema import NO_LONE_ACK
+from densewatch.flows.schema import DENIED, NO_LONE_ACK
 from densewatch.hosts.conversation import Fact
 from densewatch.jit import lean_step
 
 DIRECTIONS = 2
 _HEADER_BYTES, _IPV6_EXTRA = 64, 20  # the most that IP and TCP headers usually come to
 _ONE_SIDED = 50  # packets one way for each that comes back
-_BULK_BYTES, _LONG_SECONDS = 10_000, 45.0
+_BULK_BYTES, _ACK_BYTES, _LONG_SECONDS = 10_000, 100, 45.0
 
 # The records of one connection. Side 0 is the source of the first, and each pair of values is by sender.
 RECORDS = np.dtype(
@@ -75,6 +75,9 @@ def _client_side(entry: np.void) -> int:
                 return side
         if not entry["packets"][1] and _is_probe(entry, 0):
             return 0
+        if not entry["two_way"] and _is_probe(entry, 0) and _is_probe(entry, 1):
+            # With no flags to go by: most probes carry options, and a reset does not.
+            return int(entry["bytes"][1] * entry["packets"][0] > entry["bytes"][0] * entry["packets"][1])
     if entry["two_way"]:
         # The producer saw who spoke first, unless it joined midway or the request never came.
         ended = entry["proto"] == TCP and entry["flags"][0] > 0 and not entry["flags"][0] & SYN
@@ -101,6 +104,8 @@ def _outcome(entry: np.void, client: int, one_direction: bool) -> int:
     facts = Fact.OPENS.value if entry["proto"] != TCP or flags == 0 or flags & SYN else 0
     if entry["rate"] > 1:
         facts = Fact.SAMPLED.value | (facts if flags & (SYN | ACK) == SYN else 0)
+    if entry["traits"] & DENIED and up:
+        return facts | Fact.OPENS.value | Fact.FAILED.value | Fact.ONE_SIDED.value
     if entry["proto"] != TCP:
         if up and down:
             return facts | Fact.ANSWERED.value | (Fact.ONE_SIDED.value if up > _ONE_SIDED * down else 0)
@@ -126,8 +131,9 @@ def _outcome(entry: np.void, client: int, one_direction: bool) -> int:
 @lean_step
 def _shape(one: np.void) -> int:
     """These spare the rules about volume and length from looking at most conversations."""
-    surplus = one["up_bytes"] - one["down_bytes"]
-    facts = Fact.UPLOAD.value * (surplus > _BULK_BYTES) | Fact.DOWNLOAD.value * (-surplus > _BULK_BYTES)
+    # A download's acknowledgements add up too, but they come in small packets.
+    facts = Fact.UPLOAD.value * (one["up_bytes"] > _BULK_BYTES + _ACK_BYTES * one["up_packets"])
+    facts |= Fact.DOWNLOAD.value * (one["down_bytes"] > _BULK_BYTES + one["up_bytes"])
     facts |= Fact.LOPSIDED.value * (one["up_packets"] > BRIEF_PACKETS * (one["down_packets"] + 1))
     return int(facts | Fact.LONG.value * (one["end"] - one["start"] > _LONG_SECONDS))
 

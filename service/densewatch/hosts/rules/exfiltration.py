@@ -5,22 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from densewatch.arrays import Floats
+from densewatch.findings import Severity
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.measure import Measure, Selection, unless_common
+from densewatch.hosts.measure import Excess, Measure, Selection, by_size, unless_common
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text, size_text
 
-_ACK_BYTES = 100  # a download's acknowledgements add up too
+_ROTATION = 4  # addresses of one block
 
 
 def _pushed(flows: Selection) -> Floats:
-    sent = flows["up_bytes"]
-    return np.where(sent > _ACK_BYTES * flows["up_packets"], sent - flows["down_bytes"], -1.0)
+    """A call sends much, and receives as much."""
+    return np.asarray(flows["up_bytes"] - flows["down_bytes"])
 
 
 def _pulled(flows: Selection) -> Floats:
     return np.asarray(flows["down_bytes"] - flows["up_bytes"])
+
+
+def _unless_shared(excess: Excess) -> Severity | None:
+    """Each address of an object store is rare, though several hosts go round them all."""
+    return None if excess.peers >= _ROTATION and excess.sharing_peer else by_size(excess)
 
 
 def _how(totals: Totals) -> str:
@@ -52,6 +58,7 @@ _PUSHED = Measure(
     early=2.5,
     pause=2 * HOUR,
     sentence=_sent,
+    severity=_unless_shared,
 )
 
 MEASURES = (
@@ -74,6 +81,7 @@ MEASURES = (
         needs=Fact.CLIENT_OURS | Fact.UPLOAD,
         unless=_PUSHED.unless | Fact.RARE,
         peer="any",
+        amount=lambda flows: flows["up_bytes"],  # ransomware reads as much as it writes
         floor=5e9,
         severity=unless_common,
         window=HOUR,
@@ -91,5 +99,6 @@ MEASURES = (
         wait=26 * HOUR,
         early=10.0,
         sentence=_fetched,
+        severity=by_size,
     ),
 )

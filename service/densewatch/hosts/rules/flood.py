@@ -151,6 +151,14 @@ MEASURES = (
         floor=1_000,
         sentence=_connections("connection"),
     ),
+    replace(
+        _ATTEMPTS,
+        name="replies",
+        counts="replies that nothing asked for",
+        needs=Fact.SERVER_OURS | Fact.INBOUND | Fact.STRAY,
+        unless=Fact.SAMPLED,
+        floor=50,
+    ),
     _PACKETS,
     _BITS,
     replace(

@@ -14,7 +14,7 @@ from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text
 
 _LONGEST_SECONDS, _LARGEST_BYTES = 30.0, 20_000
-_FLOOR, _ROUTINE_RUNS = 25, 5
+_FLOOR, _ROUTINE_RUNS = 20, 5
 
 
 def _tries(tries: Selection) -> Floats:
@@ -62,7 +62,7 @@ _REQUESTS = replace(
     name="requests",
     needs=Fact.CLIENT_OURS | Fact.INSIDE | Fact.ALIKE | Fact.TCP,
     unless=Fact.LOGIN | Fact.DNS,
-    floor=10 * _FLOOR,  # programs repeat web requests all the time
+    floor=12 * _FLOOR,  # programs repeat web requests all the time
 )
 _INBOUND = Fact.SERVER_OURS | Fact.INBOUND | Fact.ALIKE
 

@@ -47,7 +47,7 @@ _INSIDE = Measure(
     needs_one_of=Fact.FAILED | Fact.SAMPLED_SYN,
     unless=Fact.WORKS | Fact.KNOWN_SERVICE,
     amount=_new_targets,
-    floor=20,
+    floor=15,
     trusted=10,
     sentence=_sentence,
     shared_by="service",  # a worm
@@ -60,6 +60,7 @@ _SWEEP = replace(
     unless=Fact.WORKS | Fact.SERVER_SPOKE,
     amount=_new_outside_targets,
     by_service=True,
+    floor=20,
 )
 _FROM_OUTSIDE = replace(
     _INSIDE,

@@ -11,7 +11,7 @@ from densewatch.hosts.measure import Excess
 from densewatch.hosts.profiles import HOUR
 
 _FEWEST_HOSTS = 20  # with fewer, every server is rare
-_SHARE_IF_NEW, _SHARE_IF_OLD = 0.2, 0.05  # of its role, that may have such contacts too
+_SHARE_IF_NEW, _SHARE_IF_OLD = 0.2, 0.02  # of its role, that may have such contacts too
 _MOST_OWN = 2
 
 
