@@ -8,8 +8,11 @@ from sklearn.metrics import adjusted_rand_score
 
 from densewatch.analysis import run
 from densewatch.analysis.run import analyze_files
+from densewatch.cli.files import decode
+from densewatch.config import Settings
 from densewatch.errors import InputError
 from densewatch.pipeline.options import StreamOptions
+from tests.feeds.examples import message
 from tests.support.streams import SCANNER, START, blobs, office, scan
 
 
@@ -58,6 +61,30 @@ def test_records_get_their_final_cluster_from_the_first_on_however_the_input_is_
     records = records_in(tmp_path / "whole")
     assert adjusted_rand_score(truth, [record["cluster"] for record in records]) > 0.95
     assert records_in(tmp_path / "parts") == records
+
+
+def test_a_folder_is_analysed_in_order_of_time_and_its_records_are_written_in_that_of_the_input(tmp_path):
+    flows = sorted(office(), key=lambda flow: json.loads(flow)["time"] + json.loads(flow)["duration"])
+    (tmp_path / "logs").mkdir()
+    written(tmp_path / "logs/a.json", flows[3000:])
+    written(tmp_path / "logs/b.json", flows[:3000])
+    analyze_files([written(tmp_path / "whole.json", flows)], StreamOptions(), tmp_path / "whole")
+    analyze_files([tmp_path / "logs"], StreamOptions(), tmp_path / "parts")
+    records = records_in(tmp_path / "whole")
+    assert records_in(tmp_path / "parts") == records[3000:] + records[:3000] != records
+
+
+@pytest.mark.parametrize(
+    ("sampling", "expected"),
+    [("auto", [(90, 64), (90, None)]), ("reported", [(5760, 1), (90, 1)]), ("10", [(5760, 1), (900, 1)])],
+)
+def test_decode_multiplies_counters_only_on_request_and_only_once(sampling, expected, tmp_path, capsysbinary):
+    path = written(tmp_path / "flows", [message(bytes=90, sampling_rate=64), message(bytes=90)])
+    for _ in range(2):
+        decode(Settings(sampling=sampling), [path])
+        path.write_bytes(capsysbinary.readouterr().out)
+        flows = map(json.loads, path.read_bytes().splitlines())
+        assert [(flow["bytes"], flow.get("sampling_rate")) for flow in flows] == expected
 
 
 def test_a_mixture_finds_clusters_in_less_than_a_window(tmp_path):

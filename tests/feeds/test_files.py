@@ -14,7 +14,9 @@ import pytest
 import zstandard
 
 from densewatch.errors import InputError
+from densewatch.feeds.examiner import Examiner
 from densewatch.feeds.files import blocks, read_batches, read_messages
+from densewatch.feeds.files.parquet import parquet_records
 from densewatch.feeds.options import FeedOptions
 from tests.feeds.examples import decode, flows_of, message, read, varied_flows
 from tests.feeds.test_decoder import mutated
@@ -237,3 +239,21 @@ def test_a_damaged_file_is_read_or_refused(name, saved):
         except InputError:
             results.append(0)
     assert max(results) >= 3
+
+
+def test_what_a_parquet_file_holds_besides_its_flows_costs_neither_rows_nor_memory(tmp_path):
+    flow = "1.7e9 AS time, '10.0.0.1' src_addr, '10.0.0.2' dst_addr, 6 proto, 9 bytes, 1 packets"
+    others = "'nan'::DOUBLE rtt, {'jitter': 'inf'::FLOAT, 'text': text} more, [text] texts, text"
+    rows = duckdb.sql(f"SELECT {flow}, {others} FROM range(100), (SELECT repeat('x', 100000) AS text)")
+    rows.write_parquet(str(tmp_path / "flows.parquet"))
+    assert len(read(tmp_path / "flows.parquet")) == 100
+    assert max(len(row) for rows in parquet_records(tmp_path / "flows.parquet", float) for row in rows) < 300
+
+
+@pytest.mark.parametrize("junk", [b"{x\n", b"{}\n"])
+def test_a_file_of_junk_lines_is_refused_on_its_first_ones(junk, saved, monkeypatch):
+    examined, examine = [], Examiner.examine
+    monkeypatch.setattr(Examiner, "examine", lambda *call: examined.append(1) or examine(*call))
+    with pytest.raises(InputError, match="none of its records"):
+        read(saved(junk * 500_000))
+    assert len(examined) == 10_000

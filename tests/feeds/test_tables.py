@@ -136,3 +136,30 @@ def test_a_column_of_clock_times_is_not_sparse(table):
 def test_a_column_that_starts_empty_is_named(table, caplog):
     assert table("a,b\n" + "1,\n" * 300 + "2,3\n").columns == ("a",)
     assert "b is not a feature" in caplog.text
+
+
+WHOLE_NUMBERS = "a;b\n" + "1;2\n" * 300
+
+
+@pytest.mark.parametrize("block", [200, 1 << 21])
+def test_a_late_number_is_read_as_an_early_one_would_be(block, table, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", block)
+    with pytest.raises(InputError, match=r"'1\.500' may be a fraction or thousands"):
+        table(WHOLE_NUMBERS + "1.500;2\n")
+    for late, value in (("1.500;2,5", 1500), ("1.500;2.5", 1.5), ("1,5;2", 1.5), ("1.234.567;2", 1234567)):
+        assert table(f"{WHOLE_NUMBERS}{late}\n").records[-1, 0] == value
+    assert table(WHOLE_NUMBERS.replace(";", ",") + "1.500,2\n").records[-1, 0] == 1.5
+
+
+def test_a_counter_with_three_decimals_is_not_guessed(table):
+    with pytest.raises(InputError, match="--decimal"):
+        table(
+            "time\tsrc_addr\tdst_addr\tproto\tbytes\tpackets\n1700000000\t10.0.0.1\t10.0.0.2\t6\t2.000\t3\n"
+        )
+
+
+@pytest.mark.parametrize(
+    ("last", "rows"), [("Total,4,6", 2), ("total,4,", 2), ("total,7,1", 3), ("TOTAL,0,0", 3)]
+)
+def test_a_last_row_called_total_is_left_out_only_if_it_is_one(last, rows, table):
+    assert len(table(f"name,a,b\nidle,1,2\nuser,3,4\n{last}\n")) == rows

@@ -16,9 +16,10 @@ from densewatch.alerts.alert import alert_id
 from densewatch.alerts.store import AlertStore
 from densewatch.analysis.labels import RecordWriter
 from densewatch.analysis.membership import Membership
+from densewatch.analysis.order import InputOrder
 from densewatch.api.partitions import describe_partition
 from densewatch.errors import InputError
-from densewatch.feeds.files import read_batches
+from densewatch.feeds.files import read_merged
 from densewatch.findings import SEVERITIES, Finding
 from densewatch.flows.records import Batch
 from densewatch.hosts.inventory import InventoryFile
@@ -62,10 +63,12 @@ def analyze_files(
         with tempfile.TemporaryDirectory(prefix=".analyze-", dir=out) as scratch:
             state, drafts = StateDirectory(Path(scratch, "state")), Path(scratch)
             with closing(state.journal), tempfile.TemporaryFile(dir=scratch) as joined:
-                batches, members = read_batches(paths, options, progress), Membership(joined)
+                order, members = InputOrder(drafts), Membership(joined)
+                batches = order.follow(read_merged(paths, options, progress, drafts))
                 topic, labelled = _learn(batches, options, state, members, drafts / "records.csv")
                 title = ", ".join(path.name for path in paths)
                 results = _write_results(topic, labelled, members, state, names, drafts, title)
+            order.restore(drafts / "records.csv")
             for name in RESULTS:
                 (drafts / name).replace(out / name)
     except OSError as error:

@@ -42,6 +42,7 @@ class Partition(BaseModel):
     stream_time: datetime | None
     feed: str | None
     unused_time_column: str | None = Field(description="A field that `time_column` could name.")
+    ignored_fields: list[str] = Field(description="Numeric fields that came too late to be features.")
     model: str
     mirrored: bool = Field(description="Its worker is on another host.")
     recent_rejected_share: float
@@ -108,6 +109,7 @@ def describe_partition(status: Status, now: float, shards: Sequence[ShardStatus]
         stream_time=None if status.stream_time is None else date_of(status.stream_time),
         feed=status.feed,
         unused_time_column=tally.unused_time_column,
+        ignored_fields=status.ignored_fields,
         model=status.model,
         mirrored=status.mirrored,
         recent_rejected_share=status.recent_rejected_share,

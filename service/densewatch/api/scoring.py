@@ -74,15 +74,8 @@ def _decode(view: TopicView, messages: list[bytes]) -> Batch:
     lead = view.lead
     if not messages or lead is None or lead.stages is None:
         return _read(Decoder(FeedOptions()), messages)
-    # Another feed's decoder may accept a native flow, and lose the fields that it names otherwise.
-    if (
-        lead.decoder.feed not in ("native", "vector")
-        and not lead.options.field_map
-        and _is_native(messages[0])
-    ):
-        return _read(Decoder(FeedOptions(feed="native")), messages)
     with _decoding:
-        batch = _read(lead.decoder, messages)  # it has settled on a feed, so this changes nothing in it
+        batch = _read(lead.decoder.detached(), messages)
     if len(batch):
         return batch
     columns = lead.stages.columns
@@ -92,13 +85,6 @@ def _decode(view: TopicView, messages: list[bytes]) -> Batch:
             plain.columns = columns  # an array has no names, so it is taken in the topic's order
         return plain
     return plain if len(plain) else batch
-
-
-def _is_native(record: bytes) -> bool:
-    try:
-        return {"time", "src_addr"} <= msgspec.json.decode(record, type=dict[str, msgspec.Raw]).keys()
-    except (msgspec.DecodeError, UnicodeError):
-        return False
 
 
 def _read(decoder: Decoder, messages: list[bytes]) -> Batch:

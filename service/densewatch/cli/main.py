@@ -33,7 +33,8 @@ state_app = typer.Typer(
 app.add_typer(state_app, name="state")
 
 Files = Annotated[
-    list[Path], typer.Argument(metavar="FILE...", help="Flows or vectors; - is standard input.")
+    list[Path],
+    typer.Argument(metavar="FILE...", help="Files or folders of flows or vectors; - is standard input."),
 ]
 _READING_ONLY = ("group", "checkpoint_interval", "dead_letter_topic")
 

@@ -20,9 +20,9 @@ from densewatch.feeds.parsing.connections import Connections
 from densewatch.feeds.parsing.json_text import JSON_ERRORS, json_records
 from densewatch.feeds.parsing.parsers import Parsed, Parser
 from densewatch.feeds.parsing.reader import Earlier
-from densewatch.feeds.schema import INVALID_VALUE, MAX_MESSAGE_BYTES, TOO_LARGE
+from densewatch.feeds.schema import INVALID_VALUE, MALFORMED, MAX_MESSAGE_BYTES, TOO_LARGE
 from densewatch.feeds.vectors import unused_numbers, vector_layout
-from densewatch.flows.records import Batch, joined
+from densewatch.flows.records import Batch, Rejection, joined
 from densewatch.versions import Format
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class Decoder:
         self._latest = 0  # which of them read the latest message
         self._period = 0
         self._held: list[tuple[int, bytes, Examined]] = []
-        self._shapes_checked: set[int] = set()
+        self._shapes_checked: set[int] | None = set()
         self.ignored_fields: list[str] = []  # numbers that came too late to be features; not state
 
     @property
@@ -92,6 +92,16 @@ class Decoder:
         """At the end of a finite input: whatever was held back, judged on the evidence there is."""
         others = sum(found.otherwise.skipped > 0 for _, message, found in self._held if message)
         return self._settle(self._vector_layout(1 + others))
+
+    def detached(self) -> "Decoder":
+        """One that reads as this does, but changes nothing in it. They share parsers, and so a thread."""
+        other = Decoder(self._options)
+        other._examiner, other._latest = self._examiner, self._latest
+        other._known = [
+            _Known(parser, Earlier(last_time=earlier.last_time)) for parser, earlier in self._known
+        ]
+        other._shapes_checked = None
+        return other
 
     def state(self) -> State:
         layouts = [
@@ -153,7 +163,7 @@ class Decoder:
         if not (first.batch.rejections or len(first.doubtful)):
             self._latest = 0
             return first.batch
-        left = np.searchsorted(offsets, _unread(first, (TOO_LARGE,)))
+        left = np.searchsorted(offsets, _unread(first, self._known[0].parser.layout))
         takers = np.zeros(len(offsets), np.int64)
         takers[left] = -1
         results, examined = [first], 0
@@ -168,7 +178,7 @@ class Decoder:
             parser, earlier = self._known[len(results)]
             tried = left[left >= examined - 1]
             results.append(parser.decode([messages[at] for at in tried.tolist()], offsets[tried], earlier))
-            unread = _unread(results[-1], (TOO_LARGE, INVALID_VALUE))
+            unread = _unread(results[-1], parser.layout)
             takers[tried[~np.isin(offsets[tried], unread)]] = len(results) - 1
             left = left[takers[left] < 0]
         if len(read := takers[takers >= 0]):
@@ -188,9 +198,11 @@ class Decoder:
 
     def _look_for_late_fields(self, messages: list[bytes], layout: Layout) -> None:
         """Parses the last message in full, and any with a number of colons that has not come before."""
-        if layout.syntax != "json" or self._options.columns or len(self.ignored_fields) >= _MOST_IGNORED:
+        if layout.syntax != "json" or self._options.columns or self._shapes_checked is None:
             return
-        shapes = dict(zip([message.count(b":") for message in messages], messages, strict=True))
+        colons = b"".join(messages).count(b":") / len(messages)
+        unusual = [] if colons in self._shapes_checked else messages
+        shapes = {message.count(b":"): message for message in unusual}
         unseen = [shapes[shape] for shape in shapes.keys() - self._shapes_checked]
         self._shapes_checked |= shapes.keys()
         for record in (
@@ -201,7 +213,9 @@ class Decoder:
             except JSON_ERRORS:
                 continue
             late = unused_numbers(fields, values, layout) if {*layout.fields} <= {*fields} else []
-            for name in [name for name in late if name not in self.ignored_fields][:_MOST_IGNORED]:
+            for name in [name for name in late if name not in self.ignored_fields][
+                : _MOST_IGNORED - len(self.ignored_fields)
+            ]:
                 self.ignored_fields.append(name)
                 log.warning("%r is not a feature, since the first records had no number there", name)
 
@@ -247,12 +261,18 @@ class Decoder:
         return None
 
 
-def _unread(parsed: Parsed, final_reasons: tuple[str, ...]) -> Ints:
+def _unread(parsed: Parsed, layout: Layout) -> Ints:
     """The offsets of messages that gave no flow, and may be in another layout."""
-    rejected = np.array(
-        [bad.offset for bad in parsed.batch.rejections if bad.reason not in final_reasons], np.int64
-    )
-    return np.setdiff1d(np.concatenate([rejected, parsed.doubtful]), parsed.batch.offsets)
+
+    def is_foreign(bad: Rejection) -> bool:
+        if bad.reason == INVALID_VALUE:  # so it has this layout's fields, unless they have no names
+            return layout.syntax == "words" and bad.raw.startswith(b"{")
+        broken = bad.reason == MALFORMED and layout.syntax == "json" and not layout.enveloped
+        return bad.reason != TOO_LARGE and not (broken and bad.raw.startswith(b"{"))
+
+    rejected = np.array([bad.offset for bad in parsed.batch.rejections if is_foreign(bad)], np.int64)
+    unread = np.concatenate([rejected, parsed.doubtful])
+    return np.setdiff1d(unread, parsed.batch.offsets) if len(unread) else unread
 
 
 def _share(parsed: Parsed, offsets: Ints) -> Batch:

@@ -50,7 +50,7 @@ def _struct(fields: tuple[Field, ...]) -> type:
 def _values(flows: Array, field: Field) -> Any:
     columns = [flows[name] for name, _, _ in field.columns]
     if field.kind == "address":
-        return _addresses(*columns, none=0 if field.optional else NO_ADDRESS)
+        return _addresses(columns[0], columns[1], 0 if field.optional else NO_ADDRESS)
     objects = columns[0].astype(object)
     objects[columns[0] == (0 if field.optional else ABSENT)] = None
     return objects.tolist()

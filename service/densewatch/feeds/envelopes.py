@@ -29,10 +29,10 @@ _decode = msgspec.json.Decoder(_Envelope).decode
 
 def opened(message: bytes, depth: int = 0) -> list[bytes] | None:
     """The records inside, or None if it is no envelope."""
-    if has_registry_header(message):
+    if depth == 0 and has_registry_header(message):
         inside = message[_REGISTRY_BYTES:]
         # Before protobuf comes a list that picks a message of the schema. A zero stands for the first.
-        return [inside[1 + inside[0] // 2 :] if inside[0] < 8 else inside]
+        return [inside[1 + inside[0] // 2 :]] if inside[0] < 8 else _innermost(inside, depth)
     if depth == _DEEPEST or message.lstrip()[:1] != b"{" or too_deep(message):
         return None
     with suppress(*JSON_ERRORS):

@@ -124,8 +124,8 @@ class Examiner:
 
     def _fault(self, record: bytes, vectors: list[RawRecord], inside: bool = False) -> _Fault | None:
         """Why a record that is no flow is rejected, or None if it is to be skipped."""
-        for sample in recognition.protobuf_samples(record) if recognition.begins_like_goflow2(record) else ():
-            matches = self._matches(sample._replace(values=()))
+        for frame in recognition.protobuf_samples(record) if recognition.begins_like_goflow2(record) else ():
+            matches = self._matches(frame._replace(values=()))
             if any(match.marked and self._trial(match.layout, record).skipped for match in matches):
                 return None
         contents = None if inside else envelopes.opened(record)
@@ -166,7 +166,6 @@ class Examiner:
     def _trial(self, layout: Layout, record: bytes) -> Batch:
         earlier = Earlier()
         batch, doubtful = self.parser_for(layout).decode([record], np.zeros(1, np.int64), earlier)
-        batch.skipped += len(doubtful) - len(
-            earlier.connections
-        )  # a report of an open connection is a flow's
+        # The report of an open connection gives no flow yet, but shows the layout as well as one.
+        batch.skipped = 0 if earlier.connections else batch.skipped + len(doubtful)
         return batch

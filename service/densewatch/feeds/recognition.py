@@ -236,6 +236,8 @@ def _match(
     # A name in a field map that no record has is a slip, not an optional field. JSON may leave ports out.
     mapped = options.field_map if sample.syntax != "json" else {*options.field_map} & {"time", "proto"}
     required = dict.fromkeys([*feed.needs, *feed.nullable, *sorted(mapped)])
+    if "firewall_event" in found:  # most kinds of event count nothing
+        required.pop("bytes", None)
     lacking = [feed.sources(role)[-1].name for role in required if role not in found]
     marked = any(_plain(mark) in names for mark in feed.marks)
     marked |= bool(feed.exact_marks) and {*as_paths(feed.exact_marks)} <= {*sample.fields}

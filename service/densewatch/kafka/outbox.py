@@ -81,7 +81,7 @@ class Outbox:
         if not (dead_letter_topic := self._clients.options.dead_letter_topic):
             return
         topic, partition = place
-        for offset, reason, detail, raw in rejections:
+        for offset, reason, detail, raw, _ in rejections:
             headers = envelope.headers(
                 topic=topic, partition=partition, offset=offset, reason=reason, detail=detail, size=len(raw)
             )

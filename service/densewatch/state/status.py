@@ -31,6 +31,7 @@ class Status(msgspec.Struct, kw_only=True):
     clusters: int = 0
 
     holds_flows: bool = False
+    ignored_fields: list[str] = []  # numbers that came after the features were chosen
 
     # Known to the worker, not to the pipeline.
     end_offset: int | None = None
@@ -59,6 +60,7 @@ class Status(msgspec.Struct, kw_only=True):
             tally=pipeline.tally,
             holds_flows=bool(pipeline.stages and pipeline.stages.columns is None),
             feed=pipeline.decoder.feed,
+            ignored_fields=pipeline.decoder.ignored_fields,
             model=pipeline.options.model,
             stream_time=None if math.isnan(pipeline.clock.calendar) else pipeline.clock.calendar,
             warm_up_progress=warm_up.progress if warm_up else 0.0,

@@ -68,8 +68,8 @@ def contents_of(source: Blocks, options: FeedOptions) -> FileContents:
         return FileContents("messages", _json_values(chain([inside], later), arrays=inside[:1] == "["))
     if _SPARSE_ARFF.search(start):
         raise InputError("it is sparse ARFF: save it with every value written out")
-    if start.lstrip()[:1] not in "{[" and (what := recognition.other_form(start)):
-        raise InputError(f"it is {what}")
+    if start.lstrip()[:1] not in "{[" and (form := recognition.other_form(start)):
+        raise InputError(f"it is {form}")
     if header := _CLOUDWATCH_CSV.match(start):
         return FileContents(
             "messages", map(_second_cells, _whole_lines(chain([start[header.end() :]], later)))

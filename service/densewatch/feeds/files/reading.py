@@ -198,7 +198,7 @@ def _file_pieces(
 def _read(contents: FileContents, options: FeedOptions, connections: Connections) -> Iterator[Piece]:
     read: Callable[[Iterator[Any], FeedOptions, Connections], Iterator[Piece]]
     read = _tabled if contents.kind == "table" else _decoded
-    head = next(contents.blocks, "" if contents.kind == "table" else [])
+    head: Any = next(contents.blocks, "" if contents.kind == "table" else [])
     blocks = chain([head], contents.blocks)
     lines = head.split("\n", _DATED_LINES) if isinstance(head, str) else head
     if options.time_format or not any(has_unordered_date(str(line)) for line in lines[:_DATED_LINES]):

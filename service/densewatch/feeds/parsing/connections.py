@@ -53,7 +53,7 @@ class Connections:
 
     def count_once(self, flows: Array, reports: Reports) -> Bools:
         """Which of the flows to keep. Their counters and times become those of what they add."""
-        kept = ~((reports.kinds == OPENING) & (flows["bytes"] <= 0))
+        kept: Bools = ~((reports.kinds == OPENING) & (flows["bytes"] <= 0))
         rows = np.flatnonzero(kept & (reports.kinds > 0))
         if not (self._known or self._incremental or (reports.kinds[rows] != FINAL).any()):
             return kept

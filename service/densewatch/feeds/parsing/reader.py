@@ -157,7 +157,7 @@ class Reader:
 
     def _wrong(self, columns: Columns, impossible: Bools) -> Bools:
         outcomes = columns.outcomes
-        wrong = impossible | (outcomes == UNREADABLE) | (outcomes < self._least_outcome)
+        wrong: Bools = impossible | (outcomes == UNREADABLE) | (outcomes < self._least_outcome)
         wrong[self._optional] = False
         if "one_address" in self._roles:
             wrong[:2] &= ~columns.says("one_address") | (outcomes[:2] > EMPTY)

@@ -65,7 +65,7 @@ def leave_zone(columns: Columns, roles: list[int], zone: ZoneInfo, previous: flo
         return float(early[at, row] + wait)
 
     dated = np.flatnonzero(~np.isnan(early).all(axis=0))
-    for place in np.flatnonzero((late > early).any(axis=0)[dated]).tolist():
+    for place in np.flatnonzero((late > early)[:, dated].any(axis=0)).tolist():
         row = dated[place]
         last, wait = last_time(row)
         if early[last, row] + wait < (written(dated[place - 1]) if place else previous) - _DISORDER:
