@@ -78,7 +78,10 @@ def test_a_folder_is_analysed_in_order_of_time_and_its_records_are_written_in_th
     ("sampling", "expected"),
     [("auto", [(90, 64), (90, None)]), ("reported", [(5760, 1), (90, 1)]), ("10", [(5760, 1), (900, 1)])],
 )
-def test_decode_multiplies_counters_only_on_request_and_only_once(sampling, expected, tmp_path, capsysbinary):
+def test_decode_multiplies_counters_only_on_request_and_only_once(
+    sampling, expected, tmp_path, capsysbinary, monkeypatch
+):
+    monkeypatch.setattr("densewatch.cli.files.start_logging", lambda: None)
     path = written(tmp_path / "flows", [message(bytes=90, sampling_rate=64), message(bytes=90)])
     for _ in range(2):
         decode(Settings(sampling=sampling), [path])
