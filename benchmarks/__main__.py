@@ -13,7 +13,7 @@ SPEED = (
     "api_speed",
     "worker_memory",
 )
-QUALITY = ("clustering_quality", "hybrid_quality", "detection")
+QUALITY = ("clustering_quality", "hybrid_quality", "flow_clusters", "detection")
 
 
 def main():
