@@ -6,10 +6,13 @@ version stored it to the state as the next does. A new field needs no step if `r
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 from densewatch.arrays import State
 from densewatch.errors import NewerStateError
+
+_signature = cache(inspect.signature)  # which costs more than restoring a small component
 
 
 class Format:
@@ -37,5 +40,5 @@ class Format:
 
 def known_fields(cls: type, stored: Mapping[str, Any]) -> State:
     """The stored fields that the class's constructor takes. Those of other releases are passed over."""
-    names = inspect.signature(cls).parameters
+    names = _signature(cls).parameters
     return {name: value for name, value in stored.items() if name in names}

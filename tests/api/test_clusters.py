@@ -4,8 +4,9 @@ import pytest
 
 from densewatch.api import scoring
 from densewatch.demo.traffic import normal_traffic
+from densewatch.state.directory import StateDirectory
 from tests.alerts.examples import START
-from tests.api.service import messages_of, serving, work_through
+from tests.api.service import SCANNER, messages_of, serving, work_through
 
 USUAL = [json.loads(message) for message in messages_of(normal_traffic(START + 1800, 10, 10, seed=1))]
 ODD = USUAL[0] | {"proto": 47, "bytes": 10**12, "packets": 10**9, "duration": 80_000}
@@ -161,3 +162,32 @@ def test_a_body_that_holds_no_record_of_the_topic_is_refused(api, topic, body):
 def test_too_many_records_are_refused(api, monkeypatch):
     monkeypatch.setattr(scoring, "MOST_RECORDS", 2)
     assert "send fewer" in api.post("/v1/topics/flows/score", json=USUAL[:3]).json()["detail"]
+
+
+def test_outliers_come_highest_first_and_in_pages(api):
+    whole = api.get("/v1/topics/flows/outliers").json()["items"]
+    assert (whole[0]["src_addr"], whole[0]["score"]) == (SCANNER, max(item["score"] for item in whole))
+    assert every_page(api, "/v1/topics/flows/outliers", 70) == whole
+    assert api.get("/v1/topics/points/outliers").json()["items"][0]["values"].keys() == {"x", "y"}
+
+
+@pytest.mark.parametrize("topic", ["flows", "points"])
+def test_a_name_shows_at_once_lasts_through_a_restart_and_can_be_removed(worked_state, topic):
+    def largest(api):
+        return api.get(f"/v1/topics/{topic}/clusters").json()["clusters"][0]
+
+    with serving(worked_state) as api:
+        before = largest(api)
+        path = f"/v1/topics/{topic}/clusters/{before['id']}/name"
+        assert api.put(path, content='{"name": " Büro <1> "}').status_code == 204
+        assert largest(api) == before | {"name": "Büro <1>", "title": "Büro <1>"}
+        for name in ("", " ", "a\nb", "x" * 101, 7):
+            assert api.put(path, json={"name": name}).status_code == 422
+        refusals = [
+            api.put(f"/v1/topics/{topic}/clusters/{n}/name", json={"name": "a"}) for n in (999_000, 10**12)
+        ]
+        assert [refusal.status_code for refusal in refusals] == [404, 409]
+    with serving(StateDirectory(worked_state.root)) as api:
+        assert largest(api)["name"] == "Büro <1>"
+        assert api.delete(path).status_code == 204
+        assert largest(api) == before

@@ -1,7 +1,11 @@
+import gc
+import weakref
+
+from densewatch.scoring.detector import Detector
 from densewatch.state.directory import StateDirectory
 from densewatch.views.catalog import FRESH_SECONDS, Catalog
 from tests.api.service import work_through
-from tests.support.streams import blobs
+from tests.support.streams import blobs, office
 
 POINTS = blobs([[0, 0], [30, 0]], 4000)[0]
 
@@ -29,3 +33,26 @@ def test_warming_up_waits_for_a_model(tmp_path):
     assert not Catalog(state).warm_up()
     work_through(state, "points", POINTS)
     assert Catalog(state).warm_up()
+
+
+def test_flow_clusters_are_answered_without_restoring_a_pipeline(tmp_path, monkeypatch):
+    state = StateDirectory(tmp_path)
+    work_through(state, "flows", office(seconds=700), partitions=2)
+    monkeypatch.delattr(Detector, "restore")
+    view = Catalog(state).view("flows")
+    assert all([view.clusters().clusters, view.micro_clusters().items, view.timeline().series, view.events()])
+
+
+def test_a_view_that_is_replaced_is_freed_without_the_garbage_collector(tmp_path):
+    state = StateDirectory(tmp_path)
+    work_through(state, "points", POINTS[:2000])
+    catalog = Catalog(state)
+    catalog.view("points").timeline()
+    first = weakref.ref(catalog.view("points"))
+    work_through(state, "points", POINTS[:2100])
+    gc.disable()
+    try:
+        catalog.read("points", fresh=True)
+        assert first() is None
+    finally:
+        gc.enable()

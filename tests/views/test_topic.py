@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -100,3 +102,44 @@ def test_bad_requests_say_what_is_wanted(view_of):
         view.clusters(Query(method="kmeans"))
     with pytest.raises(InputError, match="holds flows"):
         view.score(decoded(blobs(CENTERS, 50)[0]))
+
+
+def objects(points, columns):
+    return [
+        json.dumps({name: point[axis] for name, axis in columns.items()}).encode()
+        for point in points.tolist()
+    ]
+
+
+@pytest.mark.parametrize("origin", [51.5, -0.12, 3e6])
+def test_close_clusters_far_from_zero_get_labels_that_tell_them_apart(view_of, origin):
+    latitudes = origin + np.array([0.001, 0.003, 0.0045])
+    points = (
+        np.random.default_rng(0).normal(0, 1e-4, (4500, 2)) + np.c_[np.tile(latitudes, 1500), np.zeros(4500)]
+    )
+    clusters = view_of(learnt(objects(points, {"lat": 0, "lon": 1}))).clusters().clusters
+    shown = sorted(float(cluster.title.split(",")[0].removeprefix("lat ≈ ")) for cluster in clusters)
+    assert shown == pytest.approx(latitudes, abs=2e-4)
+
+
+def test_the_map_opens_on_the_columns_that_separate_the_clusters(view_of):
+    view = view_of(learnt(blobs([[0, 0, 0], [30, 0, 0], [0, 0, 30]], 4000)[0]))
+    assert view.micro_clusters().default_axes == ["x0", "x2"]
+
+
+@pytest.mark.parametrize("model", ["denstream", "hddstream", "hybrid-gmm"])
+def test_partitions_pool_whatever_the_order_of_their_keys(view_of, model):
+    points = np.random.default_rng(0).normal(size=(11_000, 3)) + np.tile(
+        [[0, 50, 90], [30, 50, 0]], (5500, 1)
+    )
+    columns = {"a": 0, "b": 1, "c": 2}
+    view = view_of(
+        learnt(objects(points[:6000], columns), model=model),
+        learnt(objects(points[6000:], {"b": 1, "c": 2, "a": 0}), partition=1, model=model),
+    )
+    assert (view.clusters().partitions, places(view.clusters()).keys()) == (
+        [0, 1],
+        {(0, 50, 90), (30, 50, 0)},
+    )
+    verdict = view.score(decoded(objects(points[:50], columns)), partition=1)[0]
+    assert (verdict.cluster, verdict.outlier) == (places(view.clusters(Query(1)))[0, 50, 90], False)

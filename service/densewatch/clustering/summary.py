@@ -5,7 +5,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from densewatch.arrays import Bools, Floats, Ints
+from densewatch.arrays import Bools, Floats, Ints, State
+from densewatch.versions import known_fields
 
 NOISE = -1
 
@@ -31,6 +32,13 @@ class MicroClusters:
         """Root mean square distance of each micro-cluster's records from its centre."""
         radii: Floats = np.sqrt(self.variances.sum(axis=1))
         return radii
+
+    def state(self) -> State:
+        return {column.name: getattr(self, column.name) for column in fields(self)}
+
+    @classmethod
+    def from_state(cls, state: State) -> "MicroClusters":
+        return cls(**known_fields(cls, state))
 
     @classmethod
     def empty(cls, width: int = 0, *, projected: bool = False) -> "MicroClusters":

@@ -48,6 +48,7 @@ FLOW_CLUSTER = np.dtype(
         ("top", "<u8", (3, SETS * WAYS, 4)),  # ENTRY rows, which Numba cannot nest in a record
     ]
 )
+WHOLE_ROW = np.dtype(f"V{FLOW_CLUSTER.itemsize}")  # as plain bytes, which are copied faster than fields
 
 
 def new_cluster(kind: int, bounds: Floats, born: float, elapsed: float) -> Array:
@@ -60,8 +61,7 @@ def new_cluster(kind: int, bounds: Floats, born: float, elapsed: float) -> Array
 
 
 def joined(*tables: Array) -> Array:
-    # As plain bytes, rows are copied whole instead of field by field.
-    return np.concatenate([table.view(f"V{FLOW_CLUSTER.itemsize}") for table in tables]).view(FLOW_CLUSTER)
+    return np.concatenate([table.view(WHOLE_ROW) for table in tables]).view(FLOW_CLUSTER)
 
 
 def bounds_of(counts: Array, sums: Floats, squares: Floats) -> Floats:

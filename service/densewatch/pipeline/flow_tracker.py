@@ -17,7 +17,7 @@ from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import KEPT_EVENTS, PROVISIONAL, Event, Kind, label_members, stored_events
 from densewatch.clustering.summary import NOISE, Clustering
 from densewatch.flows.features import SENT
-from densewatch.flows.services import MANY_PORTS, on_any_port, port_of
+from densewatch.flows.services import MANY_PORTS, TrafficKind, on_any_port, port_of
 from densewatch.pipeline import flow_table
 from densewatch.pipeline.block import Block, Position
 from densewatch.pipeline.flow_table import ENTRY, FLOW_CLUSTER, REACH, WAYS, gaps, hull
@@ -26,14 +26,17 @@ from densewatch.pipeline.intervals import DAY, IntervalCounts, counts_of
 MOST_CLUSTERS, KEPT_FORMER = 64, 200
 # Sizes halve in so many flows or seconds, whichever is longer. The evidence for a birth lasts longer.
 HALF_LIFE_FLOWS, HALF_LIFE_SECONDS, EVIDENCE_HALF_LIVES = 4000, 300.0, 5
-# A kind needs this many recent flows, and this share of all, to be born. The share doubles with every
-# CROWDING clusters above FEW_CLUSTERS, so that a varied network still gives a list that can be read.
-LEAST_FLOWS, LEAST_SHARE, FEW_CLUSTERS, CROWDING = 10, 0.005, 12, 3
+# To be born, a kind needs ENOUGH_FLOWS recent flows (in a young stream, YOUNG_SHARE of all and at least
+# LEAST_FLOWS), and LEAST_SHARE of all. Both double with every CROWDING clusters above FEW_CLUSTERS, so that
+# a varied network still gives a list that can be read.
+LEAST_FLOWS, ENOUGH_FLOWS, YOUNG_SHARE, LEAST_SHARE = 10, 50, 0.02, 0.01
+FEW_CLUSTERS, CROWDING = 14, 3
 LEAST_PORTS = 8  # to be "many"
+STANDING_OUT = 8  # times the next port's unanswered flows, to be told apart from a scan
 BUSY_SHARE = 0.001  # of a block; fewer flows do not keep a cluster alive
 # A cluster ends once it has been idle for PATIENCE times as long as it lived: a burst goes within the hour,
-# and a working day's traffic outlasts the weekend.
-PATIENCE, LEAST_IDLE_SECONDS, MOST_IDLE_SECONDS = 8, 3600.0, 8 * DAY
+# an hour's traffic outlasts the night, and a morning's the weekend.
+PATIENCE, LEAST_IDLE_SECONDS, MOST_IDLE_SECONDS = 24, 3600.0, 8 * DAY
 _CANDIDATE_SETS = 16
 
 
@@ -109,17 +112,15 @@ class FlowTracker:
         self._evidence += flows
         return (1 - kept) / (half_lives * math.log(2)) if half_lives > 1e-6 else 1.0
 
-    def _least_evidence(self) -> float:
-        crowd = max(0, len(self.births) - FEW_CLUSTERS)
-        return float(max(LEAST_FLOWS, LEAST_SHARE * self._evidence) * 2 ** (crowd / CROWDING))
-
     def _discover(self, block: Block, moments: Floats, rows: Ints, kinds: Ints, model: Engine) -> bool:
         """Give clusters to the kinds that have earned them. True if the table changed."""
         evidence = self._candidates["count"] - self._candidates["error"]
-        if not len(entries := np.flatnonzero(evidence >= self._least_evidence())):
+        least = max(
+            LEAST_FLOWS, min(ENOUGH_FLOWS, YOUNG_SHARE * self._evidence), LEAST_SHARE * self._evidence
+        )
+        if not len(entries := np.flatnonzero(evidence >= least)):
             return False
-        groups_of, changed = _grouping(model), False
-        wider = on_any_port(kinds)
+        groups_of, changed, wider = _grouping(model), False, on_any_port(kinds)
         homeless = label_members(rows, self.table["kind"]) != kinds
         stray = (rows == NOISE) & ~np.isin(kinds, self.table["kind"][self.table["ended"] == 0])
         codes = self._candidates["low"].astype(np.int64)
@@ -130,24 +131,34 @@ class FlowTracker:
             kind = int(codes[entry])
             if port_of(kind) == MANY_PORTS:
                 chosen = stray & (wider == kind)
-                distinct = len(np.unique(kinds[chosen])) >= LEAST_PORTS
+                earned = len(np.unique(kinds[chosen])) >= LEAST_PORTS
             else:
-                chosen = homeless & (kinds == kind)
-                # A scan tries some ports more than others, and is still one kind of traffic.
-                rivals = np.count_nonzero(homeless & (wider == on_any_port(kind))) if kind & 1 else 0
-                distinct = bool(2 * np.count_nonzero(chosen) > rivals)
-            if not distinct or evidence[entry] < self._least_evidence():
+                chosen, rivals = homeless & (kinds == kind), kinds[homeless & (wider == on_any_port(kind))]
+                in_scan = TrafficKind.of(kind).unanswered and _is_part_of_scan(kind, rivals, rows[chosen])
+                earned = not in_scan and not self._is_crowded_out(kind, evidence[entry], least)
+            if not (earned and chosen.any()):
                 continue
             groups = groups_of(block.features[chosen])
             if self._settle(kind, groups, block.part(np.flatnonzero(chosen)), moments[chosen]):
                 changed, homeless, stray = True, homeless & ~chosen, stray & ~chosen
-            # Taken or refused, the kind has to gather its evidence again before the model is next asked.
+            # The kind has to gather its evidence again before the model is next asked.
             self._candidates[entry] = 0
         return changed
 
+    def _is_crowded_out(self, kind: int, evidence: float, least: float) -> bool:
+        """One that returns never is, nor one that would make up most of "many ports"."""
+        codes = self._candidates["low"].astype(np.int64)
+        family = self._candidates["count"][
+            (on_any_port(codes) == on_any_port(kind)) & (port_of(codes) != MANY_PORTS)
+        ]
+        needed = least * 2 ** (max(0, len(self.births) - FEW_CLUSTERS) / CROWDING)
+        return bool(evidence < min(needed, family.sum() / 2) and kind not in self.table["kind"])
+
     def _settle(self, kind: int, groups: Ints, flows: Block, moments: Floats) -> bool:
         """Find a cluster for each of the model's groups among flows of one kind. True if any has one now."""
-        numbers, sizes = np.unique(groups[groups != NOISE], return_counts=True)
+        # A model may be slow to take up new traffic. Until it has, all of that is one group.
+        placed = groups[groups != NOISE]
+        numbers, sizes = np.unique(placed if len(placed) else groups, return_counts=True)
         settled = False
         for place in np.argsort(-sizes, kind="stable"):
             members = groups == numbers[place]
@@ -254,6 +265,17 @@ class FlowTracker:
         self.intervals, self.total_size = IntervalCounts(*state["intervals"]), state["total_size"]
         self._evidence, self._evidence_age = state["evidence"], state["evidence_age"]
         self._next_id, self._elapsed = state["next_id"], state["elapsed"]
+
+
+def _is_part_of_scan(kind: int, unanswered: Ints, rows: Ints) -> bool:
+    """A scan tries some ports more than others, and is still one kind of traffic.
+
+    `unanswered` holds the kinds of the flows that "many ports" would take, and `rows` where this kind's are.
+    """
+    others = np.unique(unanswered[unanswered != kind], return_counts=True)[1]
+    if len(others) < LEAST_PORTS and (rows == NOISE).all():
+        return False
+    return bool(len(rows) < max(LEAST_FLOWS, min(others.sum(), STANDING_OUT * others.max(initial=0))))
 
 
 def _grouping(model: Engine) -> Callable[[Floats], Ints]:

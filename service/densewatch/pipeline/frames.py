@@ -1,7 +1,7 @@
 """A partition's micro-clusters at one moment, and the thinning of such moments with age."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -36,15 +36,24 @@ class Frame:
         """Its place in the stream: the time, or else the record count."""
         return self.records if self.time is None else self.time
 
+    def with_columns(self, order: list[int]) -> "Frame":
+        """The same frame of vectors, with its columns in another order."""
+        micro = self.micro
+        by_axis = {name: getattr(micro, name) for name in ("centers", "variances", "scales", "preferred")}
+        moved = {name: values.take(order, -1) for name, values in by_axis.items() if values is not None}
+        if micro.covariances is not None:
+            moved["covariances"] = micro.covariances.take(order, 1).take(order, 2)
+        highest = self.highest._replace(features=self.highest.features.take(order, 1))
+        return replace(self, micro=replace(micro, **moved), highest=highest)
+
     def state(self) -> State:
-        micro = {column.name: getattr(self.micro, column.name) for column in fields(self.micro)}
         values = {column.name: getattr(self, column.name) for column in fields(self)}
-        return _FORMAT.stamp(values | {"micro": micro, "highest": self.highest.state()})
+        return _FORMAT.stamp(values | {"micro": self.micro.state(), "highest": self.highest.state()})
 
     @classmethod
     def from_state(cls, state: State) -> "Frame":
         values = known_fields(cls, _FORMAT.upgrade(state))
-        values["micro"] = MicroClusters(**known_fields(MicroClusters, values["micro"]))
+        values["micro"] = MicroClusters.from_state(values["micro"])
         values["exemplars"] = as_flows(values["exemplars"])
         values["highest"] = Block.from_state(values["highest"])
         return cls(**values)

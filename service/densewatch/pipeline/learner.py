@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,15 +24,26 @@ from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.vector_tracker import VectorTracker
 from densewatch.versions import Format
 
-BLOCK_RECORDS, BLOCK_VALUES = 2048, 1 << 15  # a checkpoint holds the unfinished block
-# A young stream changes fast. The step between frames grows with the square of its length, from the
-# fewest records to the most, and equals that length at DOUBLING_RECORDS.
+BLOCK_RECORDS = 2048  # counted together; a checkpoint holds the unfinished block
 FEWEST_RECORDS, DOUBLING_RECORDS, MOST_RECORDS = 500, 50_000, 100_000
-# Any stream also gets a frame once one of these (records, seconds) pairs has passed. The record counts keep
-# the cost per record low when history is replayed.
-INTERVALS = ((50_000, 10.0), (10_000, 60.0), (2000, 300.0), (1, 1800.0))
 
 _FORMAT = Format("learner", upgrades.name_the_fields_of_flows, upgrades.begin_counting)
+
+
+class Schedule(NamedTuple):
+    """When a partition is tracked, which leaves a frame."""
+
+    # A young stream changes fast. The step grows with this power of its length, from the fewest records to
+    # the most, and equals that length at DOUBLING_RECORDS.
+    growth: int
+    # It is also due once one of these (records, seconds) pairs has passed. The record counts keep the cost
+    # per record low when history is replayed.
+    intervals: tuple[tuple[int, float], ...]
+
+
+VECTOR_SCHEDULE = Schedule(2, ((50_000, 10.0), (10_000, 60.0), (2000, 300.0), (1, 1800.0)))
+# Flow clusters are kept up block by block, and each change among them leaves a frame anyway.
+FLOW_SCHEDULE = Schedule(1, ((50_000, 10.0), (10_000, 60.0), (5000, 900.0), (1, 10_800.0)))
 
 
 class Learner:
@@ -44,10 +55,10 @@ class Learner:
         self.faded_shares: list[upgrades.FadedShares] = []
         # The cluster of each flow that the latest call counted, in order and a block at a time.
         self.counted: list[Ints] = []
-        self._model_name = options.model
+        self._model_name, self._schedule = options.model, FLOW_SCHEDULE if flows else VECTOR_SCHEDULE
         # A mixture has few components, so each needs more flows to tell its kind.
         self._exemplars = Exemplars(places=64 if options.model == "hybrid-gmm" else 4)
-        self._block = Block.blank(max(1, min(BLOCK_RECORDS, BLOCK_VALUES // width)), width, flows=flows)
+        self._block = Block.blank(BLOCK_RECORDS, width, flows=flows)
         self._filled, self._highest = 0, Block.blank(0, width, flows=flows)
         self._calendar, self._elapsed = math.nan, 0.0
         self._frame_records, self._frame_elapsed = 0, 0.0  # at the last frame
@@ -87,7 +98,10 @@ class Learner:
             if stop == due:
                 frames.append(self._track())
             elif self._filled == block.size:
+                before = self.tracker.births
                 self._count()
+                if self.tracker.births != before:
+                    frames.append(self._track())
         return [frame for frame in frames if len(frame.micro)]
 
     def track(self) -> Frame:
@@ -141,11 +155,13 @@ class Learner:
 
     def _records_until_frame(self, elapsed: Floats | None) -> int:
         """Given the coming records' stream times."""
-        step = min(max(self._frame_records**2 // DOUBLING_RECORDS, FEWEST_RECORDS), MOST_RECORDS)
+        growth, intervals = self._schedule
+        step = self._frame_records**growth // DOUBLING_RECORDS ** (growth - 1)
+        step = min(max(step, FEWEST_RECORDS), MOST_RECORDS)
         since = self.model.n_seen_ - self._frame_records
         due = step - since
         if elapsed is not None:
-            for records, seconds in INTERVALS:
+            for records, seconds in intervals:
                 if (
                     records - since < min(due, len(elapsed) + 1)
                     and elapsed[-1] >= self._frame_elapsed + seconds
@@ -166,7 +182,7 @@ class Learner:
         if not (block := self._take_block()).size:
             return
         if isinstance(self.tracker, VectorTracker):
-            self.tracker.count(block, self.position)
+            self.tracker.count(block, self.position, self.model)
         else:
             self._exemplars.add(block.micro_ids, block.flows, self.model.n_seen_ - block.size)
             self.counted.append(self.tracker.count(block, self.position, self.model, draft=draft))

@@ -17,7 +17,6 @@ from densewatch.pipeline.block import NO_OFFSET, Block, Position
 from densewatch.pipeline.exemplars import Exemplars
 from densewatch.pipeline.flow_tracker import FlowTracker
 from densewatch.pipeline.intervals import IntervalCounts
-from densewatch.versions import known_fields
 
 
 class FadedShares(NamedTuple):
@@ -81,7 +80,7 @@ def upgrade_frame(state: State) -> State:
     state = state | {"highest": _outliers(state["outliers"], flows=len(flows) > 0).state()}
     if not len(flows):
         return state
-    micro = MicroClusters(**known_fields(MicroClusters, state["micro"]))
+    micro = MicroClusters.from_state(state["micro"])
     table = _table(micro, state["ancestors"], state["births"], state["exemplar_rows"], flows)
     return state | {"flow_clusters": table, "total_size": float(micro.weights.sum())}
 
@@ -107,6 +106,10 @@ def _table(
             kind, _ = _heaviest(on_any_port(kinds[own]), weights[own])
         row = flow_table.new_cluster(kind, flow_table.bounds_around(features[own], weights[own]), born, 0)
         row["id"], row["size"] = cluster, micro.weights[ancestors == cluster].sum()
+        # The kept flows give its medians until it has counted flows of its own, which outweigh them.
+        sample, zeros = row.copy(), np.zeros(np.count_nonzero(own), np.int64)
+        flow_table.count(sample, zeros, kinds[own], flows[own], features[own], zeros.astype(np.float64))
+        row["histograms"] = sample["histograms"] / (2 * len(zeros))
         table.append(row)
     return flow_table.joined(*table)
 

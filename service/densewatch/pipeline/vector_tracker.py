@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, Ints, State
+from densewatch.arrays import Array, Floats, State
 from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import Event, Lineage, Places, find_rows, label_members
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
@@ -40,23 +40,25 @@ class VectorTracker:
         self.intervals = IntervalCounts()
         # By micro-cluster, for those that tracking has yet to place.
         self.unplaced = IntervalCounts()
+        self._micro: MicroClusters | None = None  # as last tracked
 
     @property
     def events(self) -> deque[Event]:
         return self.lineage.events
 
-    def count(self, block: Block, now: Position, clusters: Ints | None = None) -> None:
-        """Count the records in the clusters given, or else where their micro-clusters were last tracked."""
-        moments, timed = block.moments(now), now.time is not None
-        if clusters is None:
-            tracked, labels = self.lineage.tracked
-            rows = find_rows(tracked.ids, block.micro_ids)
-            waiting = (rows == NOISE) & (block.micro_ids != NOISE)
-            self.unplaced.add(
-                counts_of(moments[waiting], block.micro_ids[waiting], 0), now.moment, timed=timed
+    def count(self, block: Block, now: Position, model: Engine) -> None:
+        """Count each record in the cluster that was last tracked where it lies."""
+        tracked, labels = self.lineage.tracked
+        rows = find_rows(tracked.ids, block.micro_ids)
+        # Many records go to micro-clusters that are new, or too slight to be published.
+        if self._micro and len(strays := np.flatnonzero(rows == NOISE)):
+            rows[strays] = model.locate(
+                Clustering(self._micro, np.arange(len(labels))), block.features[strays]
             )
-            moments, clusters = moments[~waiting], label_members(rows[~waiting], labels)
-        self.intervals.add(counts_of(moments, clusters, 0), now.moment, timed=timed)
+        waiting, moments = (rows == NOISE) & (block.micro_ids != NOISE), block.moments(now)
+        clusters, timed = label_members(rows[~waiting], labels), now.time is not None
+        self.intervals.add(counts_of(moments[~waiting], clusters, 0), now.moment, timed=timed)
+        self.unplaced.add(counts_of(moments[waiting], block.micro_ids[waiting], 0), now.moment, timed=timed)
 
     def track(self, model: Engine, micro: MicroClusters, block: Block, now: Position) -> None:
         """Cluster afresh, and count the block, whose records are the latest."""
@@ -73,9 +75,8 @@ class VectorTracker:
                 del self.former[next(iter(self.former))]
         self.births = {cluster: self.births.get(cluster, now.moment) for cluster in clustering.ids.tolist()}
 
-        # The records that a model starts from have no micro-clusters yet.
-        starting = now.records <= LEARNING_RECORDS and len(micro) and block.size
-        self.count(block, now, model.locate(clustering, block.features) if starting else None)
+        self._micro = micro
+        self.count(block, now, model)
         placed, self.unplaced = self.unplaced.rows.copy(), IntervalCounts()
         placed["cluster"] = label_members(find_rows(micro.ids, placed["cluster"]), labels)
         self.intervals.add(placed, now.moment, timed=now.time is not None)
@@ -87,10 +88,12 @@ class VectorTracker:
             "former": self.former,
             "intervals": self.intervals.state(),
             "unplaced": self.unplaced.state(),
+            "micro": self._micro.state() if self._micro else None,
         }
 
     def restore(self, state: State) -> None:
         self.lineage.restore(state["lineage"])
         self.births = dict(state["births"])
+        self._micro = MicroClusters.from_state(state["micro"]) if state.get("micro") else None
         self.former = {cluster: Extent(*extent) for cluster, extent in state["former"].items()}
         self.intervals, self.unplaced = (IntervalCounts(*state[name]) for name in ("intervals", "unplaced"))

@@ -93,19 +93,11 @@ def separating_features(pool: Pool, features: Sequence[str]) -> list[str] | None
 
 
 def describe_micro_clusters(pool: Pool, rows: Ints) -> list[MicroCluster]:
-    micro, radii = pool.micro, np.sqrt(pool.micro.variances[rows].sum(axis=1))
-    return [
-        MicroCluster(
-            id=micro.ids[row],
-            partition=micro.ids[row] % MOST_PARTITIONS,
-            cluster=pool.labels[row],
-            center=micro.centers[row].tolist(),
-            weight=micro.weights[row],
-            radius=radius,
-            example=None if example is None else native_flow(example),
-        )
-        for row, radius, example in zip(rows.tolist(), radii.tolist(), pool.examples(rows), strict=True)
-    ]
+    micro = pool.micro
+    ids, radii = micro.ids[rows], np.sqrt(micro.variances[rows].sum(axis=1))
+    columns = (ids, ids % MOST_PARTITIONS, pool.labels[rows], micro.centers[rows], micro.weights[rows], radii)
+    examples = (None if kept is None else native_flow(kept) for kept in pool.examples(rows))
+    return list(map(MicroCluster, *(column.tolist() for column in columns), examples))
 
 
 def describe_records(

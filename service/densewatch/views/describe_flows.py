@@ -1,17 +1,17 @@
 """Flow clusters in an operator's terms, from what each has counted."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from densewatch.arrays import Array, Bools, Floats
+from densewatch.arrays import Array, Bools, Ints
+from densewatch.clustering.lineage import label_members
 from densewatch.clustering.summary import NOISE
 from densewatch.flows import features as flow
 from densewatch.flows.addresses import address_text
-from densewatch.flows.services import MANY_PORTS, NO_PORT, TrafficKind, on_any_port, service_title
+from densewatch.flows.services import MANY_PORTS, NO_PORT, TrafficKind, service_title
 from densewatch.hosts.wording import size_text
 from densewatch.pipeline import flow_table
 from densewatch.pipeline.flow_tracker import FormerCluster
@@ -22,6 +22,7 @@ from densewatch.views.shapes import Cluster, Counts, Share, Traffic, TypicalFlow
 
 LISTED_VALUES, LEAST_SHARE = 5, 0.02
 NAMED_SHARE = 0.15  # of a cluster, for a kind of traffic to appear in its label
+MIXED = "mixed traffic"
 QUIET_SECONDS = 3600.0
 _MEDIANS = (  # the field, its histogram and that histogram's unit, its feature and that feature's scale
     ("bytes", flow_table.BYTES_SENT, 1, flow.SENT, flow.SIZE_SCALE),
@@ -33,64 +34,95 @@ _MEDIANS = (  # the field, its histogram and that histogram's unit, its feature 
 
 def describe_flows(pool: FlowPool, former: Mapping[int, FormerCluster]) -> list[Cluster]:
     """The pool's clusters and those that have ended, in the order of their claim to a short title."""
-    table, newest = pool.table, max(pool.frames.values(), key=lambda frame: frame.moment)
-    timed, members_of = newest.time is not None, np.bincount(pool.rows + 1, minlength=len(table) + 1)[1:]
-    # A micro-cluster stands for its share of its own cluster's size, or of the size of all that is in none.
-    sizes = np.append(max(pool.total_size - table["size"].sum(), 0), table["size"])
-    weights = np.bincount(pool.rows + 1, pool.weights, len(sizes))
-    micro_sizes = pool.weights * sizes[pool.rows + 1] / weights[pool.rows + 1]
-    preferred = None
-    if newest.micro.tight_variances is not None:
-        preferred = dict(zip(pool.clustering.ids.tolist(), pool.clustering.preferred, strict=True))  # type: ignore[arg-type]
-
-    def describe(cluster: int, members: Bools, rows: Array, whole: bool) -> Cluster:
-        counted = flow_table.merged(table[rows])[0] if whole else None
-        size = table["size"][rows].sum() if whole else micro_sizes[members].sum()
-        kinds = _kinds(pool, members, micro_sizes) if counted is None else _whole_kinds(table[rows])
-        ended = counted is not None and counted["ended"]
-        if counted is not None and not counted["flows"]:
-            counted = None  # it comes from an earlier release
-        quiet = counted is not None and newest.moment - counted["last_seen"] > QUIET_SECONDS
-        typical = _typical(table[rows], counted) if counted is not None else _estimated(pool, members, kinds)
-        extent = (
-            _extent(counted)
-            if counted is not None
-            else Extent.of(pool.micro, members)
-            if members.any()
-            else None
-        )
-        return Cluster(
-            id=cluster,
-            provisional=is_provisional(cluster),
-            state="ended" if ended else "quiet" if quiet else "active",
-            **_identity(kinds, typical),
-            part_of=int(table["id"][rows[0]]) if not whole and len(rows) == 1 else None,
-            size=size,
-            share=min(size / pool.total_size, 1) if pool.total_size else 0,
-            micro_clusters=np.count_nonzero(members),
-            center=dict(zip(flow.FLOW_FEATURES, extent.center.tolist(), strict=True)) if extent else {},
-            spread=dict(zip(flow.FLOW_FEATURES, extent.spread.tolist(), strict=True)) if extent else {},
-            preferred_features=preferred and list(compress(flow.FLOW_FEATURES, preferred.get(cluster, ()))),
-            typical=typical,
-            counts=None if counted is None else _counts(counted, timed=timed),
-        )
-
-    clusters, born = [], dict(table[["id", "born"]].tolist())
+    describer, table = _Describer(pool), pool.table
+    all_members = np.bincount(pool.rows + 1, minlength=len(table) + 1)
+    clusters = []
     for cluster in np.unique(pool.labels[pool.labels != NOISE]).tolist():
         members = pool.labels == cluster
         held = np.bincount(pool.rows[members] + 1, minlength=len(table) + 1)
         rows = np.flatnonzero(held[1:])
-        clusters.append(
-            describe(cluster, members, rows, not held[0] and (held[1:] == members_of)[rows].all())
-        )
+        is_whole = not held[0] and (held == all_members)[rows + 1].all()
+        clusters.append((describer.whole if is_whole else describer.part)(cluster, members, table[rows]))
     none = np.zeros(len(pool.rows), np.bool_)
-    clusters += [
-        describe(int(table["id"][row]), none, np.array([row]), True)
-        for row in np.flatnonzero(members_of == 0)
-    ]
+    for row in np.flatnonzero(all_members[1:] == 0):
+        clusters.append(describer.whole(int(table["id"][row]), none, table[row : row + 1]))
+    born = dict(table[["id", "born"]].tolist())
     clusters.sort(key=lambda cluster: (cluster.state == "ended", born.get(cluster.id, np.inf), cluster.id))
     _add_sizes_to_namesakes(clusters)
     return clusters + [_former(cluster, *remembered) for cluster, remembered in former.items()]
+
+
+class _Describer:
+    """`members` marks a cluster's micro-clusters, and `rows` holds the tracked clusters that they are in."""
+
+    def __init__(self, pool: FlowPool) -> None:
+        self._pool, self._preferred = pool, None
+        # A micro-cluster stands for its share of its cluster's size, or of the size of all that is in none.
+        sizes = np.append(max(pool.total_size - pool.table["size"].sum(), 0), pool.table["size"])
+        weights = np.bincount(pool.rows + 1, pool.weights, len(sizes))
+        self._micro_sizes = pool.weights * sizes[pool.rows + 1] / weights[pool.rows + 1]
+        if pool.newest.micro.tight_variances is not None and (tight := pool.clustering.preferred) is not None:
+            self._preferred = dict(zip(pool.clustering.ids.tolist(), tight, strict=True))
+
+    def whole(self, cluster: int, members: Bools, rows: Array) -> Cluster:
+        """One tracked cluster, or several together, from what they have counted."""
+        counted, now = flow_table.merged(rows)[0], self._pool.newest
+        kinds = _summed(rows["kind"], np.maximum(rows["flows"], 1))
+        extent = _extent(counted) if counted["flows"] else self._extent(members)
+        described = self._cluster(cluster, members, counted["size"], kinds, _typical(kinds, counted), extent)
+        if counted["flows"]:  # or else it comes from an earlier release
+            described.counts = _counts(counted, timed=now.time is not None)
+            is_quiet = now.moment - counted["last_seen"] > QUIET_SECONDS
+            described.state = "quiet" if is_quiet else "active"
+        if counted["ended"]:
+            described.state = "ended"
+        return described
+
+    def part(self, cluster: int, members: Bools, rows: Array) -> Cluster:
+        """A group that was not counted by itself, from its micro-clusters."""
+        size, kinds = self._micro_sizes[members].sum(), self._kinds(np.flatnonzero(members))
+        typical = _estimated(self._pool, members, kinds)
+        described = self._cluster(cluster, members, size, kinds, typical, self._extent(members))
+        described.part_of = int(rows["id"][0]) if len(rows) == 1 else None
+        return described
+
+    def _extent(self, members: Bools) -> Extent | None:
+        return Extent.of(self._pool.micro, members) if members.any() else None
+
+    def _kinds(self, micro_rows: Ints) -> dict[int, float]:
+        """By size. A micro-cluster that is in no cluster is of the kind of its latest flow."""
+        codes = label_members(self._pool.rows[micro_rows], self._pool.table["kind"])
+        strays = np.flatnonzero(codes == NOISE)
+        examples = zip(strays, self._pool.examples(micro_rows[strays]), strict=True)
+        if kept := {place: example for place, example in examples if example is not None}:
+            codes[list(kept)] = flow_table.kinds_of(np.array(list(kept.values())))
+        return _summed(codes[codes != NOISE], np.maximum(self._micro_sizes[micro_rows][codes != NOISE], 1e-9))
+
+    def _cluster(
+        self,
+        cluster: int,
+        members: Bools,
+        size: float,
+        kinds: Mapping[int, float],
+        typical: TypicalFlow,
+        extent: Extent | None,
+    ) -> Cluster:
+        names, total, preferred = flow.FLOW_FEATURES, self._pool.total_size, self._preferred
+        return Cluster(
+            id=cluster,
+            provisional=is_provisional(cluster),
+            state="active",
+            **_identity(kinds, typical),
+            size=size,
+            share=min(size / total, 1) if total else 0,
+            micro_clusters=np.count_nonzero(members),
+            center=dict(zip(names, extent.center.tolist(), strict=True)) if extent else {},
+            spread=dict(zip(names, extent.spread.tolist(), strict=True)) if extent else {},
+            preferred_features=None
+            if preferred is None
+            else list(compress(names, preferred.get(cluster, ()))),
+            typical=typical,
+        )
 
 
 def _former(cluster: int, kind: int, successor: int) -> Cluster:
@@ -108,51 +140,21 @@ def _former(cluster: int, kind: int, successor: int) -> Cluster:
     )
 
 
-def _whole_kinds(rows: Array) -> dict[int, float]:
-    kinds: dict[int, float] = {}
-    for kind, flows in rows[["kind", "flows"]].tolist():
-        kinds[kind] = kinds.get(kind, 0) + max(flows, 1)
-    return kinds
-
-
-def _kinds(pool: FlowPool, members: Bools, micro_sizes: Floats) -> dict[int, float]:
-    """By size. A micro-cluster that is in no cluster is of the kind of its latest flow."""
-    kinds: dict[int, float] = {}
-    rows = np.flatnonzero(members)
-    codes = np.append(pool.table["kind"], NOISE)[pool.rows[rows]]
-    strays = np.flatnonzero(codes == NOISE)
-    kept = {
-        place: found
-        for place, found in zip(strays, pool.examples(rows[strays]), strict=True)
-        if found is not None
-    }
-    if kept:
-        codes[list(kept)] = flow_table.kinds_of(np.array(list(kept.values())))
-    for kind, size in zip(codes.tolist(), micro_sizes[rows].tolist(), strict=True):
-        if kind != NOISE:
-            kinds[kind] = kinds.get(kind, 0) + max(size, 1e-9)
-    return kinds
+def _summed(keys: Ints, amounts: Array) -> dict[int, float]:
+    """Largest first."""
+    distinct, places = np.unique(keys, return_inverse=True)
+    sums = zip(distinct.tolist(), np.bincount(places, amounts).tolist(), strict=True)
+    return dict(sorted(sums, key=lambda pair: -pair[1]))
 
 
 def _identity(kinds: Mapping[int, float], typical: TypicalFlow | None) -> dict[str, Any]:
-    wider = Counter[int]()
-    for kind, size in kinds.items():
-        wider[on_any_port(kind)] += size  # type: ignore[assignment]
-    named: list[TrafficKind] = []
-    for sizes in (kinds, wider):
-        total = sum(sizes.values())
-        largest = [k for k in sorted(sizes, key=lambda k: -sizes[k]) if sizes[k] >= NAMED_SHARE * total]
-        if not named and 2 * sum(sizes[kind] for kind in largest) >= total:
-            named = list(map(TrafficKind.of, largest))
-    traffic = [_traffic(kind) for kind in named]
-    title, label = (
-        " + ".join(
-            _text(kind, one.service if short else None) for kind, one in zip(named, traffic, strict=True)
-        )
-        or "mixed traffic"
-        for short in (True, False)
-    )
-    only = traffic[0] if len(traffic) == 1 else None
+    total = sum(kinds.values())
+    largest = [kind for kind, size in kinds.items() if size >= NAMED_SHARE * total]
+    named = list(map(TrafficKind.of, largest))
+    others = " + others" * (sum(kinds[kind] for kind in largest) < (1 - NAMED_SHARE) * total)
+    title = " + ".join(_text(kind, _traffic(kind).service) for kind in named) + others if named else MIXED
+    label = " + ".join(_text(kind, None) for kind in named) + others if named else MIXED
+    only = _traffic(named[0]) if len(named) == 1 and not others else None
     return {"title": title, "label": label + _sizes_text(typical, only), "traffic": only}
 
 
@@ -179,13 +181,10 @@ def _text(kind: TrafficKind, service: str | None) -> str:
 def _sizes_text(typical: TypicalFlow | None, traffic: Traffic | None) -> str:
     if typical is None:
         return ""
-    returned = None if traffic and traffic.unanswered else typical.rev_bytes
-    text = (
-        ""
-        if typical.bytes is None
-        else f", {size_text(typical.bytes)}" + " out" * (typical.rev_bytes is not None)
-    )
-    return text + ("" if returned is None else f", {size_text(returned) if returned else 'nothing'} back")
+    text = "" if typical.bytes is None else f", {size_text(typical.bytes)} out"
+    if typical.rev_bytes is None or (traffic and traffic.unanswered):
+        return text
+    return f"{text}, {size_text(typical.rev_bytes) if typical.rev_bytes else 'nothing'} back"
 
 
 def _add_sizes_to_namesakes(clusters: list[Cluster]) -> None:
@@ -197,11 +196,11 @@ def _add_sizes_to_namesakes(clusters: list[Cluster]) -> None:
         taken.add(title)
 
 
-def _typical(parts: Array, counted: np.void) -> TypicalFlow:
+def _typical(kinds: Mapping[int, float], counted: np.void) -> TypicalFlow:
     flows, top = int(counted["flows"]), flow_table.top_entries(counted)
-    protocols = Counter[int]()
-    for kind, count in parts[["kind", "flows"]].tolist():
-        protocols[TrafficKind.of(kind).protocol] += count
+    protocols = _summed(
+        np.array([TrafficKind.of(kind).protocol for kind in kinds]), np.array([*kinds.values()])
+    )
     protocol = next(iter(protocols)) if len(protocols) == 1 else None
 
     def port_text(_: int, port: int) -> str | None:
@@ -215,10 +214,10 @@ def _typical(parts: Array, counted: np.void) -> TypicalFlow:
     return TypicalFlow(
         **medians,
         protocols=[
-            Share(value=flow.service_name(number, 0), share=round(count / flows, 3))
-            for number, count in protocols.most_common(LISTED_VALUES)
+            Share(value=flow.service_name(number, 0), share=round(count / sum(protocols.values()), 4))
+            for number, count in list(protocols.items())[:LISTED_VALUES]
         ],
-        ports=_commonest(top[flow_table.PORTS], flows, port_text),
+        ports=_commonest(top[flow_table.PORTS], flows, port_text) if flows else _only_port(kinds),
         sources=_commonest(top[flow_table.CLIENTS], flows, address_text),
         destinations=_commonest(top[flow_table.SERVERS], flows, address_text),
     )
@@ -234,12 +233,17 @@ def _estimated(pool: FlowPool, members: Bools, kinds: Mapping[int, float]) -> Ty
         below = np.cumsum(weights[known])
         middle = centers[known[np.searchsorted(below, below[-1] / 2)], axis] if len(known) else None
         medians[name] = None if middle is None else _rounded(flow.quantity(middle, scale))
-    protocols, ports = [], []
-    if len(kinds) == 1:
-        protocol, port, _ = TrafficKind.of(*kinds)
-        protocols = [Share(value=flow.service_name(protocol, 0), share=1)]
-        ports = [Share(value=flow.service_name(protocol, port), share=1)] * (port % MANY_PORTS > 0)
-    return TypicalFlow(**medians, protocols=protocols, ports=ports, sources=[], destinations=[])
+    numbers = {TrafficKind.of(kind).protocol for kind in kinds}
+    protocols = [
+        Share(value=flow.service_name(number, 0), share=1) for number in numbers if len(numbers) == 1
+    ]
+    return TypicalFlow(**medians, protocols=protocols, ports=_only_port(kinds), sources=[], destinations=[])
+
+
+def _only_port(kinds: Mapping[int, float]) -> list[Share]:
+    services = {TrafficKind.of(kind)[:2] for kind in kinds}
+    certain = [(protocol, port) for protocol, port in services if len(services) == 1 and port % MANY_PORTS]
+    return [Share(value=flow.service_name(*service), share=1) for service in certain]
 
 
 def _rounded(value: float) -> float:
@@ -251,7 +255,7 @@ def _commonest(entries: Array, flows: int, text: Callable[[int, int], str | None
     for high, low, count, error in entries[
         np.argsort(entries["error"] - entries["count"], kind="stable")
     ].tolist():
-        if count - error < LEAST_SHARE * flows or len(shares) == LISTED_VALUES:
+        if count - error <= LEAST_SHARE * flows or len(shares) == LISTED_VALUES:
             break
         # Rounded outwards, so that the true share stays within.
         least, most = 10_000 * (count - error) // flows, -(-10_000 * count // flows)

@@ -12,7 +12,7 @@ from densewatch.clustering.summary import NOISE
 from densewatch.pipeline import intervals
 from densewatch.pipeline.intervals import KEPT_INTERVALS
 from densewatch.pipeline.upgrades import FadedShares
-from densewatch.views.pooling import Pool, is_provisional, renamed, topic_id
+from densewatch.views.pooling import FlowPool, Pool, is_provisional, renamed, topic_id
 from densewatch.views.shapes import Cluster, ClusterEvent, Series, Timeline, moment_of, reference_to
 from densewatch.views.snapshot import Snapshot
 
@@ -31,8 +31,7 @@ class Past:
     ) -> None:
         self._snapshots, self._pool, self._aliases = snapshots, pool, aliases
         self._clusters = {cluster.id: cluster for cluster in clusters}
-        self._now = max(pool.frames.values(), key=lambda frame: frame.moment)
-        self._holds_flows = self._now.flow_clusters is not None
+        self._now, self._holds_flows = pool.newest, isinstance(pool, FlowPool)
 
     def events(self) -> list[ClusterEvent]:
         """Newest first. A change that several partitions saw is told once."""
@@ -48,7 +47,10 @@ class Past:
             own, *own_others = (topic_id(serial, number) for serial in (event.cluster, *event.others))
             cluster = aliases.get(own, own)
             others = [c for c in dict.fromkeys(aliases.get(c, c) for c in own_others) if c != cluster]
-            if self._holds_flows and not event.others:
+            if self._holds_flows and event.kind == "merge":
+                others = own_others  # which now stand for the cluster too
+                is_news = first_witness.setdefault((event.kind, cluster), number) == number
+            elif self._holds_flows and not event.others:
                 # A cluster is there for as long as any partition has it.
                 was_there = bool(living[cluster])
                 (living[cluster].add if event.kind == "birth" else living[cluster].discard)(number)

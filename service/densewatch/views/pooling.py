@@ -1,23 +1,26 @@
 """Brings the frames of several partitions together, under ids that are unique in the topic."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from densewatch.arrays import Array, Bools, Floats, Ints
+from densewatch.arrays import Array, Floats, Ints
 from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import PROVISIONAL, Descent, find_rows, label_members
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 from densewatch.flows.records import MOST_PARTITIONS
 from densewatch.pipeline import flow_table
-from densewatch.pipeline.flow_table import FLOW_CLUSTER, REACH
+from densewatch.pipeline.flow_table import FLOW_CLUSTER, REACH, WHOLE_ROW
 from densewatch.pipeline.frames import Frame
 
 Serial = TypeVar("Serial", int, Ints)
-LEAST_PART = 0.02  # of a flow cluster; a slighter group of its micro-clusters stays with the heaviest
+# A group of a flow cluster's micro-clusters stays with the heaviest, unless it has these shares of that
+# cluster and, divided by the granularity, of all traffic.
+LEAST_OF_CLUSTER, LEAST_OF_ALL = 0.02, 0.01
+_MERGED_AT_ONCE = 100
 
 
 def topic_id(serial: Serial, partition: int) -> Serial:
@@ -39,7 +42,7 @@ class Pool:
     labels: Ints  # each pooled micro-cluster's cluster
 
     def __init__(self, frames: Mapping[int, Frame]) -> None:
-        self.frames = frames
+        self.frames, self.newest = frames, max(frames.values(), key=lambda frame: frame.moment)
         # For each partition's own tracked cluster, the pooled cluster that it lies in.
         self.aliases: dict[int, int] = {}
         # Where each partition's micro-clusters begin among the pooled ones, and where the last end.
@@ -106,18 +109,15 @@ class VectorPool(Pool):
 class FlowPool(Pool):
     """Clusters of one kind and of like sizes are one across partitions, under the id of the oldest."""
 
-    def __init__(self, frames: Mapping[int, Frame]) -> None:
+    def __init__(self, numbered_frames: Iterable[tuple[int, Frame]]) -> None:
+        frames, gathering = {}, _Gathering()
+        for number, frame in numbered_frames:
+            if frame.flow_clusters is not None:
+                gathering.add(frame.flow_clusters, number)
+            frames[number] = replace(frame, flow_clusters=None)
         super().__init__(frames)
+        self.table, self.aliases = gathering.result()
         self.total_size = sum(frame.total_size for frame in frames.values())
-        tables = {n: frame.flow_clusters for n, frame in frames.items() if frame.flow_clusters is not None}
-        rows = []
-        for members in _matched(tables):
-            parts = flow_table.joined(*(tables[number][row : row + 1] for number, row in members))
-            own_ids = (topic_id(parts["id"], 0) + [number for number, _ in members]).tolist()
-            rows.append(flow_table.merged(parts))
-            rows[-1]["id"] = own_ids[0]
-            self.aliases |= dict.fromkeys(own_ids, own_ids[0])
-        self.table: Array = flow_table.joined(np.empty(0, FLOW_CLUSTER), *rows)
         own = [np.where(f.ancestors == NOISE, NOISE, topic_id(f.ancestors, n)) for n, f in frames.items()]
         # Each micro-cluster's row in the table. `labels` departs from it at other granularities.
         self.rows = find_rows(self.table["id"], renamed(np.concatenate(own), self.aliases))
@@ -131,15 +131,16 @@ class FlowPool(Pool):
         """The model's groups divide the clusters, unite them or, by another method, replace them."""
         groups = model.group(self.micro, method, granularity)
         if method == model.methods[0]:
-            groups = self._divided(groups) if granularity > 1 else self._united(groups)
+            groups = self._divided(groups, granularity) if granularity > 1 else self._united(groups)
         ids = Descent(self.labels, groups, self.weights).inherited_ids()
         self.labels = self._with_provisional(groups, ids)
 
-    def _divided(self, groups: Ints) -> Ints:
+    def _divided(self, groups: Ints, granularity: float) -> Ints:
         _, parts = np.unique((self.rows + 1) * (groups.max() + 2) + groups + 1, return_inverse=True)
         heaviest = self._main_group(parts)
         wholes = np.bincount(self.rows + 1, self.weights)[self.rows + 1]
-        slight = (groups == NOISE) | (np.bincount(parts, self.weights)[parts] < LEAST_PART * wholes)
+        least = np.maximum(LEAST_OF_CLUSTER * wholes, LEAST_OF_ALL / granularity * self.weights.sum())
+        slight = (groups == NOISE) | (np.bincount(parts, self.weights)[parts] < least)
         return np.where(slight, label_members(self.rows, heaviest), parts)
 
     def _united(self, groups: Ints) -> Ints:
@@ -152,30 +153,44 @@ class FlowPool(Pool):
         return np.array([descent.main_heir(row) for row in range(len(self.table))], np.int64)
 
 
-def _matched(tables: Mapping[int, Array]) -> list[list[tuple[int, int]]]:
-    """The partition and row of each pooled cluster's members, oldest first. A partition gives at most one."""
-    entries = sorted(
-        (kind, serial >= PROVISIONAL, born, serial, number, row)
-        for number, table in tables.items()
-        for row, (kind, born, serial) in enumerate(table[["kind", "born", "id"]].tolist())
-    )
-    by_kind: dict[int, dict[int, list[int]]] = {}
-    for kind, *_, number, row in entries:
-        by_kind.setdefault(kind, {}).setdefault(number, []).append(row)
-    matched: list[list[tuple[int, int]]] = []
-    for partitions in by_kind.values():
-        members: list[list[tuple[int, int]]] = []
-        bounds = np.empty((0, 2, 2))
-        for number, rows in partitions.items():
-            own = tables[number]["bounds"][rows]
-            apart = flow_table.gaps(own[:, None], bounds)
-            free: Bools = np.ones(len(rows), np.bool_)
-            while apart.size and apart.min() < REACH:
-                place, cluster = divmod(int(apart.argmin()), len(bounds))
-                members[cluster].append((number, rows[place]))
-                apart[place], apart[:, cluster], free[place] = np.inf, np.inf, False
-            if free.any():
-                members += [[(number, rows[place])] for place in np.flatnonzero(free)]
-                bounds = np.concatenate([bounds, own[free]])
-        matched += members
-    return matched
+class _Gathering:
+    """Pools tables one at a time, so that memory follows the clusters and not the partitions."""
+
+    def __init__(self) -> None:
+        self._kinds, self._bounds = np.empty(0, np.int64), np.empty((0, 2, 2))  # as first met
+        self._rows: list[list[Array]] = []
+        self._claims: list[list[tuple[bool, float, int]]] = []  # the least gives the pooled id
+
+    def add(self, table: Array, partition: int) -> None:
+        """Each row joins the likest pooled cluster of its kind that no other row here has joined."""
+        rows, clusters = np.nonzero(table["kind"][:, None] == self._kinds)
+        own, theirs = table["bounds"][rows], self._bounds[clusters]
+        near = np.flatnonzero(flow_table.gaps(own, theirs) < REACH)
+        # Bounds on an axis that is unknown are infinite, and count as far from known ones.
+        unlike = np.abs(np.clip(own, -1, 99) - np.clip(theirs, -1, 99)).sum(axis=(1, 2))
+        homes: dict[int, int] = {}
+        for pair in near[np.argsort(unlike[near], kind="stable")].tolist():
+            if rows[pair] not in homes and clusters[pair] not in homes.values():
+                homes[int(rows[pair])] = int(clusters[pair])
+        if new := [row for row in range(len(table)) if row not in homes]:
+            homes |= {row: len(self._rows) + place for place, row in enumerate(new)}
+            self._kinds = np.append(self._kinds, table["kind"][new])
+            self._bounds = np.concatenate([self._bounds, table["bounds"][new]])
+            self._rows += [[] for _ in new]
+            self._claims += [[] for _ in new]
+        whole_rows = table.view(WHOLE_ROW)
+        for row, (serial, born) in enumerate(zip(table["id"].tolist(), table["born"].tolist(), strict=True)):
+            self._claims[homes[row]].append((serial >= PROVISIONAL, born, topic_id(serial, partition)))
+            waiting = self._rows[homes[row]]
+            waiting.append(whole_rows[row : row + 1].copy())
+            if len(waiting) > _MERGED_AT_ONCE:
+                waiting[:] = [flow_table.merged(flow_table.joined(*waiting))]
+
+    def result(self) -> tuple[Array, dict[int, int]]:
+        """The pooled table, and the pooled id for each partition's own."""
+        rows = (flow_table.merged(flow_table.joined(*waiting)) for waiting in self._rows)
+        table = flow_table.joined(np.empty(0, FLOW_CLUSTER), *rows)
+        table["id"] = ids = [min(claims)[-1] for claims in self._claims]
+        return table, {
+            own: pooled for pooled, claims in zip(ids, self._claims, strict=True) for *_, own in claims
+        }

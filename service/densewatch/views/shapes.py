@@ -103,14 +103,17 @@ class Clusters(Answer):
     clusters: list[Cluster]
 
 
-class MicroCluster(BaseModel):
+@dataclass(slots=True)
+class MicroCluster:
+    """Not a pydantic model, which takes too much memory for the number that an answer holds."""
+
     id: int
     partition: int
-    cluster: int = Field(description="-1 for noise.")
+    cluster: Annotated[int, Field(description="-1 for noise.")]
     center: list[float]
     weight: float
     radius: float
-    example: dict[str, Any] | None = Field(description="Its latest flow.")
+    example: Annotated[dict[str, Any] | None, Field(description="Its latest flow of its cluster's kind.")]
 
 
 class Axis(BaseModel):

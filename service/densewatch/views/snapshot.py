@@ -1,6 +1,6 @@
 """What a sidecar keeps of a partition: enough to describe its clusters, and none of what learns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from densewatch import archive
@@ -27,10 +27,13 @@ class Snapshot:
     model: ModelName
     accepted: int
     columns: tuple[str, ...] | None = None  # None for flows
-    frame: Frame | None = None  # None before the first record
+    moment: float | None = None  # None before the first record
     warming_up: bool = True
     former: dict[int, FormerCluster] | dict[int, Extent] | None = None
-    _packed_past: bytes = b""  # most requests never read it
+    _frame: Frame | None = None
+    # These compress well, and are read once for each view at most.
+    _packed_clusters: bytes = b""
+    _packed_past: bytes = b""
 
     @classmethod
     def of(cls, pipeline: Pipeline) -> Self:
@@ -50,8 +53,13 @@ class Snapshot:
         tracker, counts = ahead.tracker, ahead.tracker.intervals.rows
         unplaced = tracker.unplaced.rows if isinstance(tracker, VectorTracker) else counts[:0]
         past = PartitionPast(list(tracker.events), counts, unplaced, learner.faded_shares)
-        packed = archive.pack(past._asdict())
-        return cls(*head, columns, ahead.frame(), learner.model.warming_up, tracker.former, packed)
+        frame = ahead.frame()
+        packed = archive.pack({"flow_clusters": frame.flow_clusters}), archive.pack(past._asdict())
+        rest = learner.model.warming_up, tracker.former, replace(frame, flow_clusters=None)
+        return cls(*head, columns, frame.moment, *rest, *packed)
+
+    def frame(self) -> Frame | None:
+        return self._frame and replace(self._frame, **archive.unpack(self._packed_clusters))
 
     def past(self) -> PartitionPast:
         past = PartitionPast(**archive.unpack(self._packed_past))

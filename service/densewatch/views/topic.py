@@ -1,9 +1,9 @@
 """A topic as its latest checkpoints show it."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
-from threading import Lock
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -15,10 +15,13 @@ from densewatch.flows.features import FLOW_FEATURES, RETURNED, SENT, service_nam
 from densewatch.flows.records import Batch
 from densewatch.pipeline.block import Block
 from densewatch.pipeline.flow_tracker import FormerCluster
+from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.models import model_class
 from densewatch.pipeline.partition import Pipeline, Stages, features_of
+from densewatch.pipeline.vector_tracker import Extent
 from densewatch.state.history import History
 from densewatch.views import describe
+from densewatch.views.caching import kept
 from densewatch.views.describe_flows import describe_flows
 from densewatch.views.past import Past
 from densewatch.views.pooling import FlowPool, Pool, VectorPool, topic_id
@@ -39,7 +42,7 @@ from densewatch.views.snapshot import Snapshot
 KEPT_ANSWERS = 4
 MOST_MICRO_CLUSTERS, MOST_OUTLIERS = 50_000, 500  # in one answer
 
-_Method = TypeVar("_Method", bound=Callable[..., Any])
+Columns = tuple[str, ...] | None  # None for flows
 
 
 class Query(NamedTuple):
@@ -50,29 +53,6 @@ class Query(NamedTuple):
 
 
 WHOLE_TOPIC = Query()
-
-
-def _kept(count: int) -> Callable[[_Method], _Method]:
-    """Keep a method's latest results. Unlike with lru_cache, a view that is replaced is freed at once."""
-
-    def decorate(method: _Method) -> _Method:
-        @wraps(method)
-        def cached(view: "TopicView", *arguments: Any) -> Any:
-            with view._lock:
-                results = view._results.setdefault(method.__name__, {})
-                if arguments in results:
-                    results[arguments] = results.pop(arguments)
-                    return results[arguments]
-            result = method(view, *arguments)
-            with view._lock:
-                results[arguments] = result
-                if len(results) > count:
-                    del results[next(iter(results))]
-            return result
-
-        return cast(_Method, cached)
-
-    return decorate
 
 
 class TopicView:
@@ -100,11 +80,11 @@ class TopicView:
         self._alike = {
             number: snapshot
             for number, snapshot in sorted(self.snapshots.items())
-            if snapshot.frame and (snapshot.model, snapshot.columns) == (self._model_name, self._columns)
+            if snapshot.moment is not None
+            and snapshot.model == self._model_name
+            and _same_columns(snapshot.columns, self._columns)
         }
         self._features = list(self._columns or FLOW_FEATURES) if self._alike else []
-        self._lock = Lock()
-        self._results: dict[str, dict[Any, Any]] = {}
 
     @property
     def lead(self) -> Pipeline | None:
@@ -178,12 +158,15 @@ class TopicView:
         if not self._chosen(partition):
             return [Verdict(row, NOISE, score=0, p_value=1, outlier=False) for row in batch.offsets.tolist()]
         stages = self._busiest(partition)
-        if stages.columns != (None if batch.holds_flows else batch.columns):
+        if not _same_columns(stages.columns, None if batch.holds_flows else batch.columns):
             wanted = f"vectors of {', '.join(stages.columns)}" if stages.columns else "flows"
             raise InputError(f"{self.topic} holds {wanted}: send records of that kind")
-        features = features_of(batch)
-        clusters = self._locate(Query(partition), batch.records, features)
-        columns = (batch.offsets, clusters, *stages.detector.score(batch, features))
+        pooled, own = _with_columns(batch, self._columns), _with_columns(batch, stages.columns)
+        features = features_of(own)
+        clusters = self._locate(
+            Query(partition), pooled.records, pooled.records if self._columns else features
+        )
+        columns = (batch.offsets, clusters, *stages.detector.score(own, features))
         return list(map(Verdict, *(column.tolist() for column in columns)))
 
     def _locate(self, query: Query, records: Array, features: Floats) -> Ints:
@@ -212,36 +195,56 @@ class TopicView:
             raise InputError(f"method must be one of {', '.join(methods)} for this topic's model")
         return query.method or methods[0]
 
-    @_kept(KEPT_ANSWERS)
     def _pool(self, query: Query) -> Pool | None:
-        method, frames = self._method(query), {}
-        for number, snapshot in self._chosen(query.partition).items():
-            frame = snapshot.frame
-            if frame and query.at is not None and query.at < frame.moment - 1e-3:
-                frame = self._history(number).at(query.at)
-            if frame and (len(frame.micro) or (frame.flow_clusters is not None and len(frame.flow_clusters))):
-                frames[number] = frame
-        if not frames or method is None:
+        # Pools are large, so only one is kept beside that of the default query.
+        return (
+            self._default_pool(query.partition)
+            if query == Query(query.partition)
+            else self._other_pool(query)
+        )
+
+    @kept(KEPT_ANSWERS)
+    def _default_pool(self, partition: int | None) -> Pool | None:
+        return self._build_pool(Query(partition))
+
+    @kept(1)
+    def _other_pool(self, query: Query) -> Pool | None:
+        return self._build_pool(query)
+
+    def _build_pool(self, query: Query) -> Pool | None:
+        method, frames = self._method(query), self._frames(query)
+        if method is None or (first := next(frames, None)) is None:
             return None
         if self._columns:
-            return VectorPool(frames, self._model(query.partition), method, query.granularity)
-        pool = FlowPool(frames)
+            return VectorPool(dict([first, *frames]), self._model(query.partition), method, query.granularity)
+        pool = FlowPool(chain([first], frames))
         if (method, query.granularity) != (self._method(WHOLE_TOPIC), 1) and len(pool.labels):
             pool.regroup(self._model(query.partition), method, query.granularity)
         return pool
 
-    def _former(self, partition: int | None) -> dict[int, Any]:
-        return {
-            topic_id(serial, number): (
-                remembered._replace(successor=topic_id(remembered.successor, number))
-                if isinstance(remembered, FormerCluster) and remembered.successor != NOISE
-                else remembered
-            )
-            for number, snapshot in self._chosen(partition).items()
-            for serial, remembered in (snapshot.former or {}).items()
-        }
+    def _frames(self, query: Query) -> Iterator[tuple[int, Frame]]:
+        for number, snapshot in self._chosen(query.partition).items():
+            if query.at is None or query.at >= (snapshot.moment or 0) - 1e-3:
+                frame = snapshot.frame()
+            else:
+                frame = self._history(number).at(query.at)
+            if frame and (len(frame.micro) or frame.births):
+                order = _order(snapshot.columns, self._columns)
+                yield number, frame.with_columns(order) if order else frame
 
-    @_kept(KEPT_ANSWERS)
+    def _former(self, partition: int | None) -> dict[int, Any]:
+        former = {}
+        for number, snapshot in self._chosen(partition).items():
+            order = _order(snapshot.columns, self._columns)
+            for serial, known in (snapshot.former or {}).items():
+                if isinstance(known, FormerCluster) and known.successor != NOISE:
+                    known = known._replace(successor=topic_id(known.successor, number))
+                elif isinstance(known, Extent) and order:
+                    known = Extent(known.center[order], known.spread[order])
+                former[topic_id(serial, number)] = known
+        return former
+
+    @kept(KEPT_ANSWERS)
     def _aliases(self, partition: int | None) -> dict[int, int]:
         """For each partition's own id, the cluster that stands for it now."""
         pool = self._pool(Query(partition))
@@ -252,7 +255,7 @@ class TopicView:
                 aliases[own] = aliases.get(remembered.successor, remembered.successor)
         return aliases
 
-    @_kept(KEPT_ANSWERS)
+    @kept(KEPT_ANSWERS)
     def _described(self, query: Query) -> list[Cluster]:
         if (pool := self._pool(query)) is None:
             return []
@@ -273,7 +276,7 @@ class TopicView:
 
     def _heading(self, query: Query) -> dict[str, Any]:
         pool = self._pool(query)
-        newest = max(pool.frames.values(), key=lambda frame: frame.moment) if pool else None
+        newest = pool.newest if pool else None
         return {
             "topic": self.topic,
             "partitions": list(pool.frames) if pool else [],
@@ -282,7 +285,7 @@ class TopicView:
             "features": self._features,
         }
 
-    @_kept(2)
+    @kept(1)
     def _map(self, query: Query, after: float, most: int) -> MicroClusterMap:
         if (pool := self._pool(query)) is None:
             return MicroClusterMap(**self._heading(query), items=[], outliers=[])
@@ -301,31 +304,51 @@ class TopicView:
             outlier_records=records,
         )
 
-    @_kept(KEPT_ANSWERS)
+    @kept(KEPT_ANSWERS)
     def _highest(self, query: Query, outliers_only: bool) -> tuple[Floats, list[Outlier | None]]:
         if (pool := self._pool(query)) is None:
             return np.empty((0, 0)), []
         blocks = {number: frame.highest for number, frame in pool.frames.items()}
-        kept = Block.joined(blocks.values())
+        records = Block.joined(blocks.values())
         partitions = np.repeat(list(blocks), [block.size for block in blocks.values()])
-        rows = np.flatnonzero(kept.outliers | (not outliers_only))
-        rows = rows[np.argsort(-kept.scores[rows], kind="stable")[:MOST_OUTLIERS]]
-        kept = kept.part(rows)
-        clusters = self._locate(query, kept.flows if kept.holds_flows else kept.features, kept.features)
-        return kept.features, describe.describe_records(kept, partitions[rows], clusters, self._features)
+        rows = np.flatnonzero(records.outliers | (not outliers_only))
+        rows = rows[np.argsort(-records.scores[rows], kind="stable")[:MOST_OUTLIERS]]
+        records = records.part(rows)
+        clusters = self._locate(
+            query, records.flows if records.holds_flows else records.features, records.features
+        )
+        return records.features, describe.describe_records(
+            records, partitions[rows], clusters, self._features
+        )
 
     def _past(self, partition: int | None) -> Past | None:
         pool, clusters = self._pool(Query(partition)), self._described(Query(partition))
         return Past(self._chosen(partition), pool, self._aliases(partition), clusters) if pool else None
 
-    @_kept(KEPT_ANSWERS)
+    @kept(KEPT_ANSWERS)
     def _events(self, partition: int | None) -> list[ClusterEvent]:
         return past.events() if (past := self._past(partition)) else []
 
-    @_kept(KEPT_ANSWERS)
+    @kept(KEPT_ANSWERS)
     def _timeline(self, partition: int | None, period: float | None) -> Timeline:
         if (past := self._past(partition)) is None:
             return Timeline(times=[], series=[], history=[])
         # Partitions keep frames of much the same moments, so those of the fullest history stand for all.
         history = max((self._history(number).moments() for number in self._chosen(partition)), key=len)
         return past.timeline(period, history)
+
+
+def _same_columns(these: Columns, those: Columns) -> bool:
+    """In whatever order: a partition takes that of the keys in its first JSON object."""
+    return these == those or sorted(these or ()) == sorted(those or ())
+
+
+def _order(own: Columns, wanted: Columns) -> list[int]:
+    """Where each wanted column is among its own. Empty if they are in that order already."""
+    places = {name: place for place, name in enumerate(own or ())}
+    return [] if own == wanted else [places[name] for name in wanted or ()]
+
+
+def _with_columns(batch: Batch, wanted: Columns) -> Batch:
+    order = _order(batch.columns, wanted) if wanted else []
+    return replace(batch, records=batch.records.take(order, 1), columns=wanted or ()) if order else batch
