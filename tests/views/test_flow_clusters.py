@@ -122,6 +122,26 @@ def test_the_model_divides_a_service_only_where_sizes_lie_far_apart():
     )
 
 
+def test_clusters_that_grow_together_keep_the_older_id_and_both_counts_and_a_name():
+    small, large = (service(443, n * HOUR, HOUR, 2500, sent=sent) for n, sent in enumerate((1e3, 1e6)))
+    pipeline = taken(in_order(small, large))
+    elder, younger = sorted(cluster.id for cluster in view_of(pipeline).clusters().clusters)
+    taken(service(443, 2 * HOUR, HOUR, 9000, sent=3e4, spread=2), pipeline)
+    view = view_of(pipeline, names={younger: "Uploads"})
+    (cluster,) = view.clusters().clusters
+    assert (cluster.id, cluster.name, cluster.counts.flows) == (
+        elder,
+        "Uploads",
+        pytest.approx(14_000, rel=0.05),
+    )
+    assert [(event.cluster, event.others) for event in view.events() if event.kind == "merge"] == [
+        (elder, [younger])
+    ]
+    assert [(series.cluster, sum(series.flows)) for series in view.timeline().series] == [
+        (elder, cluster.counts.flows)
+    ]
+
+
 def test_steady_traffic_does_not_run_the_offline_step(monkeypatch):
     pipeline, runs = taken(background(0, HOUR, 3000)), []
     model = pipeline.stages.learner.model

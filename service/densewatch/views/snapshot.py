@@ -55,8 +55,8 @@ class Snapshot:
         past = PartitionPast(list(tracker.events), counts, unplaced, learner.faded_shares)
         frame = ahead.frame()
         packed = archive.pack({"flow_clusters": frame.flow_clusters}), archive.pack(past._asdict())
-        rest = learner.model.warming_up, tracker.former, replace(frame, flow_clusters=None)
-        return cls(*head, columns, frame.moment, *rest, *packed)
+        bare = replace(frame, flow_clusters=None)
+        return cls(*head, columns, frame.moment, learner.model.warming_up, tracker.former, bare, *packed)
 
     def frame(self) -> Frame | None:
         return self._frame and replace(self._frame, **archive.unpack(self._packed_clusters))
