@@ -5,8 +5,10 @@ import pytest
 from densewatch.alerts import listing
 from densewatch.alerts.store import AlertStore
 from densewatch.hosts.inventory import InventoryFile
+from densewatch.hosts.status import HostStatus
 from densewatch.pipeline.commands import Silence
-from tests.alerts.examples import episode, listed, report
+from densewatch.state.status import ShardStatus
+from tests.alerts.examples import START, episode, listed, report
 
 ZONES = "address,name,zone\n10.0.0.0/24,,office\n10.0.9.0/24,,servers\n10.0.0.5,desk,\n10.0.9.9,db,\n"
 
@@ -129,4 +131,23 @@ def test_a_slow_beacon_stays_open_between_its_flows(add, store, state, clock, by
         else:
             report(state, at=waited)
         store.catch_up()
+        assert [alert["state"] for alert in listed(store)] == [expected]
+
+
+def test_an_alert_stays_open_until_the_host_stage_too_has_passed_it(add, store, state, clock):
+    report(state, at=9000)
+    for judged_until, expected in ((100, "open"), (1000, "resolved")):
+        hosts = HostStatus(stream_time=START + judged_until)
+        state.shard("flows", 0).write_status(
+            ShardStatus(
+                topic="flows",
+                shard=0,
+                shards=1,
+                hosts=hosts,
+                offsets=[],
+                merged_until=None,
+                updated_at=clock(),
+            )
+        )
+        add(episode(0))
         assert [alert["state"] for alert in listed(store)] == [expected]

@@ -11,7 +11,7 @@ from densewatch.alerts.database import bounds
 from densewatch.alerts.times import iso
 from densewatch.findings import LINKING_SECONDS
 from densewatch.pipeline.commands import Review, Silence, Verdict
-from densewatch.state.status import Status
+from densewatch.state.status import ShardStatus, Status
 
 AlertState: TypeAlias = Literal["open", "resolved", "accepted", "silenced"]
 ReviewState: TypeAlias = Literal["unreviewed", Verdict]
@@ -107,7 +107,9 @@ def apply_reviews(database: Connection, reviews: Sequence[Review]) -> None:
         restate(database, "incident = (SELECT incident FROM findings WHERE alias = ?)", alias)
 
 
-def resolve(database: Connection, statuses: Sequence[Status], now: float) -> None:
+def resolve(
+    database: Connection, statuses: Sequence[Status], shards: Sequence[ShardStatus], now: float
+) -> None:
     """End the alerts that have not grown for their pause, of stream time or of the wall clock."""
     unended = "SELECT incident FROM alerts INDEXED BY unended_alerts WHERE NOT ended"
     quiet = "grew_at + CASE WHEN timed THEN pause ELSE ? END < ?"
@@ -118,7 +120,11 @@ def resolve(database: Connection, statuses: Sequence[Status], now: float) -> Non
             topics[status.topic, status.stream_time is not None].append(status)
     for (topic, timed), partitions in topics.items():
         query = f"{unended} AND topic = ? AND timed = ? AND last_seen + pause < ?"
-        over += database.execute(query, (topic, timed, _position(partitions, now)))
+        # The host stage may be well behind the partitions, as in a replay.
+        judged = (s.hosts.stream_time for s in shards if timed and s.topic == topic and s.hosts)
+        over += database.execute(
+            query, (topic, timed, min([_position(partitions, now), *filter(None, judged)]))
+        )
     database.executemany(
         "UPDATE alerts SET ended = 1, state = CASE state WHEN 'open' THEN 'resolved' ELSE state END "
         "WHERE incident = ?",

@@ -44,7 +44,7 @@ class Headline(NamedTuple):
 
 
 class AlertStore:
-    """Safe across threads and processes. It changes only in `catch_up`, `prune` and on a command."""
+    """Safe across threads and processes. It changes only in `advance`, `prune` and on a command."""
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class AlertStore:
                     delay = _DEFER_FACTOR * (time.thread_time() - started)
                     self._deferred_until[number] = time.monotonic() + delay
             if database.execute("SELECT 1 FROM alerts WHERE NOT ended LIMIT 1").fetchall():
-                states.resolve(database, self._state.statuses(), now)
+                states.resolve(database, self._state.statuses(), self._state.shard_statuses(), now)
         self._retried = True
         if len(entries) < _STEP:
             self._caught_up_with = opening
@@ -278,8 +278,9 @@ class AlertStore:
     def _retry_passed_over(self, database: Connection) -> None:
         sequences = [sequence for (sequence,) in database.execute("SELECT sequence FROM passed_over")]
         database.execute("DELETE FROM passed_over")
-        entries = (self._state.journal.findings_after(sequence - 1, 1) for sequence in sequences)
-        self._link(database, [e[0] for s, e in zip(sequences, entries, strict=True) if e and e[0][0] == s])
+        # In place of one that has been pruned comes the next, which does no harm.
+        journal = self._state.journal
+        self._link(database, [entry for one in sequences for entry in journal.findings_after(one - 1, 1)])
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:
