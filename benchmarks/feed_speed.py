@@ -81,6 +81,10 @@ def message_cases(flows):
     spoilt[150::200] = [message.replace(b'"bytes":', b'"bytes":-') for message in spoilt[150::200]]
     yield "goflow2 v2 JSON, 1% bad", decoding(spoilt)
 
+    mixed = goflow2(flows)
+    mixed[::2] = MESSAGES["Zeek JSON"](flows[::2])
+    yield "goflow2 v2 JSON and Zeek JSON, in turn", decoding(mixed)
+
     pmacct = MESSAGES["pmacct"](flows)
     yield (
         "pmacct, 50 to a message",
@@ -97,6 +101,7 @@ def file_cases(flows, folder):
         "Zeek TSV",
         "AWS VPC",
         "nfdump JSON",
+        *("nProbe text", "Argus", "SiLK", "CICFlowMeter", "pmacct CSV"),
         "native CSV",
     ):
         path.write_bytes(FILES[name](flows) * FILE_REPEATS)

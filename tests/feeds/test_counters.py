@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from densewatch import archive
+from densewatch.errors import InputError
 from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.files import read_batches
 from densewatch.feeds.options import FeedOptions
@@ -226,6 +227,17 @@ def test_argus_with_totals_only(tmp_path):
         (17, -1, -1, -1, 5, -1),
     ]
     assert batch.skipped == 1
+
+
+def test_argus_frames_without_ip_are_skipped_and_times_without_dates_are_refused(tmp_path):
+    rows = ["10.0.0.1,10.0.0.2,tcp,9", "00:00:5e:00:53:01,00:00:5e:00:53:02,2660,9"]
+    header = "StartTime,SrcAddr,DstAddr,Proto,TotBytes"
+    (tmp_path / "ra").write_text(header + "".join(f"\n{START},{row}" for row in rows))
+    batch = read(tmp_path / "ra")
+    assert (batch.records[["bytes", "rev_bytes"]].tolist(), batch.skipped) == ([(9, -1)], 1)
+    (tmp_path / "ra").write_text(f"{header}\n03:16:19.466743,{rows[0]}")
+    with pytest.raises(InputError, match="ra -c, -u"):
+        read(tmp_path / "ra")
 
 
 def test_an_unknown_protocol_name_loses_no_flow():

@@ -50,6 +50,7 @@ VARIANTS = {
     "thousands points": SEMICOLONS.replace("12345", "12.345").replace("1000", "1.000"),
     "thousands spaces": SEMICOLONS.replace("12345", "12\N{NO-BREAK SPACE}345"),
     "thousands commas": CSV.replace("12345", '"12,345"'),
+    "wide characters": CSV.replace("tcp,12345", "\uff54\uff43\uff50,\uff11\uff12345"),
     "header in words": HEADER.title().replace("_", " ") + ROWS.upper(),
     "byte-order mark": CSV.encode("utf-8-sig"),
     "UTF-16": CSV.encode("utf-16"),

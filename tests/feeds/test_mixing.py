@@ -126,6 +126,12 @@ def test_cloudwatch_files(form, tmp_path):
     assert outcome(read(tmp_path / "log")) == outcome(decode(AWS))
 
 
+def test_azure_minutes_without_flows_are_skipped():
+    empty = message({"flowLogVersion": 4, "operationName": "FlowLogFlowEvent", "flowRecords": {"flows": []}})
+    batch = decode([empty] * 20 + [WRITTEN["Azure VNet"][0], empty])
+    assert (batch.offsets.tolist(), batch.skipped, batch.rejections) == ([20], 21, [])
+
+
 def test_an_azure_blob_may_be_larger_than_a_message(tmp_path):
     (record,) = json.loads(WRITTEN["Azure NSG"][0])["records"]
     (tmp_path / "PT1H.json").write_text(json.dumps({"records": [record | {"resourceId": "x" * 9000}] * 600}))

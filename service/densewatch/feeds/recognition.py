@@ -25,7 +25,7 @@ _DEEPEST_KEY = 5
 _WRAPPERS_TRIED = 8
 _PARSEABLE_KEY = re.compile(r'[^"\\\x00-\x1f]{0,200}')
 _ADDRESS = re.compile(
-    r"(?<![\d.])\d{1,3}(\.\d{1,3}){3}(?!\d)"
+    r"(?<![\d.])(?<!\w/)\d{1,3}(\.\d{1,3}){3}(?!\d)"  # and not a version, as in Chrome/120.0.0.0
     r"|(?<![\w:])([\da-f:]*::[\da-f:]*|([\da-f]{1,4}:){7}[\da-f]{1,4})(?![\w:])",
     re.I,
 )
@@ -56,6 +56,9 @@ _OTHER_FORMS = {
     ),
     r"\b(time_received_ns=|src_addr=\S+ dst_addr=|SrcAddr:\S+ DstAddr:)": (
         "goflow2's text: run it with -format=json"
+    ),
+    r"^\s*StartTime(  .*SrcAddr|.*SrcAddr.*\n\s*\d\d:\d\d:)": (
+        "Argus's listing, or has no dates: export with `ra -c, -u -n -L0`"
     ),
     r"(?m)^netflow,source=": 'Telegraf\'s line protocol: set data_format = "json" in its output',
 }

@@ -160,13 +160,14 @@ def _align(batch: Batch, columns: tuple[str, ...], path: Path) -> None:
 
 def _unless_hopeless(path: Path, pieces: Iterator[Piece]) -> Iterator[Piece]:
     """A file of which nothing can be read gets one message, not a rejection for each record."""
-    rejected: list[Rejection] = []
+    rejected, skipped = list[Rejection](), 0
     for piece in pieces:
         if len(piece.batch):
             yield piece
             yield from pieces
             return
         rejected += piece.batch.rejections
+        skipped += piece.batch.skipped
         if (
             sum(bad.records for bad in rejected) >= _HOPELESS
             or sum(bad.reason == TOO_LARGE for bad in rejected) >= _HOPELESSLY_LARGE
@@ -176,7 +177,7 @@ def _unless_hopeless(path: Path, pieces: Iterator[Piece]) -> Iterator[Piece]:
     if rejected:
         telling = next((bad for bad in rejected if bad.reason == UNRECOGNISED), rejected[0])
         raise InputError(f"none of its records can be used. Record {telling.offset + 1}: {telling.detail}")
-    log.warning("%s holds no flows or vectors", path)
+    log.log(logging.INFO if skipped else logging.WARNING, "%s holds no flows or vectors", path)
 
 
 def _file_pieces(

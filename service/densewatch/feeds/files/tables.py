@@ -3,6 +3,7 @@
 import csv
 import logging
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -35,13 +36,9 @@ _NFDUMP_FOOTER = re.compile(r"\W*(Summary\W*|flows\W+bytes\W+packets\W+avg_bps.*
 _TOTALS = re.compile(r"\W*(grand )?totals?\"?[,;|\t].*", re.I)
 _LAST_LINE = re.compile(r"\W*|\(\d+ rows?\)")
 _WELL_QUOTED = re.compile(r'(?:[^"]*+(?<![^,;|\t ])(?:"[^"]*+")++(?![^,;|\t ]))*+[^"]*+')
-# The spaces and minus sign with which spreadsheets write numbers, and the byte-order marks of joined files.
-_TYPOGRAPHY = {
-    "\N{NO-BREAK SPACE}": " ",
-    "\N{NARROW NO-BREAK SPACE}": " ",
-    "\N{MINUS SIGN}": "-",
-    "\ufeff": "",
-}
+_TYPOGRAPHY = re.compile(
+    "[\u00a0\u202f\uff10-\uff19\uff21-\uff3a\uff41-\uff5a]"
+)  # fixed spaces, wide characters
 _BETWEEN_CELLS = "\x1f"  # once the quotes are off
 csv.field_size_limit(MAX_MESSAGE_BYTES)
 
@@ -129,9 +126,11 @@ class _Rows:
 
 
 def _plain_signs(text: str) -> str:
-    for sign, plain in () if text.isascii() else _TYPOGRAPHY.items():
-        text = text.replace(sign, plain)
-    return text
+    """Without a spreadsheet's typography, or the byte-order marks of joined files."""
+    if text.isascii():
+        return text
+    text = _TYPOGRAPHY.sub(lambda sign: unicodedata.normalize("NFKC", sign[0]), text)
+    return text.replace("\N{MINUS SIGN}", "-").replace("\ufeff", "")
 
 
 def _unbroken(texts: Iterable[str]) -> Iterator[str]:

@@ -22,6 +22,7 @@ _DECORATION = re.compile(r"(GMT|UTC)(?=[-+]\d)|[(\[].*[)\]]$|(?<=[-+]\d{4}) [A-Z
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)  # noqa: DTZ001 - a zone would be filled in too
 
 
+@lru_cache(4096)  # many flows begin in the same second
 def read_time(text: str, time_format: str | None) -> tuple[float, bool] | None:
     """Epoch seconds, and whether the text lacks an offset and was read as UTC. None unless it is certain."""
     if time_format and "%" in time_format:

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from densewatch.arrays import Floats
+from densewatch.arrays import Bools, Floats
 from densewatch.feeds.schema import Feed, Form, RoleValues, Source, one_of
 
-_NOT_IP = ("arp", "rarp", "man", "llc", "ipx/spx", "lldp", "loop", "decrc", "decnet", "eapol", "well")
 _PROTOCOLS = {"rtp": 17, "rtcp": 17, "udt": 17, "ipip": 4}
 # Without -n it names ports. Others than these are absent.
 _SERVICES = {"ftp": 21, "ssh": 22, "telnet": 23, "smtp": 25, "domain": 53, "http": 80, "www": 80, "ntp": 123}
@@ -26,6 +25,12 @@ def _adjust(record: RoleValues) -> None:
     fill("packets", record["total_packets"] - undivided)
 
 
+def _not_ip(record: RoleValues) -> Bools:
+    """ARP and Argus's own status have IP addresses. Other frames have MAC addresses in their place."""
+    unaddressed = record.has("src_addr") & np.isnan(record["src_addr"]) & np.isnan(record["dst_addr"])
+    return record.says("not_ip") | (unaddressed & ~np.isin(record["proto"], (1, 6, 17)))
+
+
 FLOWS = Feed(
     "argus",
     {
@@ -44,13 +49,13 @@ FLOWS = Feed(
         "total_bytes": "TotBytes",
         "total_packets": "TotPkts",
         "tcp_flags": Source("State", Form.SIDED_FLAGS),  # with -Z b
-        "not_ip": one_of("Proto", *_NOT_IP),
+        "not_ip": one_of("Proto", "arp", "rarp", "man"),
     },
     marks=("TotBytes", "SrcBytes", "sbytes"),
     needs=("src_addr", "dst_addr"),
     nullable=("time",),
     needs_any=("bytes", "total_bytes"),
     adjust=_adjust,
-    not_flows=lambda record: record.says("not_ip"),
+    not_flows=_not_ip,
     has_numeric_extracts=True,
 )

@@ -63,7 +63,8 @@ FLOWS = Feed(
         "vnet_begins": one_of("decision", "B"),
         "vnet_continues": one_of("decision", "C"),
     },
-    marks=("decision",),
+    marks=("decision", "operationName"),
+    report_marks=("flowLogVersion", "Version"),  # a minute without flows
     needs=("time", "src_addr", "dst_addr", "bytes"),
     adjust=_adjust,
     not_flows=lambda record: (
