@@ -201,6 +201,14 @@ def test_every_route_refuses_a_parameter_or_a_field_that_it_does_not_know(three)
     assert "only once" in api.get("/v1/alerts?cidr=10.0.0.1&cidr=10.0.0.2").text
 
 
+def test_scoring_refuses_an_unknown_field_beside_its_records(api):
+    answer = api.post("/v1/topics/points/score", json={"records": [[0, 0]], "partition": 0})
+    assert (answer.status_code, answer.json()["detail"]) == (
+        422,
+        "there is no field 'partition' beside records",
+    )
+
+
 def test_errors_name_fields_in_plain_words(three):
     api, _ = three
     answer = api.post(

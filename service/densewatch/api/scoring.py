@@ -65,6 +65,10 @@ def _split(body: bytes) -> list[bytes]:
             f'send JSON: an array of records, {{"records": [...]}}, one record, or one a line ({error})'
         ) from None
     records = parsed.records if isinstance(parsed, _Envelope) else parsed
+    if records is not None and records is not parsed:
+        others = msgspec.json.decode(body, type=dict[str, msgspec.Raw]).keys() - {"records"}
+        if others:
+            raise InputError(f"there is no field {min(others)[:50]!r} beside records")
     one_vector = parsed is records and records and bytes(records[0])[:1] not in b'[{"n'
     return [body] if records is None or one_vector else list(map(bytes, records[: MOST_RECORDS + 1]))
 
