@@ -58,6 +58,16 @@ def test_a_backlog_waits_in_kafka_and_gives_the_findings_of_a_run_with_no_broker
     assert incidents_of(found)
 
 
+def test_a_topic_of_vectors_has_no_host_stage_to_report_or_wait_for(rig, monkeypatch):
+    monkeypatch.setattr("densewatch.kafka.worker.shard_task.ShardTask.usual_silence", -60)
+    rig.send_these([b"[1.0, 2.0]"] * 100)
+    state = rig.work_off()
+    assert [(status.hosts, status.stalled) for status in state.shard_statuses()] == [(None, False)]
+    with serving(state) as api:
+        assert api.get("/v1/status").json()["host_stages"] == []
+        assert [one["lag"] for one in api.get("/v1/partitions").json()["items"]] == [0, 0]
+
+
 def test_commands_reach_the_shard_and_outlast_a_restart(rig):
     rig.send(FIRST_ALERTS)
     findings = [finding for finding in rig.unbroken()[1] if finding.episode]

@@ -152,7 +152,7 @@ def _with_shards(local: list[Status], statuses: list[Status], shards: list[Shard
         both: list[Status | ShardStatus] = [status, *([ours[key]] if key in ours else [])]
         stalls[key] = any(one.stalled for one in both)
         failures[key] = sum(one.checkpoint_failures for one in both)
-        if (lag := lag_of(status, shards)) is not None:
+        if (lag := lag_of(status, shards, time.time())) is not None:
             lags[key] = lag
     labels = "topic", "partition"
     yield _family("lag_messages", "Messages not yet read, or late in the host stage.", labels, lags)

@@ -95,7 +95,7 @@ def describe_partition(status: Status, now: float, shards: Sequence[ShardStatus]
         outliers=tally.outliers,
         judged=tally.judged,
         judged_since=None if tally.judged_since is None else date_of(tally.judged_since),
-        lag=lag_of(status, shards),
+        lag=lag_of(status, shards, now),
         lost_offsets=status.lost_offsets,
         warm_up=WarmUp(
             done=status.warm_up_progress >= 1,
@@ -167,11 +167,12 @@ def describe_topics(statuses: Sequence[Status], now: float) -> list[Topic]:
     return topics
 
 
-def lag_of(status: Status, shards: Sequence[ShardStatus]) -> int | None:
+def lag_of(status: Status, shards: Sequence[ShardStatus], now: float) -> int | None:
     """So that whoever sees no lag finds the alerts within seconds."""
     if status.end_offset is None:
         return None
-    late = (shard for shard in shards if (shard.merged_until or 0) < status.updated_at - MERGE_SECONDS)
+    # One that has yet to take its first flow may have kernels to compile.
+    late = (shard for shard in shards if not shard.hosts or (shard.merged_until or 0) < now - MERGE_SECONDS)
     return max(0, status.end_offset - status.offset) + max((_unmerged(status, s) for s in late), default=0)
 
 

@@ -5,7 +5,7 @@ the transaction of a worker that has dropped out of the group, so compaction nev
 of newer ones. The committed offset carries a note of where its checkpoint starts, and another for the
 shard that runs beside the partition, if there is one.
 
-Readers do not wait for transactions to end, since a killed worker's stays open for a minute. They follow the
+Readers do not wait for transactions to end, since a killed worker's stays open for minutes. They follow the
 note, or else go by `Progress`: even a checkpoint that was never committed is a true state of its partition.
 """
 
@@ -104,6 +104,7 @@ class Publisher:
         defaults = {
             "linger.ms": 0,
             "retry.backoff.ms": 20,
+            "transaction.timeout.ms": 300_000,  # a shard's checkpoint may be hundreds of MB
             "batch.size": self._clients.chunk_bytes,
             # Bootstrapping again leaves it waiting on a coordinator that it has itself dropped.
             "metadata.recovery.strategy": "none",

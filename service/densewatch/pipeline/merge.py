@@ -127,6 +127,9 @@ class Merge:
         """The partitions of which nothing is at hand."""
         return [partition for partition in range(self.partitions) if not self._queue(partition).entries]
 
+    def holds_flows(self) -> bool:
+        return any(queue.added > queue.taken for queue in self._queues.values())
+
     def fullness(self, partition: int) -> float:
         """Above 1, a partition should be paused. It may be needed again once this is 0.5 or less."""
         return self._queue(partition).rows / max(4 * _FAR_ROWS, _HELD_ROWS / self.partitions)

@@ -47,7 +47,7 @@ class Reporter:
             task.stall = None
             if task.failing_since and now - task.failing_since > self.stall_seconds:
                 task.stall = "stalled: Kafka does not take its results and checkpoints"
-            elif task.unread_seconds > self.stall_seconds + task.usual_silence:
+            elif awaited and task.unread_seconds > self.stall_seconds + task.usual_silence:
                 task.stall = f"stalled: {awaited}"
             if task.stall:
                 self._troubles.warning(task.stall, "%s/%d is %s", *task.place, task.stall)

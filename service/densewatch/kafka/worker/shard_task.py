@@ -75,6 +75,8 @@ class ShardTask(Task):
             self.most_evictions = Counter(last.most_evictions)
 
     def awaited(self) -> str | None:
+        if not (self.shard.stage or self.shard.merge.holds_flows()):
+            return None  # as for vectors, whose partitions send nothing during a backlog
         partitions = self.shard.merge.awaited()[:_NAMED_PARTITIONS]
         return f"no flows or markers come from partitions {partitions}" if partitions else None
 
