@@ -123,7 +123,7 @@ class Cluster:
 
     def end_offsets(self, places: Sequence[Place], timeout: float) -> dict[Place, int]:
         """How far those partitions that answer can be read."""
-        wanted = {TopicPartition(*place): OffsetSpec.latest() for place in places}
+        wanted = {TopicPartition(*place): OffsetSpec.latest() for place in places}  # type: ignore[no-untyped-call]
         answers = self._admin.list_offsets(
             wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=timeout
         )

@@ -29,8 +29,10 @@ class TopicPipeline:
         return self._hand_on(partition, self.partitions[partition].process(batch))
 
     def apply(self, commands: Sequence[Command]) -> None:
-        for part in (*self.partitions, *self.shards):
-            part.apply(commands)
+        for partition in self.partitions:
+            partition.apply(commands)
+        for shard in self.shards:
+            shard.apply(commands)
 
     def finish(self) -> list[Finding]:
         """The findings that are left at the end of the input."""

@@ -54,7 +54,7 @@ class Recovery:
         found.clear()
         if not self._has_commands.wait(_COMMAND_SECONDS):
             raise BrokerError("Kafka has not delivered the group's commands yet")
-        commands, tasks = self._state.journal.commands(), []
+        commands, tasks = self._state.journal.commands(), list[Task]()
         for place, store in stores.items():
             adopted = _adopt(newer.pop(place), store) if place in newer else None
             arguments = adopted or store.read_checkpoint(), facts[store.topic], commands
