@@ -44,13 +44,15 @@ class Reporter:
         for task in tasks:
             awaited = task.awaited()
             task.unread_seconds = task.unread_seconds + passed * caught_up if awaited else 0.0
-            task.stall = None
+            was_stalled, task.stall = task.stall, None
             if task.failing_since and now - task.failing_since > self.stall_seconds:
                 task.stall = "stalled: Kafka does not take its results and checkpoints"
             elif awaited and task.unread_seconds > self.stall_seconds + task.usual_silence:
                 task.stall = f"stalled: {awaited}"
             if task.stall:
                 self._troubles.warning(task.stall, "%s/%d is %s", *task.place, task.stall)
+            elif was_stalled:
+                _log.info("%s/%d makes progress again", *task.place)
         self.note_heartbeat(stalled=any(task.stall for task in tasks))
 
     def report(self, tasks: Collection[Task]) -> None:
