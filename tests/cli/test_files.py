@@ -38,7 +38,7 @@ def test_analyze_writes_every_result(tmp_path):
     assert done.returncode == 0, done.stderr
     out = tmp_path / "out"
     assert sorted(path.name for path in out.iterdir()) == [
-        "alerts.jsonl", "clusters.json", "records.csv", "report.html", "summary.json"
+        "alerts.jsonl", "clusters.json", "hosts.csv", "records.csv", "report.html", "summary.json"
     ]  # fmt: skip
     summary, records = json.loads((out / "summary.json").read_text()), records_in(out)
     assert (summary["accepted"], summary["skipped"], summary["rejected"]) == (len(normal) + 700, 0, 1)

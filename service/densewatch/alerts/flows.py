@@ -43,13 +43,13 @@ def flows_csv(flows: Sequence[dict[str, Any]]) -> bytes:
         dict.fromkeys(name for flow in flows for name in flow["record"] if not timed or name != "time")
     )
     writer = csv.writer(text := io.StringIO())
-    writer.writerow(map(_as_text, own + fields))
+    writer.writerow(map(as_cell, own + fields))
     for flow in flows:
-        writer.writerow(map(_as_text, [*map(flow.get, own), *map(flow["record"].get, fields)]))
+        writer.writerow(map(as_cell, [*map(flow.get, own), *map(flow["record"].get, fields)]))
     return text.getvalue().encode("utf-8-sig", "replace")
 
 
-def _as_text(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     """Keeps a spreadsheet from running text as a formula, also where it splits cells at semicolons."""
     if not isinstance(value, str):
         return value

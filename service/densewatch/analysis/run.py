@@ -14,13 +14,15 @@ import msgspec
 
 from densewatch.alerts.alert import alert_id
 from densewatch.alerts.store import AlertStore
+from densewatch.analysis.hosts_file import write_hosts
 from densewatch.analysis.labels import RecordWriter
 from densewatch.analysis.membership import Membership
 from densewatch.analysis.order import InputOrder
-from densewatch.api.partitions import describe_partition
+from densewatch.analysis.report import alert_answers, cluster_answers, host_answers
+from densewatch.api.partitions import describe_partition, describe_shard
 from densewatch.errors import InputError
 from densewatch.feeds.files import read_merged
-from densewatch.findings import SEVERITIES, Finding
+from densewatch.findings import Finding
 from densewatch.flows.records import Batch
 from densewatch.hosts.inventory import InventoryFile
 from densewatch.pipeline.models import build_model
@@ -28,15 +30,15 @@ from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.tally import Tally
 from densewatch.pipeline.topic import TopicPipeline
 from densewatch.state.directory import StateDirectory
-from densewatch.state.status import Status
-from densewatch.views.topic import Query, TopicView
+from densewatch.state.status import ShardStatus, Status
+from densewatch.views.hosts import HostView
+from densewatch.views.topic import TopicView
 from densewatch.web.render import render_report
 
 TOPIC = "files"
-RESULTS = ("records.csv", "alerts.jsonl", "clusters.json", "summary.json", "report.html")
+RESULTS = ("records.csv", "hosts.csv", "alerts.jsonl", "clusters.json", "summary.json", "report.html")
 BLOCK_RECORDS = 20_000  # how many records wait to be labelled by one clustering
 _ABOUT_HOSTS = ("home_networks", "inactive_rules", "learning_rules", "clock_errors")
-REPORTED_ALERTS, REPORTED_MOMENTS = 1000, 6
 
 
 class Results(NamedTuple):
@@ -163,7 +165,7 @@ def _write_results(
         alert_store.catch_up()
         alerts = list(alert_store.documents())
         members.fill_in(out / "records.csv", partial(_alert_of, alert_store))
-        about_alerts = _report_alerts(alert_store, alerts)
+        about_alerts = alert_answers(alert_store, TOPIC, alerts)
     view = TopicView(TOPIC, {0: pipeline}, lambda _partition: store.history)
     clusters = view.clusters(ended=True)
     clusters.clusters = [c for c in clusters.clusters if c.state != "ended" or c.id in labelled]
@@ -174,12 +176,17 @@ def _write_results(
         **{name: getattr(stages[0], name) for name in _ABOUT_HOSTS if stages},
     }
     rejected = [{"partition": 0, **msgspec.structs.asdict(one)} for one in reversed(tally.latest_rejected)]
-    answers = _report_answers(view) | {
+    shards = [describe_shard(ShardStatus.of(shard), time.time()) for shard in topic.shards if shard.stage]
+    hosts = HostView([shard.stage for shard in topic.shards if shard.stage], names.current)
+    answers = cluster_answers(view) | {
         "clusters": clusters,
         "partitions": {"items": [describe_partition(status, time.time())]},
         "rejected": {"items": rejected},
+        "status": {"host_stages": shards},
         **about_alerts,
+        **host_answers(hosts, view, about_alerts["alerts"]["items"]),
     }
+    write_hosts(hosts, out / "hosts.csv")
     (out / "alerts.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(alerts))
     (out / "clusters.json").write_text(clusters.model_dump_json(indent=2) + "\n", "utf-8")
     (out / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
@@ -190,35 +197,3 @@ def _write_results(
 def _alert_of(store: AlertStore, finding: Finding) -> str | None:
     document = store.document(alert_id(finding))
     return document and msgspec.json.decode(document)["id"]
-
-
-def _report_alerts(store: AlertStore, alerts: list[dict[str, Any]]) -> dict[str, Any]:
-    """The gravest alerts with their flows, and a count of all."""
-    ranked = sorted(alerts, key=lambda alert: (-SEVERITIES.index(alert["severity"]), -alert["flows"]))
-    reported = ranked[:REPORTED_ALERTS]
-    counts = [
-        {"state": state, "severity": severity, "review": review, "count": count}
-        for (state, severity, review), count in store.counts(TOPIC).items()
-    ]
-    return {
-        "alerts": {"items": reported},
-        "flows": {alert["id"]: store.flows(alert["id"]) for alert in reported},
-        "counts": {"items": counts},
-    }
-
-
-def _report_answers(view: TopicView) -> dict[str, Any]:
-    """What the page would ask the API for, including a few positions of each slider."""
-
-    def picture(query: Query) -> dict[str, Any]:
-        return {"clusters": view.clusters(query), "micro-clusters": view.micro_clusters(query)}
-
-    timeline = view.timeline()
-    moments = [at if isinstance(at, int) else at.timestamp() for at in timeline.history]
-    return picture(Query()) | {
-        "timeline": timeline,
-        "outliers": {"items": view.outliers()},
-        "events": {"items": view.events()},
-        "past": [picture(Query(at=at)) for at in moments[:: len(moments) // REPORTED_MOMENTS + 1]],
-        "granularities": [picture(Query(granularity=granularity)) for granularity in (0.5, 2.0)],
-    }

@@ -17,6 +17,7 @@ from densewatch.api import (
     alert_routes,
     cluster_routes,
     health_routes,
+    host_routes,
     page,
     review_routes,
     silence_routes,
@@ -71,7 +72,7 @@ def create_app(state: StateDirectory, options: ApiOptions, kafka: KafkaOptions |
     # The gate checks the token. This only tells the schema about it.
     bearer = [Depends(HTTPBearer(auto_error=False))] if access.has_tokens else []
     strict = Depends(refuse_unknown_input)
-    for routes in (health_routes, cluster_routes, alert_routes, review_routes, silence_routes):
+    for routes in (health_routes, cluster_routes, host_routes, alert_routes, review_routes, silence_routes):
         most = options.max_body_bytes if routes is cluster_routes else _COMMAND_BYTES
         app.include_router(
             routes.router,

@@ -20,6 +20,7 @@ from densewatch.kafka.alerts_topic import AlertsTopic
 from densewatch.kafka.options import KafkaOptions
 from densewatch.state.directory import StateDirectory
 from densewatch.views.catalog import Catalog
+from densewatch.views.host_catalog import HostCatalog
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Sidecar:
         self.state, self.options = state, options
         self.inventory = InventoryFile(options.inventory)
         self.catalog, self.alerts = Catalog(state), AlertStore(state, inventory=self.inventory)
+        self.hosts = HostCatalog(state, self.inventory)
         self.slots = ClusteringSlots(options.max_clustering_requests)
         self.failures: dict[str, str] = {}  # of the essential tasks whose last round failed
         self.warnings: dict[str, str] = {}  # of the others

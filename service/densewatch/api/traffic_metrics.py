@@ -30,6 +30,7 @@ _GAUGES = {
     "cluster_share_ratio": "Share of the latest records in each of the largest clusters.",
     "cluster_records_per_second": "The latest rate of records in each of the largest clusters.",
     "cluster_bytes_per_second": "The latest rate of bytes in each of the clusters with the most.",
+    "role_hosts": "Hosts in each of the largest roles.",
 }
 _ALERT_LABELS = ("topic", "alert_id", "severity", "rule", "host", "name", "zone", "review", "summary", "url")
 
@@ -59,6 +60,9 @@ class TrafficMetrics(Collector):
         }.items():
             if view := self._sidecar.catalog.view(topic):
                 measured[topic] = _of_clusters(view.timeline(period=period))
+            if hosts := self._sidecar.hosts.view(topic):
+                sizes: dict[str, float] = {role.title: role.size for role in hosts.roles.items}
+                measured.setdefault(topic, {})["role_hosts"] = sizes
         self._measured, self._measured_at = measured, now
 
     def collect(self) -> Iterator[Metric]:

@@ -62,3 +62,9 @@ def compare(pair: np.void, one: np.void) -> int:
     rhythmic = steady >= max(_STEADY_SHARE * min(pair["visits"], _REMEMBERED), BEAT_STREAK)
     pair["visited"], pair["visits"] = one["start"], min(pair["visits"] + 1, 1 << 30)
     return facts | Fact.RHYTHMIC.value * rhythmic
+
+
+def is_steady(pair: np.void) -> bool:
+    """Whether its `period` is worth showing."""
+    remembered = min(max(int(pair["visits"]), _SETTLED), _REMEMBERED)
+    return int(pair["steady"]).bit_count() >= _STEADY_SHARE * remembered

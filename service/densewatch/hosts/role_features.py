@@ -33,7 +33,7 @@ class Usage(NamedTuple):
         hosts, services = tables.hosts.rows, tables.services.rows
         if not wanted.all():
             services = services.compress(np.isin(services["a_lo"], hosts["a_lo"][wanted]))
-        owners = owners_of(tables, services)
+        owners = tables.hosts.numbers_of(keys_of(len(services), a_hi=services["a_hi"], a_lo=services["a_lo"]))
         flows = np.bincount(owners + 1, services["flows"], len(hosts) + 1)[1:]
         ready = wanted & (flows >= FEWEST_CONVERSATIONS)
         kept = np.append(ready, False)[owners]
@@ -69,8 +69,3 @@ class Vocabulary(NamedTuple):
         vectors: Floats = sums.astype(np.float64, copy=False).reshape(-1, width)
         vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-12)[:, None]
         return vectors
-
-
-def owners_of(tables: Tables, services: np.ndarray) -> Ints:
-    """Each service's row in the hosts table, or -1."""
-    return tables.hosts.numbers_of(keys_of(len(services), a_hi=services["a_hi"], a_lo=services["a_lo"]))

@@ -19,7 +19,7 @@ _TAG_BITS = SIDE_SHIFT + 2
 
 
 def defining_services(usage: Usage, roles: Ints) -> Array:
-    """Each role's services, first those that most members have, that weigh most, and that other hosts lack."""
+    """Each role's services: first those that most members have, that weigh most, and that others lack."""
     owners = roles[usage.owners]
     keys, places, users = np.unique(owners << _TAG_BITS | usage.tags, return_inverse=True, return_counts=True)
     ids, tags = keys >> _TAG_BITS, keys & (1 << _TAG_BITS) - 1

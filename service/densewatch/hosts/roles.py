@@ -37,9 +37,9 @@ class _Parameters(DenStreamParameters):
 
 
 class Roles:
-    def __init__(self, shard: int, shards: int) -> None:
+    def __init__(self, shard: int, shards: int, serial: int = 0) -> None:
         self._shard, self._shards = shard, shards
-        self._serial, self._due, self._spare = 0, 0.0, 0.0
+        self.serial, self._due, self._spare = serial, 0.0, 0.0
         self._vocabulary = Vocabulary(np.empty(0, np.int64), np.empty(0))
         self._centers, self._center_roles = np.empty((0, 0)), np.empty(0, np.int64)
         self.services = np.empty(0, DEFINING)
@@ -74,7 +74,7 @@ class Roles:
         sizes = np.bincount(groups[moves] + 1, minlength=len(ids) + 1)[1:]
         for group in np.argsort(-sizes, kind="stable"):
             if ids[group] == NOISE and sizes[group] > 1:
-                ids[group], self._serial = self._serial * self._shards + self._shard, self._serial + 1
+                ids[group], self.serial = self.serial * self._shards + self._shard, self.serial + 1
         roles[moves] = label_members(groups[moves], ids)
         hosts["role"][usage.hosts], hosts["placed_at"] = roles + 1, hosts["flows"]
         named = ids[center_groups] != NOISE
@@ -84,7 +84,7 @@ class Roles:
     def state(self) -> State:
         return _FORMAT.stamp(
             {
-                "serial": self._serial,
+                "serial": self.serial,
                 "due": self._due,
                 "spare": self._spare,
                 "vocabulary": self._vocabulary._asdict(),
@@ -96,7 +96,7 @@ class Roles:
 
     def restore(self, state: State) -> None:
         state = _FORMAT.upgrade(state)
-        self._serial, self._due, self._spare = state["serial"], state["due"], state["spare"]
+        self.serial, self._due, self._spare = state["serial"], state["due"], state["spare"]
         self._vocabulary, self.services = Vocabulary(**state["vocabulary"]), state["services"]
         self._centers, self._center_roles = state["centers"], state["center_roles"]
 

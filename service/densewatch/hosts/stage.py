@@ -14,6 +14,7 @@ import numpy as np
 from densewatch.arrays import Array, Ints, State
 from densewatch.clock import Clock, Ticks
 from densewatch.findings import Finding, Pattern
+from densewatch.hosts.activity import Activity
 from densewatch.hosts.arrivals import Arrivals
 from densewatch.hosts.census import Census
 from densewatch.hosts.conversation import Fact
@@ -91,7 +92,7 @@ class HostStage:
             meter.accept(accepted, self._patterns[1])
 
     def relearn(self) -> None:
-        self._begin()
+        self._begin(self.roles.serial)  # so that no new role takes the name that an old one was given
 
     def listen(self, listener: Listener) -> None:
         for meter in self._meters:
@@ -139,11 +140,12 @@ class HostStage:
             "home": self._home,
             "profiles": self.profiles,
             "roles": self.roles,
+            "activity": self.activity,
             "census": self._census,
             "silence": self._silences,
         } | {meter.measure.id: meter for meter in self._meters}
 
-    def _begin(self) -> None:
+    def _begin(self, first_role: int = 0) -> None:
         options, origin = self.options, self._origin
         self._clock, self._pairing = Clock(window=1, tolerance=math.inf, longest_gap=_LONGEST_GAP), Pairing()
         self._home = Home(options.home_networks, origin.shard, options.host_shards)
@@ -152,7 +154,8 @@ class HostStage:
             Profiles(options.warm_up_seconds),
             Census(),
         )
-        self.roles = Roles(origin.shard, options.host_shards)
+        self.roles = Roles(origin.shard, options.host_shards, first_role)
+        self.activity = Activity(self.profiles.tables.hosts)
         self._silences, self._ticks = Silences(origin, options.sensitivity), 0
         learning = options.sensitivity, options.warm_up_seconds, options.probation_seconds
         # What concerns the whole network is the first shard's.
@@ -187,7 +190,8 @@ class HostStage:
 
     def _observe(self, conversations: Array, age: float) -> list[Finding]:
         self._home.place(conversations)
-        self.profiles.learn(conversations)
+        for part in self.activity.by_hour(conversations):
+            self.profiles.learn(part)
         facts, findings = np.ascontiguousarray(conversations["facts"]), []
         rows, counts = (
             np.empty((len(self._meters), len(facts) + 1), np.int64),
