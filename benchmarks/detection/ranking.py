@@ -1,15 +1,42 @@
 """How well scores rank attacks above ordinary records, beside two well-known detectors."""
 
+import copy
+
 import numpy as np
+import pandas as pd
 from river.anomaly import HalfSpaceTrees
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from benchmarks.common import kdd99, print_table, unit_scaled
-from benchmarks.detection.harness import Partition, column_names, luflow
-from densewatch.demo.incidents import ipv4
+from benchmarks.common import data_path, kdd99, print_table, unit_scaled
+from densewatch.demo.incidents import (
+    forged_flood,
+    host_sweep,
+    ipv4,
+    port_scan,
+    reflection,
+    split_by_direction,
+)
+from densewatch.feeds.files import read_batches
+from densewatch.feeds.options import FeedOptions
 from densewatch.flows.features import flow_features
+from densewatch.flows.schema import ABSENT
 from densewatch.scoring.options import DetectionOptions
+from tests.support.scoring import mix_in, new_pipeline, process
+
+BACKGROUNDS = ("luflow-2020-12-17.csv.gz", "rita-server.csv.gz", "ugr16-isp-day.csv.gz")
+ATTACKS = {"Port scan": port_scan, "Slow sweep": host_sweep, "Flood": forged_flood, "Reflection": reflection}
+
+
+def read_flows(name):
+    return np.concatenate([b.records for b in read_batches([data_path(f"flows/{name}")], FeedOptions())])
+
+
+def luflow(day):
+    """The flows of a day in December 2020, and which are not benign."""
+    name = f"luflow-2020-12-{day}.csv.gz"
+    labels = pd.read_csv(data_path(f"flows/{name}"), usecols=["label"])["label"]
+    return read_flows(name), labels.to_numpy() != "benign"
 
 
 def luflow_pair(first, second, addresses=True):
@@ -50,16 +77,30 @@ def rows():
     for pair in ((18, 21), (26, 28)):
         name = "LUFlow {} then {}".format(*pair)
         flows, attacks = luflow_pair(*pair)
-        scores = Partition().observe(flows).scores
+        scores = process(new_pipeline(), flows).scores
         yield compare(name, scores, flow_features(flows), attacks, options.warm_up_flows)
-        scores = Partition().observe(luflow_pair(*pair, addresses=False)[0]).scores
+        scores = process(new_pipeline(), luflow_pair(*pair, addresses=False)[0]).scores
         yield [f"{name}, constant addresses", *quality(attacks, scores, options.warm_up_flows), *["same"] * 4]
     X, classes = kdd99()
-    scores = Partition(columns=column_names(X.shape[1])).observe(X).scores
+    scores = process(new_pipeline(), X).scores
     yield compare("KDD'99, raw columns", scores, X, classes != "normal", options.warm_up_records)
+
+
+def flagged(name):
+    """The outlying share of a real capture, and of each attack when it is mixed into the last third."""
+    flows, pipeline, rng = read_flows(name), new_pipeline(), np.random.default_rng(1)
+    learnt, rest = np.split(flows, [2 * len(flows) // 3])
+    shares = [process(pipeline, learnt).outliers.mean()]
+    for make in ATTACKS.values():
+        attack = make(rng, np.median(rest["time"][:100]) + 60)
+        one_way = (flows["rev_packets"] == ABSENT).all()
+        mixed, is_attack = mix_in(rest, split_by_direction(attack) if one_way else attack)
+        shares.append(process(copy.deepcopy(pipeline), mixed).outliers[is_attack].mean())
+    return [name.split(".")[0], *(f"{share:.2%}" for share in shares)]
 
 
 def main():
     detectors = ("densewatch", "Isolation Forest", "Half-Space Trees")
     header = ["Stream", *(f"{name} {measure}" for name in detectors for measure in ("AUC", "AP"))]
     print_table("Ranking after warm-up: ROC AUC and average precision", header, rows())
+    print_table("Records that are outliers", ["Capture", "Its own", *ATTACKS], map(flagged, BACKGROUNDS))

@@ -14,7 +14,7 @@ from densewatch.demo.traffic import normal_traffic
 from densewatch.feeds.encode import json_lines
 from densewatch.flows.records import Batch
 from densewatch.pipeline.options import StreamOptions
-from densewatch.pipeline.partition import Pipeline
+from densewatch.pipeline.topic import TopicPipeline
 from densewatch.state.status import Status
 from tests.alerts.examples import START, eventually
 from tests.support.programs import free_port
@@ -34,10 +34,10 @@ def office_with_a_scan():
 
 def work_through(state, topic, messages, partitions=1, **settings):
     """Deal the messages to the partitions in turn, and store what their pipelines make of them."""
-    for number in range(partitions):
-        pipeline, store = Pipeline(StreamOptions(**settings), topic, number), state.partition(topic, number)
-        share = messages[number::partitions]
-        outcome = pipeline.consume(share, np.arange(len(share)))
+    stages = TopicPipeline(StreamOptions(**settings), topic, partitions)
+    for number, pipeline in enumerate(stages.partitions):
+        store, share = state.partition(topic, number), messages[number::partitions]
+        outcome = stages.consume(number, share, np.arange(len(share)))
         state.journal.add_findings(outcome.findings)
         for frame in outcome.frames:
             store.history.add(frame)
@@ -46,6 +46,7 @@ def work_through(state, topic, messages, partitions=1, **settings):
         status.end_offset, status.partition_count = len(share) + 7, partitions
         status.last_record_at = status.checkpointed_at = time.time()
         store.write_status(status)
+    state.journal.add_findings(stages.finish())
 
 
 @contextmanager

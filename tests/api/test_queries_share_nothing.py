@@ -46,6 +46,6 @@ def test_queries_write_nothing_and_agree_across_threads(kind, model, state):
     alone = list(map(ask, posted))
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(ask, posted * 10)) == alone * 10
-    assert any(verdict["outlier"] for verdict in alone[1])
+    assert min(verdict["p_value"] for verdict in alone[1]) < 0.05 < max(v["p_value"] for v in alone[0])
     assert [a.shape for a, old in zip(arrays, before, strict=True) if a.tobytes() != old] == []
     assert packed(pipeline) == stored

@@ -5,14 +5,16 @@ import pytest
 
 from densewatch import archive
 from densewatch.errors import SettingsError
+from densewatch.findings import Pattern
 from densewatch.pipeline.commands import Accept, Relearn, Undo
 from densewatch.pipeline.frames import least_missed
 from densewatch.pipeline.models import build_model
 from densewatch.pipeline.options import ModelName, StreamOptions
 from densewatch.pipeline.partition import Pipeline
-from tests.support.streams import START, blobs, feed, learnt, office, packed, scan
+from tests.support.streams import SCANNER, START, blobs, feed, learnt, office, packed, scan
 
 ATTACKED = office() + scan(START + 1800) + office(START + 1840, 200, seed=1)
+SCANNING = (Pattern(rule="scan", part="client", host=SCANNER),)
 STREAMS = {"flows": ATTACKED, "vectors": blobs([[0, 0], [20, 5]], 5500)[0] + blobs([[90, 90]], 500)[0]}
 
 
@@ -35,7 +37,8 @@ def test_batch_sizes_restarts_and_queries_change_nothing(model, stream):
             broken = Pipeline.from_state(archive.unpack(packed(broken)), options)
 
     assert packed(broken) == packed(unbroken)
-    assert findings_of(outcomes) == expected.findings != []
+    assert findings_of(outcomes) == expected.findings
+    assert bool(expected.findings) == (stream == "vectors")
     np.testing.assert_array_equal(np.concatenate([outcome.scores for outcome in outcomes]), expected.scores)
 
 
@@ -59,9 +62,8 @@ def test_bad_records_are_counted_and_never_touch_the_model():
         assert len({archive.pack(each.stages.learner.state()[part]) for each in (dirty, clean)}) == 1
 
 
-def test_an_acceptance_is_applied_once_and_ends_the_findings():
-    pipeline = Pipeline(StreamOptions(), "flows", 0)
-    patterns = tuple(p for finding in findings_of(feed(pipeline, ATTACKED)) for p in finding.patterns)
+def test_an_acceptance_is_applied_once_and_ends_the_outliers():
+    pipeline, patterns = learnt(ATTACKED), SCANNING
     untaught = Pipeline.from_state(archive.unpack(packed(pipeline)))
     commands = [Accept(topic="flows", alert_id="a", patterns=patterns), Relearn(topic="another")]
     assert [pipeline.apply(commands), pipeline.apply(commands)] == [True, False]
@@ -74,11 +76,10 @@ def test_an_acceptance_is_applied_once_and_ends_the_findings():
 
 @pytest.mark.parametrize("relearning", [False, True])
 def test_an_undone_acceptance_is_forgotten_although_its_traffic_went_on(relearning):
-    pipeline = Pipeline(StreamOptions(), "flows", 0)
-    patterns = tuple(p for finding in findings_of(feed(pipeline, ATTACKED)) for p in finding.patterns)
+    pipeline, patterns = learnt(ATTACKED), SCANNING
     mistake, other = (Accept(topic="flows", alert_id="a", patterns=some) for some in (patterns, ()))
     pipeline.apply([mistake, other])
-    assert not findings_of(feed(pipeline, scan(START + 2040)))
+    assert not feed(pipeline, scan(START + 2040))[0].outliers.any()
 
     pipeline, accepting = Pipeline.from_state(archive.unpack(packed(pipeline))), pipeline.revision
     commands = [mistake, other, Undo.of(mistake), *[Relearn(topic="flows")] * relearning]

@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from benchmarks.detection.harness import Topic, column_names
+from densewatch import archive
+from densewatch.alerts.grouping import group, summarise
 from densewatch.demo.traffic import normal_traffic
+from densewatch.pipeline.partition import Pipeline
+from tests.support.scoring import mix_in, new_pipeline, process
+from tests.support.streams import packed
 
 START, HOUR, DAY = 1_700_000_000.0, 3_600, 86_400
 
@@ -19,11 +23,20 @@ def more_of(port, start, seconds, rate):
     return flows[flows["dst_port"] == port]
 
 
-def warm_topic(partitions=1, rate=2.0, **options):
-    """A topic that has seen the first two hours of the office."""
-    topic = Topic(partitions, **options)
-    assert topic.alerts(office(0, 2 * HOUR, rate)) == []
-    return topic
+def after(records, partition=0, **options):
+    pipeline = new_pipeline(partition, **options)
+    process(pipeline, records)
+    return pipeline
+
+
+def restarted(pipeline):
+    return Pipeline.from_state(archive.unpack(packed(pipeline)))
+
+
+def flagged(pipeline, background, extra):
+    """Which of the extra flows are outliers."""
+    flows, is_extra = mix_in(background, extra)
+    return process(pipeline, flows).outliers[is_extra]
 
 
 def blobs(rng, count):
@@ -36,11 +49,9 @@ def in_units(points):
     return np.ascontiguousarray(points * [1e-4, 1, 50, 1e7] + [0, -3, 1e9, 0])
 
 
-def warm_vector_topic(rng, partitions=1, **options):
-    topic = Topic(partitions, column_names(4), **options)
-    assert topic.alerts(blobs(rng, 12_000 * partitions)) == []
-    return topic
-
-
 def shuffled(rng, *parts):
     return rng.permutation(np.concatenate(parts))
+
+
+def alerts_of(findings):
+    return [alert for alert in map(summarise, group(findings)) if alert]

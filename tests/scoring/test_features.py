@@ -1,9 +1,11 @@
 """Flow features in fixed units, and the sketch that counts hosts and ports."""
 
+import base64
+
 import numpy as np
 import pytest
 
-from densewatch.demo.incidents import forged_flood, split_by_direction
+from densewatch.demo.incidents import split_by_direction
 from densewatch.flows.features import (
     ACK,
     FLOW_FEATURES,
@@ -13,12 +15,13 @@ from densewatch.flows.features import (
     TCP,
     UDP,
     flow_features,
+    is_reply,
     quantity,
+    service_port,
 )
 from densewatch.flows.schema import ABSENT, FLOW
-from densewatch.scoring.context import roles_of
-from densewatch.scoring.distinct import count_distinct
-from tests.scoring.streams import HOUR, START, office, warm_topic
+from densewatch.scoring.distinct import REGISTERS, count_distinct, mix, rank
+from tests.scoring.streams import office
 
 
 def flow(**fields):
@@ -54,7 +57,8 @@ def named(flows):
     ],
 )
 def test_the_service_port_is_found_on_either_side(fields, port):
-    assert roles_of(flow(**fields))["port"].tolist() == [port]
+    [record] = flow(**fields)
+    assert service_port(record, is_reply(record)) == port
 
 
 def test_a_one_way_reply_s_bytes_count_as_returned():
@@ -70,23 +74,23 @@ def test_an_absent_reply_count_is_not_an_unanswered_flow():
 
 
 def test_both_directions_of_a_conversation_have_the_same_client_and_service():
+    def parties(flows):
+        return {
+            (
+                *[(f["src_lo"], f["dst_lo"]), (f["dst_lo"], f["src_lo"])][is_reply(f)],
+                service_port(f, is_reply(f)),
+            )
+            for f in flows
+        }
+
     flows = office(0, 600)
     flows = flows[flows["proto"] != 1]
-    whole, halves = (
-        set(roles_of(view)[["client", "server", "service"]].tolist())
-        for view in (flows, split_by_direction(flows))
-    )
-    assert halves == whole
+    assert parties(split_by_direction(flows)) == parties(flows)
 
 
 @pytest.mark.parametrize("hosts", [40, 900, 30_000])
-def test_distinct_hosts_are_counted_across_findings_and_partitions(hosts):
-    flood = forged_flood(np.random.default_rng(0), START + 2 * HOUR, size=2 * hosts, port=23)
-    flood["src_lo"] = flood["src_lo"][0] + np.arange(2 * hosts) // 2
-    topic = warm_topic(2)
-    findings = topic.findings(flood) + [each for part in topic.partitions for each in part.detector.flush()]
-    assert count_distinct(finding.traffic.sketch for finding in findings) == (
-        pytest.approx(hosts, rel=0.12),
-        1,
-        1,
-    )
+def test_distinct_hosts_are_counted_across_sketches(hosts):
+    hashes = np.array([divmod(mix(host, 0), REGISTERS) for host in range(hosts)])
+    entries = (hashes[:, 1] << 5 | [rank(bits, 31) for bits in hashes[:, 0]]).astype("<u2")
+    overlapping = (base64.b64encode(part.tobytes()).decode() for part in (entries[::2], entries[1:]))
+    assert count_distinct(overlapping) == (pytest.approx(hosts, rel=0.12), 0, 0)

@@ -58,6 +58,9 @@ def test_public_data_gives_the_same_models_and_alerts_through_two_kills(kafka_br
     def saved(name):
         return sum((rig.state(name).partition(topic, 0).progress() or [0])[-1] for topic in streams)
 
+    def on_vectors(topic):
+        return [f.id for f in findings_in(state) if f.topic == topic and not f.episode]
+
     for _ in range(2):
         before = saved("a")
         with start("a", *QUICK_GROUP) as (_, wait):
@@ -74,7 +77,7 @@ def test_public_data_gives_the_same_models_and_alerts_through_two_kills(kafka_br
             assert not differences(stored, unbroken.state()), topic
             assert len(Catalog(state).view(topic).clusters().clusters) > 1
             ids = sorted(finding.id for finding in findings)
-            wait(lambda: [f.id for f in findings_in(state) if f.topic == topic] == ids, "the findings")  # noqa: B023
+            wait(lambda: on_vectors(topic) == ids, "the findings")  # noqa: B023
     assert alerts_of(findings_in(state))
 
 

@@ -107,7 +107,6 @@ def _learn(
             if len(batch) and batch.holds_flows and not pipeline.stages:
                 members.follow(topic)
             outcome = topic.process(0, batch)
-            outcome.findings = [f for f in outcome.findings if f.episode or not batch.holds_flows]
             members.note(outcome)
             if pipeline.stages and len(batch):
                 writer.hold(outcome, pipeline.stages.learner)
@@ -117,7 +116,7 @@ def _learn(
             if len(batch) and pipeline.tally.accepted % block == 0:
                 end_block()
         end_block()
-    last = [f for f in topic.finish() if f.episode or not f.traffic]
+    last = topic.finish()
     members.note_findings(last)
     state.journal.add_findings(last)
     pipeline.offset = pipeline.tally.accepted + pipeline.tally.skipped + pipeline.tally.rejected

@@ -46,6 +46,7 @@ class Outcome:
     findings: list[Finding] = field(default_factory=list)
     frames: list[Frame] = field(default_factory=list)
     stream_times: Floats = field(default_factory=lambda: np.empty(0))  # empty for untimed vectors
+    p_values: Floats = field(default_factory=lambda: np.empty(0))
 
 
 class Stages(NamedTuple):
@@ -74,7 +75,7 @@ class Pipeline:
         self.decoder = Decoder(options)
         self.clock = stream_clock()
         self.stages: Stages | None = None
-        self.acceptances: list[str] = []  # the ids of those that the detector holds
+        self.acceptances: list[str] = []  # the ids of those and of the confirmations that the detector holds
         self.relearnt_at = 0.0  # when the last relearning was asked for
         self.revision = 0  # rises with each command
         self.stage_seconds = dict.fromkeys(("decode", "detect", "learn"), 0.0)  # for metrics; not state
@@ -108,6 +109,7 @@ class Pipeline:
         self.stage_seconds["detect"] += judged - started
         self.stage_seconds["learn"] += time.perf_counter() - judged
         outcome = Outcome(batch, features, verdicts.scores, verdicts.outliers, verdicts.findings, frames)
+        outcome.p_values = verdicts.p_values
         if ticks:
             outcome.stream_times = ticks.calendar
         return outcome
@@ -142,11 +144,13 @@ class Pipeline:
                 self.stages = self.stages._replace(detector=self._build_detector(self.stages.columns))
             if relearning or any(isinstance(c, Undo) and c.target in held for c in ours):
                 # Patterns merge as they are added, so one is removed by adding the others again.
-                self.stages.detector.forget_acceptances()
+                self.stages.detector.forget_patterns()
                 self.acceptances, held, changed = [], set(), True
-            for command in standing(ours, Accept):
+            detector = self.stages.detector
+            verdicts: list[Accept | Confirm] = [*standing(ours, Accept), *standing(ours, Confirm)]
+            for command in verdicts:
                 if command.id not in held:
-                    self.stages.detector.accept(command.patterns)
+                    (detector.accept if isinstance(command, Accept) else detector.confirm)(command.patterns)
                     self.acceptances.append(command.id)
                     changed = True
         # Unlike a count, a time orders checkpoints also after the commands in them have been pruned.

@@ -1,1 +1,1 @@
-"""The baseline, p-values, and findings on vectors."""
+"""A score and a p-value for each record, and findings on vectors."""

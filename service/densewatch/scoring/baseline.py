@@ -19,17 +19,18 @@ _CANDIDATES = 256
 _FORGOTTEN_WEIGHT, _ESTABLISHED_WEIGHT = 0.05, 10.0
 _REACH = 1.2
 
-# What a window's records may teach.
-ORDINARY, OUTLIER, STRANGER, NOTHING, EXCUSED = range(5)
+# A record's label says what it may teach.
+ORDINARY, OUTLIER, NOVEL, IGNORED, UNSEEN_DIRECTION = range(5)
 
 _CELL = np.dtype([("weight", "<f8"), ("family", "<i8")])
 _CANDIDATE = np.dtype([("weight", "<f8"), ("born", "<f8"), ("seen", "<f8"), ("on_probation", "<i8")])
 
 
-class Measures(NamedTuple):
+class Distances(NamedTuple):
     scores: Floats  # a soft distance to the bulk of the baseline
     gaps: Floats  # the distance to the nearest cell
     nearest: Ints
+    shares: Floats  # of all weight, in the cell that holds the record; 0 unless that cell is established
 
 
 class Baseline:
@@ -47,7 +48,8 @@ class Baseline:
         self._centres, self._cells = aligned_zeros((width, CAPACITY), np.float32), np.zeros(CAPACITY, _CELL)
         self._sites = np.zeros((width, _CANDIDATES), np.float32)
         self._candidates = np.zeros(_CANDIDATES, _CANDIDATE)
-        self._pull = np.zeros(CAPACITY, np.float32)
+        self._masses = np.zeros(CAPACITY, np.float32)
+        self._shares = np.zeros(CAPACITY)
 
     @property
     def centres(self) -> Floats32:
@@ -65,50 +67,45 @@ class Baseline:
 
     @property
     def far(self) -> float:
-        """A record further than this from every cell is a stranger."""
+        """A record further than this from every cell is novel."""
         return self.radius + _REACH
 
-    def found(self, point: Floats32) -> None:
-        """Start from the stream's first record, so that there is something to measure against."""
-        self._admit(point[None], np.ones(1))
-        self._publish()
+    def measure(self, points: Floats32) -> Distances:
+        if (
+            not self._count
+        ):  # start from the stream's first record, so that there is something to measure against
+            self.admit(points[:1], np.ones(1))
+            self._publish()
+        return Distances(
+            *_measure(
+                points, self._centres, self._count, self._floors, self._masses, self._shares, self.radius
+            )
+        )
 
-    def measure(self, points: Floats32) -> Measures:
-        return Measures(*_measure(points, self._centres, self._count, self._floors, self._pull, self.radius))
-
-    def measure_without(self, axes: list[int], points: Floats32) -> Measures:
+    def measure_without(self, axes: list[int], points: Floats32) -> Distances:
         points, centres = points.copy(), self._centres.copy()
         points[:, axes] = centres[axes] = 0
-        return Measures(*_measure(points, centres, self._count, self._floors, self._pull, self.radius))
-
-    def shares(self, measures: Measures, rows: Ints) -> Floats:
-        """The share of the weight in the cell that holds each record; 0 unless that cell is established."""
-        weights = self._cells["weight"]
-        own = weights[measures.nearest[rows]]
-        held = (measures.gaps[rows] < self.radius) & (own >= _ESTABLISHED_WEIGHT)
-        return np.where(held, own / max(weights.sum(), _ESTABLISHED_WEIGHT), 0.0)
-
-    def vouch(self, points: Floats32, weights: Floats) -> None:
-        """Learn points without a wait."""
-        self._admit(points, weights)
+        return Distances(
+            *_measure(points, centres, self._count, self._floors, self._masses, self._shares, self.radius)
+        )
 
     def learn(
-        self, points: Floats32, nearest: Ints, lessons: Array, now: float, settling: float, probation: float
+        self, points: Floats32, nearest: Ints, labels: Array, now: float, settling: float, probation: float
     ) -> Bools:
         """Learn a window. `nearest` is -1 outside every cell. Returns the records that ended a probation."""
-        inside = (nearest >= 0) & (lessons == ORDINARY)
+        inside = (nearest >= 0) & (labels == ORDINARY)
         self._cells["weight"] += np.bincount(nearest[inside], minlength=CAPACITY)
         waiting = self._candidates
         waiting[(waiting["on_probation"] == 1) & (now - waiting["seen"] > probation / 2)] = 0
-        rows = np.flatnonzero(~inside & (lessons < NOTHING))
-        pardoned = np.zeros(len(points), np.bool_)
+        rows = np.flatnonzero(~inside & (labels < IGNORED))
+        promoted = np.zeros(len(points), np.bool_)
         if not settling:
-            self._admit(points[rows], np.ones(len(rows)))
-            return pardoned
+            self.admit(points[rows], np.ones(len(rows)))
+            return promoted
         if len(rows):
-            pardons = _nominate(
+            promotions = _nominate(
                 points[rows],
-                lessons[rows],
+                labels[rows],
                 self._sites,
                 waiting,
                 self._floors,
@@ -117,8 +114,8 @@ class Baseline:
                 now,
                 probation,
             )
-            pardoned[rows] = pardons > 0
-            self._admit(points[pardoned], pardons[pardons > 0])
+            promoted[rows] = promotions > 0
+            self.admit(points[promoted], promotions[promotions > 0])
         settled = (waiting["weight"] > 0) & (waiting["on_probation"] == 0)
         settled &= now - waiting["born"] >= settling
         if self._guarded and settled.any():
@@ -126,9 +123,9 @@ class Baseline:
             highest = self.centres[:, self._guarded].max(axis=0)
             beyond = (self._sites.T[:, self._guarded] > highest + self.radius / 2).any(axis=1)
             settled &= ~beyond | (now - waiting["born"] >= min(now / 2, probation))
-        self._admit(self._sites.T[settled], waiting["weight"][settled])
+        self.admit(self._sites.T[settled], waiting["weight"][settled])
         waiting[settled] = 0
-        return pardoned
+        return promoted
 
     def age(self, fade: float) -> None:
         """Fade the weights, forget cells that have none left, and publish the result to `measure`."""
@@ -157,14 +154,17 @@ class Baseline:
         self._publish()
 
     def _publish(self) -> None:
-        # The square root keeps a rare habit from scoring like a stranger beside a common one.
-        pull = np.sqrt(self._cells["weight"][: self._count])
-        self._pull[:] = 0
-        self._pull[: self._count] = pull / max(pull.sum(), 1e-300)
+        # The square root keeps a rare habit from scoring like a novelty beside a common one.
+        masses = np.sqrt(self._cells["weight"][: self._count])
+        self._masses[:] = 0
+        self._masses[: self._count] = masses / max(masses.sum(), 1e-300)
+        weights = self._cells["weight"]
+        self._shares = weights * (weights >= _ESTABLISHED_WEIGHT) / max(weights.sum(), _ESTABLISHED_WEIGHT)
 
-    def _admit(
+    def admit(
         self, points: Floats32, weights: Floats, families: Ints | None = None, radius: float = -1
     ) -> None:
+        """Learn points without a wait."""
         done = 0
         while done < len(points):
             if self._count == CAPACITY:
@@ -190,7 +190,7 @@ class Baseline:
         centres, cells = self.centres[kept], self._cells[kept]
         self._count = 0
         self._cells[:] = 0
-        self._admit(centres, cells["weight"], cells["family"].copy(), radius)
+        self.admit(centres, cells["weight"], cells["family"].copy(), radius)
 
 
 @inlined
@@ -218,20 +218,28 @@ def _least(bits: Array, count: int) -> int:
 
 @kernel
 def _measure(
-    points: Floats32, centres: Floats32, count: int, floors: Floats32, pull: Floats32, radius: float
-) -> tuple[Floats, Floats, Ints]:
+    points: Floats32,
+    centres: Floats32,
+    count: int,
+    floors: Floats32,
+    masses: Floats32,
+    shares: Floats,
+    radius: float,
+) -> tuple[Floats, Floats, Ints, Floats]:
     scores, gaps, nearest = np.empty(len(points)), np.empty(len(points)), np.empty(len(points), np.int64)
-    squares = np.zeros(CAPACITY, np.float32)
+    own_shares, squares = np.zeros(len(points)), np.zeros(CAPACITY, np.float32)
     bits, softening = squares.view(np.int32), np.float32(radius * radius)
     padded = (count + 31) // 32 * 32
     for row in range(len(points)):
         _square_distances(points[row], centres, padded, floors, squares)
         nearest[row] = _least(bits, count)
         gaps[row] = np.sqrt(squares[nearest[row]])
+        if gaps[row] < radius:
+            own_shares[row] = shares[nearest[row]]
         # A power mean of the distances: near cells decide, and far ones still count when none is near.
         for cell in range(padded):
             spread = squares[cell] + softening
-            squares[cell] = pull[cell] / (spread * spread)
+            squares[cell] = masses[cell] / (spread * spread)
         first = second = third = fourth = np.float32(0)
         for cell in range(0, padded, 4):
             first += squares[cell]
@@ -239,7 +247,7 @@ def _measure(
             third += squares[cell + 2]
             fourth += squares[cell + 3]
         scores[row] = 1 / np.sqrt(np.sqrt(first + second + third + fourth + 1e-30))
-    return scores, gaps, nearest
+    return scores, gaps, nearest, own_shares
 
 
 @kernel
@@ -277,7 +285,7 @@ def _add_cells(
 @kernel
 def _nominate(
     points: Floats32,
-    lessons: Array,
+    labels: Array,
     sites: Floats32,
     candidates: Array,
     floors: Floats32,
@@ -290,27 +298,27 @@ def _nominate(
 
     `near` and `far` are squared distances.
     """
-    pardons, squares = np.zeros(len(points)), np.zeros(_CANDIDATES, np.float32)
+    promotions, squares = np.zeros(len(points)), np.zeros(_CANDIDATES, np.float32)
     chosen, previous = -1, -1
     for row in range(len(points)):
-        unusual = lessons[row] != ORDINARY
+        unusual = labels[row] != ORDINARY
         limit = far if unusual else near
         # Floods repeat themselves, so the last point's candidate is tried first.
         again = np.inf
-        if lessons[row] == previous:
+        if labels[row] == previous:
             again = 0.0
             for axis in range(len(floors)):
                 again += max(points[row, axis] - sites[axis, chosen], floors[axis]) ** 2
         if again > limit:
             _square_distances(points[row], sites, _CANDIDATES, floors, squares)
-            chosen, lightest, previous = -1, 0, lessons[row]
+            chosen, lightest, previous = -1, 0, labels[row]
             for index in range(_CANDIDATES):
                 candidate = candidates[index]
                 if candidate["on_probation"] == unusual:
                     if chosen < 0 and candidate["weight"] > 0 and squares[index] <= limit:
                         chosen = index
-                elif lessons[row] == STRANGER and squares[index] <= far:
-                    candidate["weight"] = 0.0  # it was a step on the way to this stranger
+                elif labels[row] == NOVEL and squares[index] <= far:
+                    candidate["weight"] = 0.0  # it was a step on the way to this novel record
                 if candidate["weight"] < candidates[lightest]["weight"]:
                     lightest = index
             if chosen < 0:
@@ -324,7 +332,7 @@ def _nominate(
         if unusual and now - candidate["born"] >= probation:
             share = candidate["weight"] / 64
             candidate["weight"] -= share
-            pardons[row] = 1 + share
+            promotions[row] = 1 + share
         else:
             candidate["weight"] += 1
-    return pardons
+    return promotions

@@ -29,8 +29,8 @@ class Calibration:
     def median_score(self) -> float:
         return float(self._fit[2])
 
-    def p_values(self, scores: Floats) -> Floats:
-        return _p_values(scores, self._shares, self._fit)
+    def p_values(self, scores: Floats, cell_shares: Floats) -> Floats:
+        return _p_values(scores, cell_shares, self._shares, self._fit)
 
     def learn(self, scores: Floats, withheld: float, dimensions: int) -> None:
         """`withheld` more ordinary records are believed to have scored higher than any of these."""
@@ -85,7 +85,7 @@ def _learn(scores: Floats, counts: Floats, shares: Floats, fit: Floats, flatness
 
 
 @kernel
-def _p_values(scores: Floats, shares: Floats, fit: Floats) -> Floats:
+def _p_values(scores: Floats, cell_shares: Floats, shares: Floats, fit: Floats) -> Floats:
     p_values = np.empty(len(scores))
     anchor, scale = fit[0], fit[1]
     for row in range(len(scores)):
@@ -94,4 +94,7 @@ def _p_values(scores: Floats, shares: Floats, fit: Floats) -> Floats:
         share = min(shares[min(int(place), _BINS)], 1.0)
         tail = _ANCHOR * math.exp(min(anchor - place, 0.0) / scale)
         p_values[row] = max(share, tail, _SMALLEST)
+        if p_values[row] <= TAIL:
+            # A rare habit scores high. Once flagged it would teach nothing, fade, and score higher still.
+            p_values[row] = max(p_values[row], cell_shares[row])
     return p_values

@@ -1,4 +1,4 @@
-"""HyperLogLog sketches of an incident's distinct clients, servers and ports, which merge across findings."""
+"""A hash that is the same in every release, and HyperLogLog sketches of distinct hosts and ports."""
 
 import base64
 import math
@@ -9,9 +9,7 @@ import numpy as np
 from densewatch.arrays import Bytes
 from densewatch.jit import inlined
 
-CLIENTS, SERVERS, PORTS = range(3)
-REGISTERS = 512  # for each of the three; the standard error is under 5%
-SKETCH_SIZE = 3 * REGISTERS
+REGISTERS = 512  # in a sketch; the standard error is under 5%
 _RANK_BITS = 5
 
 
@@ -33,16 +31,10 @@ def rank(bits: int, highest: int) -> int:
     return found
 
 
-def encode(sketch: Bytes) -> str:
-    """Only the registers in use, so that a small finding stays small."""
-    used = np.flatnonzero(sketch)
-    return base64.b64encode((used << _RANK_BITS | sketch[used]).astype("<u2").tobytes()).decode()
-
-
 def count_distinct(encoded: Iterable[str]) -> tuple[int, int, int]:
-    """The clients, servers and ports in the union of the sketches."""
+    """The clients, servers and ports in the union of the sketches that format-1 findings hold."""
     entries = np.frombuffer(b"".join(map(base64.b64decode, encoded)), "<u2")
-    ranks = np.zeros(SKETCH_SIZE, np.uint16)
+    ranks = np.zeros(3 * REGISTERS, np.uint16)
     np.maximum.at(ranks, entries >> _RANK_BITS, entries & (1 << _RANK_BITS) - 1)
     clients, servers, ports = (estimate(part) for part in ranks.astype(np.uint8).reshape(3, REGISTERS))
     return clients, servers, ports

@@ -1,16 +1,16 @@
-"""Unusual records gathered by subject, and the moments at which a subject is worth a finding."""
+"""Unusual vectors gathered by subject, and the moments at which a subject is worth a finding."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from densewatch.arrays import Array, Bytes, Floats, Floats32, Ints, State
+from densewatch.arrays import Array, Floats, Floats32, Ints, State
 from densewatch.findings import LINKING_SECONDS
 from densewatch.jit import inlined, kernel
-from densewatch.scoring.distinct import REGISTERS, SKETCH_SIZE, mix, rank
+from densewatch.scoring.distinct import mix
 
-TALLIES = ("bytes", "replies", "probes", "upload_bytes")
+_CASES, _SAMPLES = 32, 3
 _LOW, _HIGH, _SUM, _SQUARES, _PEAK, _USUAL = range(6)
 _GROWTH = 1.5
 _SHORTEST_WAIT, _LONGEST_WAIT = 5.0, 240.0
@@ -21,23 +21,21 @@ _NEXT_DUE, _SPENT = range(2)
 
 # `records` and `evidence` run from the subject's start. The rest is about its unreported records.
 _CASE = np.dtype(
-    [("subject", "<i8"), ("records", "<i8"), ("unreported", "<i8"), ("tallies", "<f8", len(TALLIES))]
+    [("subject", "<i8"), ("records", "<i8"), ("unreported", "<i8")]
     + [(name, "<f8") for name in ("evidence", "reported_evidence", "opened", "seen", "due")]
     + [(name, "<f8") for name in ("first_seen", "last_seen", "score")]
 )
 
 
-class Clues(NamedTuple):
+class UnusualRows(NamedTuple):
     """The unusual records among some consecutive ones."""
 
     rows: Ints
-    subjects: Ints  # never 0
+    subjects: Ints  # positive for a column and direction; a surge's is -1 minus its group
     weights: Floats  # of evidence
     scores: Floats
     points: Floats32
     usual: Floats32  # the nearest baseline cell of each
-    marks: Ints  # hashes of the client, server and port; no columns for vectors
-    tallies: Floats
     samples: Ints  # each record's offset, then its bytes as words
 
 
@@ -53,7 +51,6 @@ class Case(NamedTuple):
     first_seen: float
     last_seen: float
     score: float
-    tallies: dict[str, int]
     low: Floats
     high: Floats
     mean: Floats
@@ -61,27 +58,25 @@ class Case(NamedTuple):
     peak: Floats  # the point with the highest score
     usual: Floats
     samples: Ints
-    sketch: Bytes
 
 
 class Evidence:
-    def __init__(self, cases: int, samples: int, width: int, words: int) -> None:
+    def __init__(self, width: int) -> None:
         self._arrays: dict[str, Array] = {
-            "cases": np.zeros(cases, _CASE),
-            "shapes": np.zeros((cases, 6, width)),
-            "samples": np.zeros((cases, samples, 1 + words), np.int64),
-            "sketches": np.zeros((cases, SKETCH_SIZE), np.uint8),
+            "cases": np.zeros(_CASES, _CASE),
+            "shapes": np.zeros((_CASES, 6, width)),
+            "samples": np.zeros((_CASES, _SAMPLES, 1 + width), np.int64),
             "schedule": np.array([np.inf, -_ALLOWANCE]),
         }
 
     def is_due(self, now: float) -> bool:
         return bool(now >= self._arrays["schedule"][_NEXT_DUE])
 
-    def gather(self, clues: Clues, now: Floats, dates: Floats, position: int) -> Iterator[Case]:
+    def gather(self, unusual: UnusualRows, now: Floats, dates: Floats, position: int) -> Iterator[Case]:
         """Go through the records at `now`, which start at stream `position`, yielding each case when due."""
-        row = clue = 0
+        row = taken = 0
         while True:
-            row, clue, index = _gather(row, clue, now, dates, position, *clues, *self._arrays.values())
+            row, taken, index = _gather(row, taken, now, dates, position, *unusual, *self._arrays.values())
             if index < 0:
                 return
             yield self._report(index, row)
@@ -95,12 +90,10 @@ class Evidence:
 
     def restore(self, state: State) -> None:
         for name, array in self._arrays.items():
-            # Pages that are never written take no memory, and most cases are never used.
-            differs = (array != state[name]).reshape(len(array), -1).any(axis=1)
-            array[differs] = state[name][differs]
+            array[:] = state[name][list(array.dtype.names)] if array.dtype.names else state[name]
 
     def _report(self, index: int, row: int) -> Case:
-        cases, shapes, samples, sketches, _ = self._arrays.values()
+        cases, shapes, samples, _ = self._arrays.values()
         case, shape = cases[index], shapes[index].copy()
         flows, total = int(case["unreported"]), int(case["records"])
         report = Case(
@@ -113,7 +106,6 @@ class Evidence:
             first_seen=float(case["first_seen"]),
             last_seen=float(case["last_seen"]),
             score=float(case["score"]),
-            tallies=dict(zip(TALLIES, map(int, case["tallies"]), strict=True)),
             low=shape[_LOW],
             high=shape[_HIGH],
             mean=shape[_SUM] / total,
@@ -121,10 +113,9 @@ class Evidence:
             peak=shape[_PEAK],
             usual=shape[_USUAL],
             samples=samples[index, :flows].copy(),
-            sketch=sketches[index].copy(),
         )
         case["unreported"], case["reported_evidence"], case["due"] = 0, case["evidence"], np.inf
-        samples[index] = sketches[index] = 0
+        samples[index] = 0
         return report
 
 
@@ -169,7 +160,7 @@ def _next_case(cases: Array, schedule: Floats, now: float, position: int) -> int
 @kernel
 def _gather(
     first_row: int,
-    clue: int,
+    taken: int,
     times: Floats,
     dates: Floats,
     position: int,
@@ -179,66 +170,53 @@ def _gather(
     scores: Floats,
     points: Floats32,
     usual: Floats32,
-    marks: Ints,
-    tallies: Floats,
     records: Ints,
     cases: Array,
     shapes: Floats,
     samples: Ints,
-    sketches: Bytes,
     schedule: Floats,
 ) -> tuple[int, int, int]:
-    """Stops at a case that is due, and returns the row and clue to go on from, and that case or -1."""
+    """Stops at a case that is due, and returns the row and unusual row to go on from, and that case or -1."""
     index = 0
     for row in range(first_row, len(times)):
         now = times[row]
-        if clue < len(rows) and rows[clue] == row and weights[clue] == 0:
-            clue += 1
-        elif clue < len(rows) and rows[clue] == row:
-            if subjects[clue] != cases[index]["subject"] or not cases[index]["unreported"]:
-                index = _case_of(cases, subjects[clue], now)
+        if taken < len(rows) and rows[taken] == row:
+            if subjects[taken] != cases[index]["subject"] or not cases[index]["unreported"]:
+                index = _case_of(cases, subjects[taken], now)
             case = cases[index]
             fresh, held = case["records"] == 0, case["unreported"]
             if fresh:
                 case["evidence"], case["reported_evidence"], case["opened"] = 0.0, 0.0, now
-                for register in range(SKETCH_SIZE):
-                    sketches[index, register] = 0
             if not held:
                 case["first_seen"], case["score"] = dates[row], 0.0
                 case["due"] = now + min(max((now - case["opened"]) / 8, _SHORTEST_WAIT), _LONGEST_WAIT)
             before = case["evidence"]
             case["seen"], case["last_seen"] = now, max(dates[row], case["first_seen"])
             case["records"], case["unreported"] = case["records"] + 1, held + 1
-            case["evidence"] += weights[clue]
-            highest = scores[clue] > case["score"]
-            case["score"] = max(case["score"], scores[clue])
+            case["evidence"] += weights[taken]
+            highest = scores[taken] > case["score"]
+            case["score"] = max(case["score"], scores[taken])
             for axis in range(points.shape[1]):
-                value = np.float64(points[clue, axis])
+                value = np.float64(points[taken, axis])
                 shapes[index, _LOW, axis] = value if fresh else min(shapes[index, _LOW, axis], value)
                 shapes[index, _HIGH, axis] = value if fresh else max(shapes[index, _HIGH, axis], value)
                 shapes[index, _SUM, axis] = value + (0.0 if fresh else shapes[index, _SUM, axis])
                 shapes[index, _SQUARES, axis] = value**2 + (0.0 if fresh else shapes[index, _SQUARES, axis])
                 if highest:
-                    shapes[index, _PEAK, axis], shapes[index, _USUAL, axis] = value, usual[clue, axis]
-            for column in range(tallies.shape[1]):
-                case["tallies"][column] = tallies[clue, column] + (case["tallies"][column] if held else 0.0)
-            for column in range(marks.shape[1]):
-                bits = mix(marks[clue, column], column)
-                register = column * REGISTERS + bits % REGISTERS
-                sketches[index, register] = max(sketches[index, register], rank(bits // REGISTERS, 31))
+                    shapes[index, _PEAK, axis], shapes[index, _USUAL, axis] = value, usual[taken, axis]
             # Reservoir sampling, with the stream position in place of a random number.
             place = held if held < samples.shape[1] else mix(position + row, 0) % (held + 1)
             if place < samples.shape[1]:
                 for word in range(records.shape[1]):
-                    samples[index, place, word] = records[clue, word]
+                    samples[index, place, word] = records[taken, word]
             # Report as the evidence grows, for the stream may stop at any record.
             enough = _GROWTH * case["reported_evidence"]
             if before <= enough < case["evidence"] or before < 1 <= case["evidence"]:
                 case["due"] = now
             schedule[_NEXT_DUE] = min(schedule[_NEXT_DUE], case["due"])
-            clue += 1
+            taken += 1
         if now >= schedule[_NEXT_DUE]:
             due = _next_case(cases, schedule, now, position + row)
             if due >= 0:
-                return row, clue, due
-    return len(times), clue, -1
+                return row, taken, due
+    return len(times), taken, -1

@@ -1,4 +1,4 @@
-"""Surges: a known kind of traffic arriving far faster than it ever has."""
+"""Surges: a known kind of vector arriving far faster than it ever has."""
 
 import math
 
@@ -6,9 +6,10 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, Ints, State
 from densewatch.jit import kernel
-from densewatch.scoring.pacing import Pace
+from densewatch.scoring.schedule import Schedule
 
-SECONDS = 60.0  # of fading, so a level is about a minute's records
+_SECONDS = 60.0  # of fading, so a level is about a minute's records
+_RATIO = 2.0
 _MARGIN = 100.0  # records; less than this is noise, whatever the ratio
 _GRACE = 1_800.0
 
@@ -27,39 +28,49 @@ _GROUP = np.dtype(
 
 
 class Surges:
-    def __init__(self, groups: int, ratio: float) -> None:
-        self._groups, self._ratio, self._reviewed = np.zeros(groups, _GROUP), ratio, 0.0
+    def __init__(self, groups: int) -> None:
+        self._groups, self._reviewed = np.zeros(groups, _GROUP), 0.0
 
-    def observe(self, groups: Ints, counted: Bools, now: Floats, warm: bool, probation: float) -> Bools:
+    def observe(self, groups: Ints, counted: Bools, now: Floats, schedule: Schedule) -> Bools:
         """Which of the counted records belong to a surge."""
-        return _observe(groups, counted, now, self._groups, self._ratio, warm, probation)
+        return _observe(groups, counted, now, self._groups, schedule.warm, schedule.probation)
 
     def levels(self, group: int) -> tuple[float, float]:
         """The highest recent level and the highest usual one."""
         found = self._groups[group]
         return float(max(found["high"], found["level"])), float(found["peak"])
 
-    def review(self, pace: Pace) -> None:
+    def review(self, schedule: Schedule) -> None:
         """Let each peak follow its group, to twice its height at most, unless the group has surged."""
-        if pace.now - self._reviewed < max(pace.settling, SECONDS):
+        if schedule.now - self._reviewed < max(schedule.settling, _SECONDS):
             return
-        groups, since, self._reviewed = self._groups, self._reviewed, pace.now
-        calm = groups["last_surge"] <= since
+        groups, since, self._reviewed = self._groups, self._reviewed, schedule.now
+        # The level takes some minutes to fall after a surge, and would teach the peak on its way down.
+        calm = groups["last_surge"] <= max(since - 5 * _SECONDS, 0.0)
         # An accepted surge must not become usual, or the acceptance could not be undone.
-        calm &= (groups["accepted"] == 0) | (groups["high"] <= self._ratio * groups["peak"] + _MARGIN)
-        reached = np.minimum(groups["high"], 2 * groups["peak"] + _MARGIN / 2) * calm
-        groups["peak"] = np.maximum(groups["peak"] * pace.fade_since(since), reached)
+        highest = np.where(groups["accepted"] > 0, groups["peak"], 2 * groups["peak"] + _MARGIN / 2)
+        reached = np.minimum(groups["high"], highest) * calm
+        groups["peak"] = np.maximum(groups["peak"] * schedule.fade_since(since), reached)
         groups["high"] = 0
 
     def trust(self, groups: Ints, now: float) -> None:
         """Take whatever these groups do next as usual: traffic that served its probation has joined them."""
         self._groups["trusted_until"][groups] = now + _GRACE
 
-    def accept(self, groups: Ints, level: float) -> None:
-        self._groups["accepted"][groups] = np.maximum(self._groups["accepted"][groups], level)
+    def distrust(self, groups: Ints) -> None:
+        """Begin their probation again."""
+        self._groups["trusted_until"][groups] = self._groups["first_surge"][groups] = 0
 
-    def forget_acceptances(self) -> None:
-        self._groups["accepted"] = 0
+    def set_acceptances(
+        self, accepted: list[tuple[Ints, float]], confirmed: list[tuple[Ints, float]]
+    ) -> None:
+        """Each is some groups and the level that they reached."""
+        levels = self._groups["accepted"]
+        levels[:] = 0
+        for groups, level in accepted:
+            levels[groups] = np.maximum(levels[groups], level)
+        for groups, _ in confirmed:
+            levels[groups] = 0
 
     def state(self) -> State:
         return {"groups": self._groups, "reviewed": self._reviewed}
@@ -70,18 +81,18 @@ class Surges:
 
 @kernel
 def _observe(
-    indices: Ints, counted: Bools, times: Floats, groups: Array, ratio: float, warm: bool, probation: float
+    indices: Ints, counted: Bools, times: Floats, groups: Array, warm: bool, probation: float
 ) -> Bools:
     surging = np.zeros(len(indices), np.bool_)
     for row in range(len(indices)):
         if not counted[row]:
             continue
         group, now = groups[indices[row]], times[row]
-        group["level"] = group["level"] * math.exp((group["seen"] - now) / SECONDS) + 1
+        group["level"] = group["level"] * math.exp((group["seen"] - now) / _SECONDS) + 1
         group["seen"], group["high"] = now, max(group["high"], group["level"])
         if not warm or now < group["trusted_until"]:
             group["peak"] = max(group["peak"], group["level"])
-        elif group["level"] > ratio * max(group["peak"], group["accepted"]) + _MARGIN:
+        elif group["level"] > _RATIO * max(group["peak"], group["accepted"]) + _MARGIN:
             if not group["first_surge"] or now - group["last_surge"] > probation / 2:
                 group["first_surge"] = now
             group["last_surge"] = now

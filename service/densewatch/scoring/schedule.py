@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densewatch.arrays import Floats, State
+from densewatch.arrays import Array, Floats, Ints, State
 from densewatch.clock import Ticks
 from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS
+from densewatch.flows.records import Batch
+from densewatch.jit import lean
 from densewatch.scoring.options import DetectionOptions
 
 WINDOW_RECORDS = 1_024
@@ -26,15 +28,22 @@ class WarmUp(NamedTuple):
     waiting_for: str | None
 
 
-class Moments(NamedTuple):
-    now: Floats  # each record's seconds since the first
+class Chunk(NamedTuple):
+    """Consecutive records, with their moments."""
+
+    records: Array
+    features: Floats
+    offsets: Ints
+    now: Floats  # seconds since the stream's first record
     prompt: Floats  # the same without the clock's delay, so it may step back
     dates: Floats  # epoch seconds, or the record's number where there is no date
-    undated: int  # such records come first, for the clock keeps a date once it has one
+
+    def part(self, rows: slice) -> "Chunk":
+        return Chunk._make([column[rows] for column in self])
 
 
 @dataclass
-class Pace:
+class Schedule:
     options: DetectionOptions
     records: int = 0
     undated_records: int = 0
@@ -45,23 +54,22 @@ class Pace:
     window_records: int = 0
     window_opened: float = 0.0
 
-    def read(self, count: int, ends: Floats | None, ticks: Ticks | None) -> Moments:
-        undated = count if ticks is None else int(np.count_nonzero(np.isnan(ticks.calendar)))
-        numbers = self.undated_records + np.minimum(np.arange(1.0, count + 1), undated)
-        self.undated_records += undated
+    def read(self, batch: Batch, features: Floats, ticks: Ticks | None) -> tuple[Chunk, int]:
+        """Also returns how many records have no date. They come first, for the clock never loses one."""
+        ends = batch.end_times()
         if ticks is None or ends is None:
-            now = numbers * _SECONDS_PER_RECORD
-            return Moments(now, now, numbers, undated)
-        if self.origin is None:
-            self.origin = float(ticks.elapsed[0])
-
-        now = numbers * _SECONDS_PER_RECORD + (ticks.elapsed - self.origin)
-        spacing = now / (self.records + np.arange(1, count + 1))
-        # The clock trails by some records, which in a sparse stream is long. So a plausible lead is believed.
-        lead = np.fmax(ends - ticks.calendar, 0.0)
-        dates = np.where((lead > 0) & (lead < _LEAD_SECONDS + _LEAD_RECORDS * spacing), ends, ticks.calendar)
-        dates[:undated] = numbers[:undated]
-        return Moments(now, now + np.where(lead < _LEAD_RECORDS * spacing, lead, 0.0), dates, undated)
+            undated, dates = len(batch), self.undated_records + np.arange(1.0, len(batch) + 1)
+            now = prompt = dates * _SECONDS_PER_RECORD
+        else:
+            if self.origin is None:
+                self.origin = float(ticks.elapsed[0])
+            now, prompt, dates = np.empty(len(ends)), np.empty(len(ends)), np.empty(len(ends))
+            counts = self.records, self.undated_records
+            undated = _read(ends, ticks.elapsed, ticks.calendar, self.origin, *counts, now, prompt, dates)
+        self.undated_records += undated
+        return Chunk(
+            np.ascontiguousarray(batch.records), features, batch.offsets, now, prompt, dates
+        ), undated
 
     def until_warm(self, now: Floats) -> int:
         """How many of the coming records, at `now`, end warm-up. More than there are, if they do not."""
@@ -83,10 +91,10 @@ class Pace:
 
     def open_window(self) -> None:
         self.window_records, self.window_opened = 0, self.now
-        self.warm = self.warmth >= 1
+        self.warm = self.progress >= 1
 
     @property
-    def warmth(self) -> float:
+    def progress(self) -> float:
         records, seconds = self._warm_up_needs()
         return 1.0 if self.warm else min(1.0, self.records / records, self.now / seconds if seconds else 1.0)
 
@@ -111,7 +119,7 @@ class Pace:
         waits = [f"{records - self.records:,} more records"] if self.records < records else []
         if self.now < seconds:
             waits.append(f"{math.ceil(seconds - self.now):,} more seconds of stream time")
-        return WarmUp(False, self.warmth, " and ".join(waits) or "the next record")
+        return WarmUp(False, self.progress, " and ".join(waits) or "the next record")
 
     def state(self) -> State:
         return {name: value for name, value in asdict(self).items() if name != "options"}
@@ -129,3 +137,30 @@ class Pace:
 def _until(now: Floats, records: int, moment: float) -> int:
     """How many of the records at `now` it takes to have that many more and to reach that moment."""
     return max(records, int(now.searchsorted(moment)) + 1)
+
+
+@lean
+def _read(
+    ends: Floats,
+    elapsed: Floats,
+    calendar: Floats,
+    origin: float,
+    records: int,
+    undated_before: int,
+    now: Floats,
+    prompt: Floats,
+    dates: Floats,
+) -> int:
+    undated = 0
+    for row in range(len(ends)):
+        dated = not math.isnan(calendar[row])
+        undated += not dated
+        now[row] = prompt[row] = (undated_before + undated) * _SECONDS_PER_RECORD + (elapsed[row] - origin)
+        dates[row] = calendar[row] if dated else undated_before + undated
+        # The clock trails by some records, which in a sparse stream is long. So a plausible lead is believed.
+        lead, delay = ends[row] - calendar[row], _LEAD_RECORDS * (now[row] / (records + row + 1))
+        if 0 < lead < _LEAD_SECONDS + delay:
+            dates[row] = ends[row]
+        if 0 < lead < delay:
+            prompt[row] += lead
+    return undated

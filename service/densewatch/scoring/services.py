@@ -1,0 +1,108 @@
+"""The services that a partition has learnt, by exact protocol and port, and in which directions.
+
+Directions matter where a record holds only one. If each request is followed by its reply, a round-robin
+producer gives a partition only requests, or only replies, until one unanswered flow swaps them. The half that
+it has not seen is then no news.
+"""
+
+import numpy as np
+
+from densewatch.arrays import Floats, Floats32, Ints, State
+from densewatch.flows.features import MISSING, RETURNED, SENT
+from densewatch.jit import inlined, kernel
+from densewatch.scoring.activity import NEW_SERVICE
+
+NEW_SERVICE_STEP = 2.5
+_REQUESTS, _REPLIES, _ALL = range(3)
+_KNOWN_FLOWS, _KNOWN_SHARE = 0.25, 1e-5  # a service with less of either is new
+_FORGOTTEN_FLOWS = _KNOWN_FLOWS / 10
+_CATCH_UP_RECORDS = 500  # at most this many of a service are taken on trust, however old the baseline
+
+
+class Services:
+    """There are under 100,000, since the ephemeral ports count as one."""
+
+    def __init__(self) -> None:
+        self._keys = np.empty(0, np.int64)  # sorted
+        self._counts = np.empty((0, 3))  # faded, of ordinary flows
+        self._total, self._young = 0.0, True
+
+    def assess(self, points: Floats32, services: Ints) -> Floats:
+        """Mark the points of new services.
+
+        Returns the weight with which each flow's direction may catch up with the other; 0 if it has.
+        """
+        least = 0.0 if self._young else least_known(self._total)
+        return _assess(points, services, self._keys, self._counts, least)
+
+    def learn(self, points: Floats32, services: Ints, weights: Floats, fade: float, young: bool) -> None:
+        """Count the flows that have a weight. While the baseline is `young`, no service is new."""
+        self._counts *= fade
+        self._total, self._young = self._total * fade + int(np.count_nonzero(weights)), young
+        if len(new := _count(points, services, weights, self._keys, self._counts)):
+            kept = self._counts[:, _ALL] >= _FORGOTTEN_FLOWS
+            keys, added = self._keys[kept], np.unique(services[new])
+            places = keys.searchsorted(added)
+            self._keys = np.insert(keys, places, added)
+            self._counts = np.insert(self._counts[kept], places, 0.0, axis=0)
+            _count(points[new], services[new], weights[new], self._keys, self._counts)
+
+    def state(self) -> State:
+        return {"keys": self._keys, "counts": self._counts, "total": self._total, "young": self._young}
+
+    def restore(self, state: State) -> None:
+        self._keys, self._counts = state["keys"].copy(), state["counts"].copy()
+        self._total, self._young = state["total"], state["young"]
+
+
+def least_known(total: float) -> float:
+    """The count from which a service is known, among so many flows."""
+    return max(_KNOWN_FLOWS, _KNOWN_SHARE * total)
+
+
+@inlined
+def _index(keys: Ints, service: int) -> int:
+    """-1 if it is not there."""
+    first, length = 0, len(keys)
+    while length > 1:
+        half = length // 2
+        first += half * (keys[first + half] <= service)
+        length -= half
+    return first if length and keys[first] == service else -1
+
+
+@inlined
+def _direction(points: Floats32, row: int) -> int:
+    no_request, no_reply = points[row, SENT] == MISSING, points[row, RETURNED] == MISSING
+    return _ALL if no_request == no_reply else _REPLIES if no_request else _REQUESTS
+
+
+@kernel
+def _assess(points: Floats32, services: Ints, keys: Ints, counts: Floats, least: float) -> Floats:
+    credits = np.zeros(len(points))
+    for row in range(len(points)):
+        index, direction = _index(keys, services[row]), _direction(points, row)
+        points[row, NEW_SERVICE] = NEW_SERVICE_STEP * ((counts[index, _ALL] if index >= 0 else 0.0) < least)
+        if index >= 0 and direction != _ALL:
+            needed = counts[index, 1 - direction] / 2
+            if counts[index, direction] < needed:
+                credits[row] = max(needed / _CATCH_UP_RECORDS, 1.0)
+    return credits
+
+
+@kernel
+def _count(points: Floats32, services: Ints, weights: Floats, keys: Ints, counts: Floats) -> Ints:
+    """Returns the rows whose services have no place yet."""
+    new, found = np.empty(len(points), np.int64), 0
+    for row in range(len(points)):
+        if weights[row] == 0:
+            continue
+        index, direction = _index(keys, services[row]), _direction(points, row)
+        if index < 0:
+            new[found] = row
+            found += 1
+            continue
+        counts[index, _ALL] += 1
+        if direction != _ALL:
+            counts[index, direction] += weights[row]
+    return new[:found]
