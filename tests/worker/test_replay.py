@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
 
+from densewatch.cli import files as commands
+from densewatch.config import Settings
 from densewatch.errors import BrokerError, InputError
 from densewatch.feeds.files import Messages
+from densewatch.flows.schema import HISTORY
 from densewatch.kafka.replay import send
+from tests.feeds.examples import decode, varied_flows
+from tests.support.feed_writers import FILES, MESSAGES
 from tests.worker.rig import Rig
 
 pytestmark = pytest.mark.kafka
@@ -39,3 +44,14 @@ def test_a_message_that_the_broker_refuses_fails_the_replay(rig):
     options = rig.options.model_copy(update={"kafka_setting": {"message.max.bytes": 10**7}})
     with pytest.raises(BrokerError, match=r"did not take every message.*too large"):
         send([Messages([np.random.default_rng(0).bytes(2 << 20)], None)], options, rig.topic)
+
+
+def test_history_is_marked_and_a_file_that_follows_goes_as_it_is(rig, tmp_path, monkeypatch):
+    monkeypatch.setattr(commands, "start_logging", lambda: None)
+    flows, settings = varied_flows(20), Settings(brokers=rig.options.brokers, topic=(rig.topic,))
+    for name, history in (("Zeek TSV", True), ("Zeek JSON", False)):
+        (tmp_path / "conn.log").write_bytes(FILES[name](flows))
+        commands.replay(settings, [tmp_path / "conn.log"], None, None, 1, history)
+    values = [message.value() for message in rig.read(rig.topic)]
+    assert values[20:] == MESSAGES["Zeek JSON"](flows)
+    assert decode(values).records["traits"].tolist() == [HISTORY] * 20 + [0] * 20

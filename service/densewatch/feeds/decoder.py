@@ -14,7 +14,7 @@ from densewatch.errors import InputError, SettingsError
 from densewatch.feeds import recognition
 from densewatch.feeds.catalogue import VECTOR
 from densewatch.feeds.examiner import Examined, Examiner
-from densewatch.feeds.layout import Layout, allowed_feeds
+from densewatch.feeds.layout import FeedLayout, allowed_feeds
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsing.connections import Connections
 from densewatch.feeds.parsing.json_text import JSON_ERRORS, json_records
@@ -123,7 +123,7 @@ class Decoder:
         allowed += [VECTOR] * (self._options.feed in ("auto", VECTOR) and not self._options.field_map)
         self._known = []
         for stored in state["layouts"]:
-            layout = msgspec.convert(stored["layout"], Layout)
+            layout = msgspec.convert(stored["layout"], FeedLayout)
             if layout.feed not in allowed:
                 raise SettingsError(
                     f"this stream was read as {layout.feed}, which the feed, field_map and columns settings "
@@ -136,7 +136,7 @@ class Decoder:
         self._latest, self._period = state["latest"], state["period"]
         self._held = [(at, message, self._examiner.examine(at, message)) for at, message in state["held"]]
 
-    def _add(self, layout: Layout) -> _Known:
+    def _add(self, layout: FeedLayout) -> _Known:
         earlier = Earlier() if self._connections is None else Earlier(self._connections)
         self._known.append(_Known(self._examiner.parser_for(layout), earlier))
         return self._known[-1]
@@ -187,8 +187,8 @@ class Decoder:
             [_share(result, offsets[np.maximum(takers, 0) == at]) for at, result in enumerate(results)]
         )
 
-    def _new_layout(self, messages: list[bytes], places: Ints) -> tuple[int, Layout] | None:
-        def is_known(layout: Layout) -> bool:
+    def _new_layout(self, messages: list[bytes], places: Ints) -> tuple[int, FeedLayout] | None:
+        def is_known(layout: FeedLayout) -> bool:
             return any(parser.reads(layout) for parser, _ in self._known)
 
         for at in places.tolist() if len(self._known) < _MOST_LAYOUTS else ():
@@ -196,7 +196,7 @@ class Decoder:
                 return at, layout
         return None
 
-    def _look_for_late_fields(self, messages: list[bytes], layout: Layout) -> None:
+    def _look_for_late_fields(self, messages: list[bytes], layout: FeedLayout) -> None:
         """Parses the last message in full, and any with a number of colons that has not come before."""
         if layout.syntax != "json" or self._options.columns or self._shapes_checked is None:
             return
@@ -237,7 +237,7 @@ class Decoder:
             released.append(self._held.pop(0)[2].otherwise)
         return joined(released)
 
-    def _settle(self, layout: Layout | None) -> Batch:
+    def _settle(self, layout: FeedLayout | None) -> Batch:
         held, self._held = self._held, []
         if layout is None:
             return joined([found.otherwise for _, _, found in held])
@@ -245,7 +245,7 @@ class Decoder:
         self._add(layout)
         return self.decode([message for _, message, _ in held], np.array([at for at, _, _ in held]))
 
-    def _vector_layout(self, quorum: int) -> Layout | None:
+    def _vector_layout(self, quorum: int) -> FeedLayout | None:
         samples = [sample for _, _, found in self._held for sample in found.vectors]
         shapes = Counter((sample.syntax, frozenset(sample.fields)) for sample in samples)
         for (syntax, fields), count in shapes.most_common(1):
@@ -261,7 +261,7 @@ class Decoder:
         return None
 
 
-def _unread(parsed: Parsed, layout: Layout) -> Ints:
+def _unread(parsed: Parsed, layout: FeedLayout) -> Ints:
     """The offsets of messages that gave no flow, and may be in another layout."""
 
     def is_foreign(bad: Rejection) -> bool:

@@ -13,7 +13,7 @@ _REGISTRY_BYTES = 5  # a zero, and the id of the schema
 _DEEPEST = 4
 
 
-class _Envelope(msgspec.Struct, gc=False, rename="camel"):
+class _Wrapping(msgspec.Struct, gc=False, rename="camel"):
     message: Any = None  # Beats, Logstash, Vector, Firehose
     log: Any = None  # Fluent Bit, Docker
     log_events: list[msgspec.Raw] | None = None  # a CloudWatch subscription
@@ -24,7 +24,7 @@ class _Envelope(msgspec.Struct, gc=False, rename="camel"):
     flow_records: msgspec.Raw = msgspec.Raw()  # and its VNet logs
 
 
-_decode = msgspec.json.Decoder(_Envelope).decode
+_decode = msgspec.json.Decoder(_Wrapping).decode
 
 
 def opened(message: bytes, depth: int = 0) -> list[bytes] | None:

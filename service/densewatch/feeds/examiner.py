@@ -10,7 +10,7 @@ import numpy as np
 
 from densewatch.errors import InputError
 from densewatch.feeds import envelopes, recognition
-from densewatch.feeds.layout import Layout
+from densewatch.feeds.layout import FeedLayout
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsing.json_text import JSON_ERRORS, json_records, too_deep
 from densewatch.feeds.parsing.parsers import (
@@ -42,7 +42,7 @@ _Fault = tuple[str, str]
 
 
 class Examined(NamedTuple):
-    layout: Layout | None  # set if the message holds a flow
+    layout: FeedLayout | None  # set if the message holds a flow
     vectors: list[RawRecord]
     otherwise: Batch  # what becomes of the message if no feed is found
 
@@ -50,7 +50,7 @@ class Examined(NamedTuple):
 class Examiner:
     def __init__(self, options: FeedOptions) -> None:
         self._options = options
-        self.parser_for: Callable[[Layout], Parser] = lru_cache(64)(partial(parser_for, options=options))
+        self.parser_for: Callable[[FeedLayout], Parser] = lru_cache(64)(partial(parser_for, options=options))
         self._matches = lru_cache(64)(partial(recognition.matches, options=options))
 
     def examine(self, offset: int, message: bytes) -> Examined:
@@ -75,7 +75,9 @@ class Examiner:
                 otherwise.rejections.append(last._replace(records=last.records + count))
         return Examined(None, vectors, otherwise)
 
-    def flow_layout(self, message: bytes, known: Callable[[Layout], bool] = lambda _: False) -> Layout | None:
+    def flow_layout(
+        self, message: bytes, known: Callable[[FeedLayout], bool] = lambda _: False
+    ) -> FeedLayout | None:
         """The layout of the first flow in it, unless that is `known`."""
         if not _MAY_HOLD_FLOWS.search(message):
             return None
@@ -89,7 +91,7 @@ class Examiner:
                 return layout
         return None
 
-    def _bare_layout(self, record: bytes, known: Callable[[Layout], bool]) -> Layout | None:
+    def _bare_layout(self, record: bytes, known: Callable[[FeedLayout], bool]) -> FeedLayout | None:
         sample = self._sample(record)
         if isinstance(sample, RawRecord):
             for match in self._matches(sample._replace(values=())):
@@ -99,8 +101,8 @@ class Examiner:
                     return match.layout
         return None
 
-    def _enveloped_layout(self, record: bytes, known: Callable[[Layout], bool]) -> Layout | None:
-        def enveloped(layout: Layout) -> Layout:
+    def _enveloped_layout(self, record: bytes, known: Callable[[FeedLayout], bool]) -> FeedLayout | None:
+        def enveloped(layout: FeedLayout) -> FeedLayout:
             return msgspec.structs.replace(layout, enveloped=True)
 
         for inner in (envelopes.opened(record) or [])[:_RECORDS_TRIED]:
@@ -163,7 +165,7 @@ class Examiner:
         )
         return None if skipped else refusal
 
-    def _trial(self, layout: Layout, record: bytes) -> Batch:
+    def _trial(self, layout: FeedLayout, record: bytes) -> Batch:
         earlier = Earlier()
         batch, doubtful = self.parser_for(layout).decode([record], np.zeros(1, np.int64), earlier)
         # The report of an open connection gives no flow yet, but shows the layout as well as one.

@@ -15,7 +15,7 @@ from densewatch.feeds.schema import Feed, FieldPath, plain
 Syntax: TypeAlias = Literal["json", "json-array", "words", "commas", "table", "protobuf", "prefixed-protobuf"]
 
 
-class Layout(msgspec.Struct, frozen=True):
+class FeedLayout(msgspec.Struct, frozen=True):
     feed: str
     syntax: Syntax
     fields: tuple[FieldPath, ...] = ()  # a row's columns in order, or the useful keys of the first object
@@ -36,7 +36,7 @@ def plain_path(path: FieldPath) -> str:
     return plain("".join(path))
 
 
-def keys_to_try(name: str, feed: Feed, layout: Layout) -> list[FieldPath]:
+def keys_to_try(name: str, feed: Feed, layout: FeedLayout) -> list[FieldPath]:
     """Where objects may hold a field: as the first one did, in that one's style, or as the producer does."""
     depth = len(layout.wrapper)
     seen = [path for path in layout.fields if plain_path(path[depth:]) == plain(name)]

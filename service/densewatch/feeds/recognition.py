@@ -12,7 +12,7 @@ import numpy as np
 
 from densewatch.errors import InputError
 from densewatch.feeds.catalogue import FEEDS, PROTOBUF_FEEDS, VECTOR
-from densewatch.feeds.layout import Layout, Syntax, allowed_feeds, plain_path
+from densewatch.feeds.layout import FeedLayout, Syntax, allowed_feeds, plain_path
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsing import protobuf
 from densewatch.feeds.producers import aws, azure, zeek
@@ -75,7 +75,7 @@ class RawRecord(NamedTuple):
 
 
 class FeedMatch(NamedTuple):
-    layout: Layout
+    layout: FeedLayout
     found: int  # how many of the feed's roles the record has a field for
     marked: bool
     lacking: list[str]  # the fields without which it does not fit
@@ -224,7 +224,7 @@ def no_feed_fits(sample: RawRecord, nearest: Sequence[FeedMatch]) -> InputError:
     )
 
 
-def announce(layout: Layout) -> None:
+def announce(layout: FeedLayout) -> None:
     features = [".".join(layout.fields[at]) for at in layout.features]
     syntax = layout.syntax + " in an envelope" * layout.enveloped
     log.info("reading %s (%s)%s", layout.feed, syntax, f": {listed(features)}" if features else "")
@@ -254,7 +254,7 @@ def _match(
         useful = {*map(_plain, feed.field_names())}
         fields = tuple(path for name, path in names.items() if name in useful)
     return FeedMatch(
-        Layout(feed.name, sample.syntax, fields, wrapper),
+        FeedLayout(feed.name, sample.syntax, fields, wrapper),
         len(found),
         marked,
         lacking,

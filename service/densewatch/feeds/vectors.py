@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from densewatch.errors import InputError
 from densewatch.feeds.catalogue import VECTOR
-from densewatch.feeds.layout import Layout, Syntax
+from densewatch.feeds.layout import FeedLayout, Syntax
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.schema import MAX_FIELDS, FieldPath, plain, shortened
 
@@ -41,7 +41,7 @@ def is_number(value: object) -> bool:
 
 def vector_layout(
     syntax: Syntax, fields: Sequence[FieldPath], rows: Sequence[Sequence[object]], options: FeedOptions
-) -> Layout:
+) -> FeedLayout:
     if not options.columns:
         _refuse_other_shapes(fields, rows)
     if len(fields) > MAX_FIELDS:
@@ -65,7 +65,9 @@ def vector_layout(
         kept = features if clock is None else [*features, clock]
         fields, features = [fields[at] for at in kept], list(range(len(features)))
         clock = None if clock is None else len(features)
-    return Layout(VECTOR, syntax, tuple(fields), features=tuple(features), clock=clock, unused_clock=unused)
+    return FeedLayout(
+        VECTOR, syntax, tuple(fields), features=tuple(features), clock=clock, unused_clock=unused
+    )
 
 
 def _refuse_other_shapes(fields: Sequence[FieldPath], rows: Sequence[Sequence[object]]) -> None:
@@ -104,7 +106,7 @@ def _is_a_time(name: str, values: Sequence[object]) -> bool:
     return bool(named & {*_words(name)}) and all(_DATED.match(str(value)) for value in values)
 
 
-def unused_numbers(fields: Sequence[FieldPath], values: Sequence[object], layout: Layout) -> list[str]:
+def unused_numbers(fields: Sequence[FieldPath], values: Sequence[object], layout: FeedLayout) -> list[str]:
     """The fields of a record that would have been features, had the first records held them."""
     names = [".".join(path) for path in fields]
     return [

@@ -101,7 +101,10 @@ def _second_cells(text: str) -> list[bytes]:
 def _encoding(head: bytes) -> str:
     # The end of a line is between two characters in every one of these.
     sample = head[: head.rfind(b"\n") + 1 & ~1] or head
-    best = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    # No text is too odd to be a table, so the least odd reading is taken.
+    best = charset_normalizer.from_bytes(
+        sample, threshold=10, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
     return "utf_8" if best is None else best.encoding
 
 

@@ -16,7 +16,7 @@ from densewatch.feeds import recognition
 from densewatch.feeds.files.decimal_marks import decimal_marks, is_one_column
 from densewatch.feeds.files.first_record import first_record, is_header_of_numbers
 from densewatch.feeds.files.parquet import open_duckdb
-from densewatch.feeds.layout import Layout, plain_path
+from densewatch.feeds.layout import FeedLayout, plain_path
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsing.columns import UNDECIDED
 from densewatch.feeds.parsing.parsers import RowParser
@@ -171,7 +171,7 @@ def _header_merit(names: list[str], options: FeedOptions) -> tuple[bool, int]:
     return any(match.fits for match in nearest), len({name for name in names if name and not is_number(name)})
 
 
-def _table_layout(names: list[str], sample: Rows, options: FeedOptions) -> tuple[Layout, list[list[str]]]:
+def _table_layout(names: list[str], sample: Rows, options: FeedOptions) -> tuple[FeedLayout, list[list[str]]]:
     """The layout, and the sample's rows cut to its width."""
     if sample and not names:
         names = recognition.default_header(sample[0])
@@ -197,7 +197,7 @@ def _table_layout(names: list[str], sample: Rows, options: FeedOptions) -> tuple
     return layout, rows
 
 
-def _roles(layout: Layout, options: FeedOptions) -> list[str | None]:
+def _roles(layout: FeedLayout, options: FeedOptions) -> list[str | None]:
     sources = sources_of(layout, options)
     role_of = {plain(source.name): role for role in reversed(sources) for source in sources[role]}
     return [role_of.get(plain_path(path)) for path in layout.fields]
@@ -207,7 +207,7 @@ def _too_wide(width: int) -> InputError:
     return InputError(f"{width} columns is over the limit of {MAX_FIELDS}")
 
 
-def _layout(sample: RawRecord, rows: Rows, options: FeedOptions) -> Layout:
+def _layout(sample: RawRecord, rows: Rows, options: FeedOptions) -> FeedLayout:
     nearest = recognition.matches(sample, options)
     if nearest and nearest[0].fits:
         timed = "end" not in nearest[0].absent and "time" not in nearest[0].absent

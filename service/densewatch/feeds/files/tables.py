@@ -50,7 +50,7 @@ def read_table(texts: Iterator[str], options: FeedOptions, connections: Connecti
     table, first = find_table(head[:1] + _before_summary(head[1:_HEAD_LINES]), options)
     if table.parser:
         recognition.announce(table.parser.layout)
-    rows, rest, text = _Rows(table, options, Earlier(connections)), list[str](), "\n".join(head[first:])
+    rows, rest, text = _TableRows(table, options, Earlier(connections)), list[str](), "\n".join(head[first:])
     while True:
         body, rest = _before_footer("\n".join([*rest, text]))
         yield from rows.read(body)
@@ -60,7 +60,7 @@ def read_table(texts: Iterator[str], options: FeedOptions, connections: Connecti
     yield from rows.read_unless_totals(filter(_TOTALS.fullmatch, rest))
 
 
-class _Rows:
+class _TableRows:
     def __init__(self, table: TextTable, options: FeedOptions, earlier: Earlier) -> None:
         self._table, self._options, self._earlier = table, options, earlier
         self._count = 0

@@ -13,7 +13,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, State
 from densewatch.feeds.schema import FINAL, OPENING, RUNNING_TOTAL, UPDATE
-from densewatch.flows.schema import ABSENT, CONTINUED, FLOW, as_flows
+from densewatch.flows.schema import ABSENT, CONTINUED, FLOW, LARGEST_COUNT, as_flows
 
 COUNTERS = ["bytes", "packets", "rev_bytes", "rev_packets"]
 _IDENTITY = ("src_hi", "src_lo", "dst_hi", "dst_lo", "src_port", "dst_port", "proto")
@@ -125,7 +125,7 @@ class Connections:
 
 
 def _sum(one: int, other: int) -> int:
-    return max(one, other) if ABSENT in (one, other) else one + other
+    return max(one, other) if ABSENT in (one, other) else min(one + other, int(LARGEST_COUNT))
 
 
 def _flows(rows: list[bytes]) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from densewatch.arrays import Ints
 from densewatch.feeds import envelopes
-from densewatch.feeds.layout import Layout, keys_to_try, plain_path
+from densewatch.feeds.layout import FeedLayout, keys_to_try, plain_path
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsing import protobuf
 from densewatch.feeds.parsing.cells import INTEGER, MISSING, Cells, cells_of, cells_of_lines
@@ -80,7 +80,7 @@ NESTED_TOO_DEEPLY = TOO_LARGE, f"nested more than {MAX_NESTING} levels deep"
 
 class Parser(ABC):
     def __init__(
-        self, layout: Layout, options: FeedOptions, slots: int, decimal_marks: Sequence[str] = ()
+        self, layout: FeedLayout, options: FeedOptions, slots: int, decimal_marks: Sequence[str] = ()
     ) -> None:
         self.layout = layout
         self._names = tuple(".".join(layout.fields[at]) for at in layout.features)
@@ -104,7 +104,7 @@ class Parser(ABC):
             return self._judged(parts, earlier, unparsed)
         return self._judged(self._parse(messages, offsets, sizes, unparsed), earlier, unparsed)
 
-    def reads(self, other: Layout) -> bool:
+    def reads(self, other: FeedLayout) -> bool:
         """Whether it finds all that a parser for `other` would."""
         return other == self.layout
 
@@ -165,7 +165,7 @@ def _contents(messages: list[bytes], offsets: Ints, unparsed: Unused) -> Iterato
 
 
 class JsonParser(Parser):
-    def __init__(self, layout: Layout, options: FeedOptions) -> None:
+    def __init__(self, layout: FeedLayout, options: FeedOptions) -> None:
         self._objects: ObjectType | None = None
         if layout.syntax == "json-array":
             super().__init__(layout, options, len(layout.fields))
@@ -194,7 +194,7 @@ class JsonParser(Parser):
             return super()._slots_of(source)
         return [self._objects.slots[path] for path in self._paths[source.name]]
 
-    def reads(self, other: Layout) -> bool:
+    def reads(self, other: FeedLayout) -> bool:
         alike = msgspec.structs.replace(other, fields=self.layout.fields) == self.layout
         return alike and self._objects is not None and self._objects.slots.keys() >= {*other.fields}
 
@@ -265,7 +265,7 @@ def _guarded(texts: list[bytes]) -> list[bytes]:
 class RowParser(Parser):
     """Values in a fixed order: rows of a table, or lines as AWS and Azure write them."""
 
-    def __init__(self, layout: Layout, options: FeedOptions, decimal_marks: Sequence[str] = ()) -> None:
+    def __init__(self, layout: FeedLayout, options: FeedOptions, decimal_marks: Sequence[str] = ()) -> None:
         super().__init__(layout, options, len(layout.fields), decimal_marks)
         self._header = [path[0] for path in layout.fields]
 
@@ -315,7 +315,7 @@ def _encoded(lines: list[str]) -> Callable[[int], bytes]:
 
 
 class ProtobufParser(Parser):
-    def __init__(self, layout: Layout, options: FeedOptions) -> None:
+    def __init__(self, layout: FeedLayout, options: FeedOptions) -> None:
         sources = sources_of(layout, options)
         self._numbers = [int(source.name) for several in sources.values() for source in several]
         # proto3 leaves a zero off the wire.
@@ -341,7 +341,7 @@ def _cut(data: bytes, starts: Ints, ends: Ints) -> Callable[[int], bytes]:
     return lambda row: data[starts[row] : ends[row]]
 
 
-def parser_for(layout: Layout, options: FeedOptions) -> Parser:
+def parser_for(layout: FeedLayout, options: FeedOptions) -> Parser:
     if layout.syntax.startswith("json"):
         return JsonParser(layout, options)
     return (ProtobufParser if layout.syntax.endswith("protobuf") else RowParser)(layout, options)

@@ -12,7 +12,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats
 from densewatch.feeds.catalogue import VECTOR
-from densewatch.feeds.layout import Layout, allowed_feeds
+from densewatch.feeds.layout import FeedLayout, allowed_feeds
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsing.assembly import assemble
 from densewatch.feeds.parsing.cells import Cells
@@ -82,7 +82,7 @@ class Reader:
 
     def __init__(
         self,
-        layout: Layout,
+        layout: FeedLayout,
         options: FeedOptions,
         slots_of: Callable[[Source], Sequence[int]],
         decimal_marks: Sequence[str],
@@ -145,7 +145,8 @@ class Reader:
 
     def _flows(self, feed: Feed, columns: Columns) -> tuple[Array, Bools]:
         if feed.adjust:
-            feed.adjust(columns)
+            with np.errstate(invalid="ignore", over="ignore"):  # impossible values are rejected later
+                feed.adjust(columns)
         if "lost" in self._roles:
             before, self._losses = self._losses, self._losses + int(np.count_nonzero(columns.says("lost")))
             if self._losses.bit_length() > before.bit_length():  # at each doubling
@@ -187,13 +188,13 @@ class Reader:
         return INVALID_VALUE, f"{shortened(source.name)}: {shortened(text)!r} is {problem}"
 
 
-def feed_of(layout: Layout, options: FeedOptions) -> Feed | None:
+def feed_of(layout: FeedLayout, options: FeedOptions) -> Feed | None:
     if layout.feed == VECTOR:
         return None
     return next(feed for feed in allowed_feeds(options) if feed.name == layout.feed)
 
 
-def sources_of(layout: Layout, options: FeedOptions) -> dict[str, list[Source]]:
+def sources_of(layout: FeedLayout, options: FeedOptions) -> dict[str, list[Source]]:
     """The fields that may fill each role. A vector has a role for each feature, then one for its time."""
     feed = feed_of(layout, options)
     if feed:
