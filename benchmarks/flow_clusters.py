@@ -75,10 +75,7 @@ def sidecar(pipeline):
             Catalog(state).view(str(count)).clusters()
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            started = time.process_time()
-            for store in state.partitions(str(count)):
-                Pipeline.from_state(store.read_checkpoint()["pipeline"]).frame()
-            yield count, 1000 * first, 1000 * (time.process_time() - started), peak / 2**20
+            yield count, 1000 * first, peak / 2**20
 
 
 def main():
@@ -95,7 +92,7 @@ def main():
         "Flows in a cluster",
     ]
     print_table("Flow clusters", header, (steadiness(*entry) for entry in pipelines.items()))
-    header = ["Partitions", "First request, CPU ms", "Restoring whole pipelines", "Peak MiB allocated"]
+    header = ["Partitions", "First request, CPU ms", "Peak MiB allocated"]
     print_table("A sidecar's reading of the ISP's day", header, sidecar(pipelines[REAL[0]]))
 
 

@@ -112,6 +112,12 @@ def test_a_flood_does_not_take_a_scans_id_and_each_ends_under_its_own_label_and_
     ]
 
 
+def test_a_past_flood_does_not_hold_its_share_on_a_quiet_network():
+    flows = in_order(background(0, 8 * HOUR, 600), probes(80, HOUR, 30, 200), probes(80, 2 * HOUR, 30, 9000))
+    flood = by_title(view_of(taken(flows)))["HTTP, unanswered"]
+    assert (flood.state, flood.share < 0.05) == ("quiet", True)
+
+
 def test_the_model_divides_a_service_only_where_sizes_lie_far_apart():
     uploads = service(443, 1800, 1800, 600, sent=80_000_000)
     clusters = by_title(view_of(taken(in_order(background(0, HOUR, 6000), uploads))))

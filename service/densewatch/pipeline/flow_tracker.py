@@ -24,8 +24,9 @@ from densewatch.pipeline.flow_table import ENTRY, FLOW_CLUSTER, REACH, WAYS, gap
 from densewatch.pipeline.intervals import DAY, IntervalCounts, counts_of
 
 MOST_CLUSTERS, KEPT_FORMER = 64, 200
-# Sizes halve in so many flows or seconds, whichever is longer. The evidence for a birth lasts longer.
-HALF_LIFE_FLOWS, HALF_LIFE_SECONDS, EVIDENCE_HALF_LIVES = 4000, 300.0, 5
+# Sizes halve in so many flows, but within these bounds in seconds. The evidence for a birth lasts longer, and
+# has no upper bound, so that it can gather on a quiet network too.
+HALF_LIFE_FLOWS, LEAST_HALF_LIFE, MOST_HALF_LIFE, EVIDENCE_HALF_LIVES = 4000, 300.0, 1800.0, 5
 # To be born, a kind needs ENOUGH_FLOWS recent flows (in a young stream, YOUNG_SHARE of all and at least
 # LEAST_FLOWS), and LEAST_SHARE of all. Both double with every CROWDING clusters above FEW_CLUSTERS, so that
 # a varied network still gives a list that can be read.
@@ -66,7 +67,7 @@ class FlowTracker:
 
     def count(self, block: Block, now: Position, model: Engine, *, draft: bool = False) -> Ints:
         """Count the flows, and return each one's cluster. In a `draft`, new clusters get provisional ids."""
-        moments, fading = block.moments(now), self._fade(block.size, now.elapsed)
+        moments, weights = block.moments(now), self._fade(block.elapsed)
         rows, kinds = flow_table.assign(self.table, block.flows, block.features)
         summary = self._candidates.view(np.uint64).reshape(-1, 4)
         flow_table.note_candidates(summary, self.table["kind"].copy(), rows, kinds)
@@ -80,8 +81,8 @@ class FlowTracker:
         table = self.table
         volumes = flow_table.count(table, rows, kinds, block.flows, block.features, moments)
         taken = np.bincount(rows + 1, minlength=len(table) + 1)[1:]
-        table["size"] += fading * taken
-        self.total_size += fading * block.size
+        table["size"] += np.bincount(rows + 1, weights, len(table) + 1)[1:]
+        self.total_size += float(weights.sum())
         latest = np.zeros(len(table) + 1)
         latest[rows] = block.elapsed  # the last of repeated rows stands
         table["last_busy"] = np.where(taken > BUSY_SHARE * block.size, latest[:-1], table["last_busy"])
@@ -98,19 +99,20 @@ class FlowTracker:
             self._end_idle(now)
         return clusters
 
-    def _fade(self, flows: int, elapsed: float) -> float:
-        """Age what was counted before. Returns the weight left, on average, to each of the new flows."""
-        half_lives = min(flows / HALF_LIFE_FLOWS, max(elapsed - self._elapsed, 0) / HALF_LIFE_SECONDS)
-        kept, self._elapsed = 0.5**half_lives, elapsed
-        self.table["size"] *= kept
-        self.total_size *= kept
-        self._evidence_age += half_lives
+    def _fade(self, elapsed: Floats) -> Floats:
+        """Age what was counted before. Returns the weight that is left to each new flow."""
+        seconds = np.maximum(elapsed[-1] - np.append(self._elapsed, elapsed), 0)
+        half_lives = np.minimum(np.arange(len(elapsed), -1, -1) / HALF_LIFE_FLOWS, seconds / LEAST_HALF_LIFE)
+        weights: Floats = np.exp2(-np.maximum(half_lives, seconds / MOST_HALF_LIFE))
+        self.table["size"] *= weights[0]
+        self.total_size, self._elapsed = self.total_size * float(weights[0]), float(elapsed[-1])
+        self._evidence_age += float(half_lives[0])
         if self._evidence_age >= EVIDENCE_HALF_LIVES:
             self._candidates["count"] //= 2
             self._candidates["error"] //= 2
             self._evidence, self._evidence_age = self._evidence // 2, 0.0
-        self._evidence += flows
-        return (1 - kept) / (half_lives * math.log(2)) if half_lives > 1e-6 else 1.0
+        self._evidence += len(elapsed)
+        return weights[1:]
 
     def _discover(self, block: Block, moments: Floats, rows: Ints, kinds: Ints, model: Engine) -> bool:
         """Give clusters to the kinds that have earned them. True if the table changed."""

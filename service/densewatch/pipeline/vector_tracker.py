@@ -92,6 +92,8 @@ class VectorTracker:
         }
 
     def restore(self, state: State) -> None:
+        """It then shares no changing memory with the state."""
+        self.lineage = Lineage()
         self.lineage.restore(state["lineage"])
         self.births = dict(state["births"])
         self._micro = MicroClusters.from_state(state["micro"]) if state.get("micro") else None

@@ -268,7 +268,8 @@ class TopicView:
             aliases = self._aliases(None)
             names = {aliases.get(own, own): name for own, name in self.names.items()} | dict(self.names)
             for cluster in clusters:
-                if cluster.part_of is None:
+                # A part of a named flow cluster, or a union with others, is not what was named.
+                if cluster.part_of is None and (self._columns or cluster.traffic):
                     cluster.name = names.get(aliases.get(cluster.id, cluster.id))
                     cluster.title = cluster.name or cluster.title
         describe.tell_apart(sorted(clusters, key=lambda cluster: cluster.name is None))
