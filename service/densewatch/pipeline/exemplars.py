@@ -9,7 +9,7 @@ from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 from densewatch.flows.features import flow_features
 from densewatch.flows.schema import FLOW, as_flows
 from densewatch.jit import kernel, lean_step
-from densewatch.pipeline.block import WHOLE_FLOW
+from densewatch.pipeline.chunk import WHOLE_FLOW
 
 UNTRACKED_KEPT = 512
 _VACANT = -(2**63)

@@ -19,7 +19,7 @@ from densewatch.clustering.summary import NOISE, Clustering
 from densewatch.flows.features import SENT
 from densewatch.flows.services import MANY_PORTS, TrafficKind, on_any_port, port_of
 from densewatch.pipeline import flow_table
-from densewatch.pipeline.block import Block, Position
+from densewatch.pipeline.chunk import Chunk, StreamPosition
 from densewatch.pipeline.flow_table import ENTRY, FLOW_CLUSTER, REACH, WAYS, gaps, hull
 from densewatch.pipeline.intervals import DAY, IntervalCounts, counts_of
 
@@ -34,7 +34,7 @@ LEAST_FLOWS, ENOUGH_FLOWS, YOUNG_SHARE, LEAST_SHARE = 10, 50, 0.02, 0.01
 FEW_CLUSTERS, CROWDING = 14, 3
 LEAST_PORTS = 8  # to be "many"
 STANDING_OUT = 8  # times the next port's unanswered flows, to be told apart from a scan
-BUSY_SHARE = 0.001  # of a block; fewer flows do not keep a cluster alive
+BUSY_SHARE = 0.001  # of a chunk; fewer flows do not keep a cluster alive
 # A cluster ends once it has been idle for PATIENCE times as long as it lived: a burst goes within the hour,
 # an hour's traffic outlasts the night, and a morning's the weekend.
 PATIENCE, LEAST_IDLE_SECONDS, MOST_IDLE_SECONDS = 24, 3600.0, 8 * DAY
@@ -65,27 +65,27 @@ class FlowTracker:
         living = self.table["ended"] == 0
         return dict(zip(self.table["id"][living].tolist(), self.table["born"][living].tolist(), strict=True))
 
-    def count(self, block: Block, now: Position, model: Engine, *, draft: bool = False) -> Ints:
+    def count(self, chunk: Chunk, now: StreamPosition, model: Engine, *, draft: bool = False) -> Ints:
         """Count the flows, and return each one's cluster. In a `draft`, new clusters get provisional ids."""
-        moments, weights = block.moments(now), self._fade(block.elapsed)
-        rows, kinds = flow_table.assign(self.table, block.flows, block.features)
+        moments, weights = chunk.moments(now), self._fade(chunk.elapsed)
+        rows, kinds = flow_table.assign(self.table, chunk.flows, chunk.features)
         summary = self._candidates.view(np.uint64).reshape(-1, 4)
         flow_table.note_candidates(summary, self.table["kind"].copy(), rows, kinds)
         before = self.births
-        changed = self._discover(block, moments, rows, kinds, model)
+        changed = self._discover(chunk, moments, rows, kinds, model)
         changed |= self._merge_neighbours(now)
         if changed:
             self._give_ids(draft=draft)
-            rows, kinds = flow_table.assign(self.table, block.flows, block.features)
+            rows, kinds = flow_table.assign(self.table, chunk.flows, chunk.features)
 
         table = self.table
-        volumes = flow_table.count(table, rows, kinds, block.flows, block.features, moments)
+        volumes = flow_table.count(table, rows, kinds, chunk.flows, chunk.features, moments)
         taken = np.bincount(rows + 1, minlength=len(table) + 1)[1:]
         table["size"] += np.bincount(rows + 1, weights, len(table) + 1)[1:]
         self.total_size += float(weights.sum())
         latest = np.zeros(len(table) + 1)
-        latest[rows] = block.elapsed  # the last of repeated rows stands
-        table["last_busy"] = np.where(taken > BUSY_SHARE * block.size, latest[:-1], table["last_busy"])
+        latest[rows] = chunk.elapsed  # the last of repeated rows stands
+        table["last_busy"] = np.where(taken > BUSY_SHARE * chunk.size, latest[:-1], table["last_busy"])
         # A missing size is -1 among the features.
         sums, missing = table["sums"][:, :, SENT : SENT + 2], table["flows"][:, None] - table["sized"]
         usual = flow_table.bounds_of(table["sized"], sums[:, 0] + missing, sums[:, 1] - missing)
@@ -114,7 +114,7 @@ class FlowTracker:
         self._evidence += len(elapsed)
         return weights[1:]
 
-    def _discover(self, block: Block, moments: Floats, rows: Ints, kinds: Ints, model: Engine) -> bool:
+    def _discover(self, chunk: Chunk, moments: Floats, rows: Ints, kinds: Ints, model: Engine) -> bool:
         """Give clusters to the kinds that have earned them. True if the table changed."""
         evidence = self._candidates["count"] - self._candidates["error"]
         least = max(
@@ -140,8 +140,8 @@ class FlowTracker:
                 earned = not in_scan and not self._is_crowded_out(kind, evidence[entry], least)
             if not (earned and chosen.any()):
                 continue
-            groups = groups_of(block.features[chosen])
-            if self._settle(kind, groups, block.part(np.flatnonzero(chosen)), moments[chosen]):
+            groups = groups_of(chunk.features[chosen])
+            if self._settle(kind, groups, chunk.part(np.flatnonzero(chosen)), moments[chosen]):
                 changed, homeless, stray = True, homeless & ~chosen, stray & ~chosen
             # The kind has to gather its evidence again before the model is next asked.
             self._candidates[entry] = 0
@@ -156,7 +156,7 @@ class FlowTracker:
         needed = least * 2 ** (max(0, len(self.births) - FEW_CLUSTERS) / CROWDING)
         return bool(evidence < min(needed, family.sum() / 2) and kind not in self.table["kind"])
 
-    def _settle(self, kind: int, groups: Ints, flows: Block, moments: Floats) -> bool:
+    def _settle(self, kind: int, groups: Ints, flows: Chunk, moments: Floats) -> bool:
         """Find a cluster for each of the model's groups among flows of one kind. True if any has one now."""
         # A model may be slow to take up new traffic. Until it has, all of that is one group.
         placed = groups[groups != NOISE]
@@ -190,7 +190,7 @@ class FlowTracker:
                 del self.former[next(iter(self.former))]
         self.table = flow_table.joined(self.table[:row], self.table[row + 1 :])
 
-    def _merge_neighbours(self, now: Position) -> bool:
+    def _merge_neighbours(self, now: StreamPosition) -> bool:
         """Clusters of one kind that have grown together become one, under the elder's id. True if any did."""
         absorbed: dict[int, list[int]] = {}
         while len(pairs := self._neighbours()):
@@ -223,13 +223,15 @@ class FlowTracker:
             elif row["id"] == NOISE:
                 row["id"], self._next_id = self._next_id, self._next_id + 1
 
-    def _tell_births(self, before: dict[int, float], clusters: Ints, moments: Floats, now: Position) -> None:
+    def _tell_births(
+        self, before: dict[int, float], clusters: Ints, moments: Floats, now: StreamPosition
+    ) -> None:
         for cluster in sorted(self.births.keys() - before.keys()):
             own = moments[clusters == cluster]
             began = now if now.time is None else now._replace(time=float(own.min(initial=now.time)))
             self._tell("birth", cluster, len(own), began)
 
-    def _end_idle(self, now: Position) -> None:
+    def _end_idle(self, now: StreamPosition) -> None:
         table = self.table
         patience = np.clip(
             PATIENCE * (table["last_busy"] - table["first_busy"]), LEAST_IDLE_SECONDS, MOST_IDLE_SECONDS
@@ -241,7 +243,7 @@ class FlowTracker:
             row["ended"], row["size"] = True, 0
 
     def _tell(
-        self, kind: Kind, cluster: int, size: float, now: Position, others: tuple[int, ...] = ()
+        self, kind: Kind, cluster: int, size: float, now: StreamPosition, others: tuple[int, ...] = ()
     ) -> None:
         self.events.append(Event(kind, cluster, others, float(size), now.time, now.records))
 

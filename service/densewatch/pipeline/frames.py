@@ -8,7 +8,7 @@ import numpy as np
 from densewatch.arrays import Array, Ints, State
 from densewatch.clustering.summary import MicroClusters
 from densewatch.flows.schema import as_flows
-from densewatch.pipeline.block import Block
+from densewatch.pipeline.chunk import Chunk
 from densewatch.pipeline.upgrades import upgrade_frame
 from densewatch.versions import Format, known_fields
 
@@ -26,7 +26,7 @@ class Frame:
     births: dict[int, float]  # the moment at which each tracked cluster appeared
     exemplar_rows: Ints  # the micro-cluster that each exemplar stands for
     exemplars: Array
-    highest: Block  # the highest-scoring recent records
+    highest: Chunk  # the highest-scoring recent records
     flow_clusters: Array | None = None  # FLOW_CLUSTER rows
     total_size: float = 0.0  # of recent flows, in clusters or not
     tracked: bool = False  # whether `ancestors` is the clustering of these very micro-clusters
@@ -55,7 +55,7 @@ class Frame:
         values = known_fields(cls, _FORMAT.upgrade(state))
         values["micro"] = MicroClusters.from_state(values["micro"])
         values["exemplars"] = as_flows(values["exemplars"])
-        values["highest"] = Block.from_state(values["highest"])
+        values["highest"] = Chunk.from_state(values["highest"])
         return cls(**values)
 
 

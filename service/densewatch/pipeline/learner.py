@@ -15,7 +15,7 @@ from densewatch.flows.features import flow_features
 from densewatch.flows.records import Batch
 from densewatch.flows.schema import FLOW
 from densewatch.pipeline import flow_table, upgrades
-from densewatch.pipeline.block import WHOLE_FLOW, Block, Position
+from densewatch.pipeline.chunk import WHOLE_FLOW, Chunk, StreamPosition
 from densewatch.pipeline.exemplars import Exemplars, commonest
 from densewatch.pipeline.flow_tracker import FlowTracker
 from densewatch.pipeline.frames import Frame
@@ -24,13 +24,13 @@ from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.vector_tracker import VectorTracker
 from densewatch.versions import Format
 
-BLOCK_RECORDS = 2048  # counted together; a checkpoint holds the unfinished block
+CHUNK_RECORDS = 2048  # counted together; a checkpoint holds the unfinished chunk
 FEWEST_RECORDS, DOUBLING_RECORDS, MOST_RECORDS = 500, 50_000, 100_000
 
 _FORMAT = Format("learner", upgrades.name_the_fields_of_flows, upgrades.begin_counting)
 
 
-class Schedule(NamedTuple):
+class FrameSchedule(NamedTuple):
     """When a partition is tracked, which leaves a frame."""
 
     # A young stream changes fast. The step grows with this power of its length, from the fewest records to
@@ -41,9 +41,9 @@ class Schedule(NamedTuple):
     intervals: tuple[tuple[int, float], ...]
 
 
-VECTOR_SCHEDULE = Schedule(2, ((50_000, 10.0), (10_000, 60.0), (2000, 300.0), (1, 1800.0)))
-# Flow clusters are kept up block by block, and each change among them leaves a frame anyway.
-FLOW_SCHEDULE = Schedule(1, ((50_000, 10.0), (10_000, 60.0), (5000, 900.0), (1, 10_800.0)))
+VECTOR_SCHEDULE = FrameSchedule(2, ((50_000, 10.0), (10_000, 60.0), (2000, 300.0), (1, 1800.0)))
+# Flow clusters are kept up chunk by chunk, and each change among them leaves a frame anyway.
+FLOW_SCHEDULE = FrameSchedule(1, ((50_000, 10.0), (10_000, 60.0), (5000, 900.0), (1, 10_800.0)))
 
 
 class Learner:
@@ -53,51 +53,51 @@ class Learner:
         self.tracker = FlowTracker() if flows else VectorTracker(width)
         self.micro_clusters = 0  # in the last frame
         self.faded_shares: list[upgrades.FadedShares] = []
-        # The cluster of each flow that the latest call counted, in order and a block at a time.
+        # The cluster of each flow that the latest call counted, in order and a chunk at a time.
         self.counted: list[Ints] = []
         self._model_name, self._schedule = options.model, FLOW_SCHEDULE if flows else VECTOR_SCHEDULE
         # A mixture has few components, so each needs more flows to tell its kind.
         self._exemplars = Exemplars(places=64 if options.model == "hybrid-gmm" else 4)
-        self._block = Block.blank(BLOCK_RECORDS, width, flows=flows)
-        self._filled, self._highest = 0, Block.blank(0, width, flows=flows)
+        self._chunk = Chunk.blank(CHUNK_RECORDS, width, flows=flows)
+        self._filled, self._highest = 0, Chunk.blank(0, width, flows=flows)
         self._calendar, self._elapsed = math.nan, 0.0
         self._frame_records, self._frame_elapsed = 0, 0.0  # at the last frame
 
     @property
-    def position(self) -> Position:
+    def position(self) -> StreamPosition:
         records = self.model.n_seen_
         if math.isnan(self._calendar):
-            return Position(None, records, records)
-        return Position(self._calendar, records, self._elapsed)
+            return StreamPosition(None, records, records)
+        return StreamPosition(self._calendar, records, self._elapsed)
 
     def learn(
         self, batch: Batch, features: Floats, ticks: Ticks | None, scores: Floats, outliers: Bools
     ) -> list[Frame]:
-        """Learn the records, pausing to count a full block or to track. Returns the frames that fell due."""
-        frames, start, block, times = [], 0, self._block, batch.end_times()
+        """Learn the records, pausing to count a full chunk or to track. Returns the frames that fell due."""
+        frames, start, chunk, times = [], 0, self._chunk, batch.end_times()
         self.counted = []
         while start < len(features):
             due = start + self._records_until_frame(ticks.elapsed[start:] if ticks else None)
-            stop = min(due, start + block.size - self._filled, len(features))
+            stop = min(due, start + chunk.size - self._filled, len(features))
             rows, places = slice(start, stop), slice(self._filled, self._filled + stop - start)
-            block.micro_ids[places] = self.model.learn(features[rows], ticks.elapsed[rows] if ticks else None)
-            block.features[places], block.offsets[places] = features[rows], batch.offsets[rows]
-            block.scores[places], block.outliers[places] = scores[rows], outliers[rows]
-            if block.holds_flows:
-                block.rows[places] = batch.records[rows].view(WHOLE_FLOW)
+            chunk.micro_ids[places] = self.model.learn(features[rows], ticks.elapsed[rows] if ticks else None)
+            chunk.features[places], chunk.offsets[places] = features[rows], batch.offsets[rows]
+            chunk.scores[places], chunk.outliers[places] = scores[rows], outliers[rows]
+            if chunk.holds_flows:
+                chunk.rows[places] = batch.records[rows].view(WHOLE_FLOW)
             if ticks and times is not None:
-                block.times[places], block.stream_times[places] = times[rows], ticks.calendar[rows]
-                block.elapsed[places] = ticks.elapsed[rows]
+                chunk.times[places], chunk.stream_times[places] = times[rows], ticks.calendar[rows]
+                chunk.elapsed[places] = ticks.elapsed[rows]
                 self._elapsed, self._calendar = (
                     float(ticks.elapsed[stop - 1]),
                     float(ticks.calendar[stop - 1]),
                 )
             else:
-                block.times[places] = block.stream_times[places] = block.elapsed[places] = math.nan
+                chunk.times[places] = chunk.stream_times[places] = chunk.elapsed[places] = math.nan
             self._filled, start = places.stop, stop
             if stop == due:
                 frames.append(self._track())
-            elif self._filled == block.size:
+            elif self._filled == chunk.size:
                 before = self.tracker.births
                 self._count()
                 if self.tracker.births != before:
@@ -114,14 +114,14 @@ class Learner:
         micro = self.model.micro_clusters()
         self.micro_clusters = len(micro)
         if isinstance(self.tracker, VectorTracker):
-            self.tracker.track(self.model, micro, self._take_block(), self.position)
+            self.tracker.track(self.model, micro, self._take_chunk(), self.position)
         else:
             self._count()
             self._exemplars.retain(micro.ids)
         return self.frame(micro)
 
     def preview(self) -> Self:
-        """A learner to be read, which has counted the unfinished block too. This one does not change."""
+        """A learner to be read, which has counted the unfinished chunk too. This one does not change."""
         ahead = copy.copy(self)
         ahead.tracker, ahead._exemplars, ahead.counted = (
             copy.copy(self.tracker),
@@ -170,29 +170,29 @@ class Learner:
                     due = min(due, max(on_time, records - since))
         return due
 
-    def _take_block(self) -> Block:
-        block, seen = self._block.part(slice(self._filled)), self.model.n_seen_
-        if block.size and math.isnan(block.stream_times[0]):
-            counts = np.arange(seen - block.size, seen) + 1.0
-            block = block._replace(elapsed=np.where(np.isnan(block.stream_times), counts, block.elapsed))
-        self._filled, self._highest = 0, self._highest.with_highest_of(block)
-        return block
+    def _take_chunk(self) -> Chunk:
+        chunk, seen = self._chunk.part(slice(self._filled)), self.model.n_seen_
+        if chunk.size and math.isnan(chunk.stream_times[0]):
+            counts = np.arange(seen - chunk.size, seen) + 1.0
+            chunk = chunk._replace(elapsed=np.where(np.isnan(chunk.stream_times), counts, chunk.elapsed))
+        self._filled, self._highest = 0, self._highest.with_highest_of(chunk)
+        return chunk
 
     def _count(self, *, draft: bool = False) -> None:
-        if not (block := self._take_block()).size:
+        if not (chunk := self._take_chunk()).size:
             return
         if isinstance(self.tracker, VectorTracker):
-            self.tracker.count(block, self.position, self.model)
+            self.tracker.count(chunk, self.position, self.model)
         else:
-            self._exemplars.add(block.micro_ids, block.flows, self.model.n_seen_ - block.size)
-            self.counted.append(self.tracker.count(block, self.position, self.model, draft=draft))
+            self._exemplars.add(chunk.micro_ids, chunk.flows, self.model.n_seen_ - chunk.size)
+            self.counted.append(self.tracker.count(chunk, self.position, self.model, draft=draft))
 
     def state(self) -> State:
         state = {
             "model": self.model.state(),
             "tracker": self.tracker.state(),
             "exemplars": self._exemplars.state(),
-            "block": self._block.part(slice(self._filled)).state(features=False),
+            "chunk": self._chunk.part(slice(self._filled)).state(features=False),
             "highest": self._highest.state(),
             "faded_shares": self.faded_shares,
             "micro_clusters": self.micro_clusters,
@@ -210,9 +210,9 @@ class Learner:
             flows = isinstance(self.tracker, FlowTracker)
             state = upgrades.adopt(state, self.model, self._exemplars, self.position, flows=flows)
         self.tracker.restore(state["tracker"])
-        block, self._highest = Block.from_state(state["block"]), Block.from_state(state["highest"])
-        for column, stored in zip(self._block, block, strict=True):
-            column[: block.size] = stored
+        chunk, self._highest = Chunk.from_state(state["chunk"]), Chunk.from_state(state["highest"])
+        for column, stored in zip(self._chunk, chunk, strict=True):
+            column[: chunk.size] = stored
         self.faded_shares = [upgrades.FadedShares(*point) for point in state["faded_shares"]]
-        self._filled, self.micro_clusters = block.size, state["micro_clusters"]
+        self._filled, self.micro_clusters = chunk.size, state["micro_clusters"]
         self._frame_records, self._frame_elapsed = state["frame_records"], state["frame_elapsed"]

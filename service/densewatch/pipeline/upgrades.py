@@ -13,7 +13,7 @@ from densewatch.flows.features import flow_features
 from densewatch.flows.schema import as_flows
 from densewatch.flows.services import on_any_port
 from densewatch.pipeline import flow_table
-from densewatch.pipeline.block import NO_OFFSET, Block, Position
+from densewatch.pipeline.chunk import NO_OFFSET, Chunk, StreamPosition
 from densewatch.pipeline.exemplars import Exemplars
 from densewatch.pipeline.flow_tracker import FlowTracker
 from densewatch.pipeline.intervals import IntervalCounts
@@ -51,10 +51,10 @@ def begin_counting(state: State) -> State:
     }
 
 
-def adopt(state: State, model: Engine, exemplars: Exemplars, now: Position, *, flows: bool) -> State:
+def adopt(state: State, model: Engine, exemplars: Exemplars, now: StreamPosition, *, flows: bool) -> State:
     """Give each cluster of flows, under its old id, the kind of traffic that its kept flows show."""
     highest = _outliers(state["outliers"], flows=flows)
-    state = state | {"highest": highest.state(), "block": highest.part(slice(0)).state()}
+    state = state | {"highest": highest.state(), "chunk": highest.part(slice(0)).state()}
     if not flows:
         return state
     old, lineage, micro = state["tracker"], Lineage(), model.micro_clusters()
@@ -85,11 +85,11 @@ def upgrade_frame(state: State) -> State:
     return state | {"flow_clusters": table, "total_size": float(micro.weights.sum())}
 
 
-def _outliers(features: Floats, *, flows: bool) -> Block:
+def _outliers(features: Floats, *, flows: bool) -> Chunk:
     """Only their places on the map were kept. Any record that is scored from now on outranks them."""
-    block = Block.blank(len(features), features.shape[1], flows=flows)._replace(features=features)
-    block.offsets[:], block.outliers[:], block.times[:] = NO_OFFSET, True, math.nan
-    return block
+    chunk = Chunk.blank(len(features), features.shape[1], flows=flows)._replace(features=features)
+    chunk.offsets[:], chunk.outliers[:], chunk.times[:] = NO_OFFSET, True, math.nan
+    return chunk
 
 
 def _table(

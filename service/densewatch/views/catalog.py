@@ -12,7 +12,7 @@ from densewatch.pipeline.commands import given_names
 from densewatch.pipeline.partition import Pipeline
 from densewatch.state.directory import PartitionStore, StateDirectory
 from densewatch.state.status import Status
-from densewatch.views.snapshot import Snapshot
+from densewatch.views.snapshot import PartitionSnapshot
 from densewatch.views.topic import Query, TopicView
 
 FRESH_SECONDS = 0.5  # listing many partitions costs more than a cached answer does
@@ -105,11 +105,13 @@ class _StoredPipelines(Mapping[int, Pipeline]):
         return len(self._stores)
 
 
-def _view(stores: list[PartitionStore], kept: Mapping[int, Snapshot], names: Mapping[int, str]) -> TopicView:
+def _view(
+    stores: list[PartitionStore], kept: Mapping[int, PartitionSnapshot], names: Mapping[int, str]
+) -> TopicView:
     snapshots = dict(kept)
     for store in stores:
         if store.partition not in snapshots and (checkpoint := store.read_checkpoint()):
-            snapshots[store.partition] = Snapshot.from_state(checkpoint["pipeline"])
+            snapshots[store.partition] = PartitionSnapshot.from_state(checkpoint["pipeline"])
     stored = {store.partition: store for store in stores if store.partition in snapshots}
     return TopicView(stores[0].topic, _StoredPipelines(stored), lambda n: stored[n].history, snapshots, names)
 

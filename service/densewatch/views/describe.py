@@ -12,8 +12,8 @@ from densewatch.arrays import Floats, Ints
 from densewatch.flows import features as flow
 from densewatch.flows.records import MOST_PARTITIONS
 from densewatch.flows.schema import native_flow
-from densewatch.pipeline.block import NO_OFFSET, Block
-from densewatch.pipeline.vector_tracker import Extent
+from densewatch.pipeline.chunk import NO_OFFSET, Chunk
+from densewatch.pipeline.vector_tracker import ClusterExtent
 from densewatch.views.pooling import Pool, is_provisional
 from densewatch.views.shapes import Axis, Cluster, MicroCluster, Outlier
 
@@ -32,11 +32,13 @@ FLOW_AXES = [
 ]
 
 
-def describe_vectors(pool: Pool, features: Sequence[str], former: Mapping[int, Extent]) -> list[Cluster]:
+def describe_vectors(
+    pool: Pool, features: Sequence[str], former: Mapping[int, ClusterExtent]
+) -> list[Cluster]:
     """The pool's clusters, and those that have ended."""
     clustering, micro = pool.clustering, pool.micro
     ids, preferred = clustering.ids.tolist(), clustering.preferred
-    extents = {cluster: Extent.of(micro, pool.labels == cluster) for cluster in ids}
+    extents = {cluster: ClusterExtent.of(micro, pool.labels == cluster) for cluster in ids}
     # Not the mean, which one flood pulls so far that every other cluster is labelled by the same features.
     middle = np.median(clustering.centers, axis=0) if ids else 0.0
     named = _naming_features(features, extents, middle, micro.scales)
@@ -87,7 +89,7 @@ def separating_features(pool: Pool, features: Sequence[str]) -> list[str] | None
         between = np.average(
             (centers - np.average(centers, 0, clustering.weights)) ** 2, 0, clustering.weights
         )
-        total = Extent.of(micro, np.isin(pool.labels, clustering.ids)).spread ** 2
+        total = ClusterExtent.of(micro, np.isin(pool.labels, clustering.ids)).spread ** 2
         np.divide(between, total, out=contrast, where=total > 1e-20 * (centers**2).max(axis=0))
     return [features[axis] for axis in sorted(np.argsort(-contrast, kind="stable")[:2])]
 
@@ -101,7 +103,7 @@ def describe_micro_clusters(pool: Pool, rows: Ints) -> list[MicroCluster]:
 
 
 def describe_records(
-    records: Block, partitions: Ints, clusters: Ints, features: Sequence[str]
+    records: Chunk, partitions: Ints, clusters: Ints, features: Sequence[str]
 ) -> list[Outlier | None]:
     described: list[Outlier | None] = []
     for row in range(records.size):
@@ -128,7 +130,7 @@ def describe_records(
 
 
 def _naming_features(
-    features: Sequence[str], extents: Mapping[int, Extent], middle: Floats | float, scales: Floats
+    features: Sequence[str], extents: Mapping[int, ClusterExtent], middle: Floats | float, scales: Floats
 ) -> dict[int, list[int]]:
     """The features that most set each cluster apart: more of them where two would read the same."""
     ranked = {
@@ -142,7 +144,7 @@ def _naming_features(
     return named
 
 
-def _vector_label(features: Sequence[str], extent: Extent, axes: Sequence[int]) -> str:
+def _vector_label(features: Sequence[str], extent: ClusterExtent, axes: Sequence[int]) -> str:
     return ", ".join(
         f"{features[axis]} ≈ {_number(extent.center[axis], extent.spread[axis])}" for axis in axes
     )

@@ -15,10 +15,10 @@ from densewatch.flows.services import MANY_PORTS, NO_PORT, TrafficKind, service_
 from densewatch.hosts.wording import size_text
 from densewatch.pipeline import flow_table
 from densewatch.pipeline.flow_tracker import FormerCluster
-from densewatch.pipeline.vector_tracker import Extent
+from densewatch.pipeline.vector_tracker import ClusterExtent
 from densewatch.scoring.distinct import estimate
 from densewatch.views.pooling import FlowPool, is_provisional
-from densewatch.views.shapes import Cluster, Counts, Share, Traffic, TypicalFlow, moment_of
+from densewatch.views.shapes import Cluster, Counts, Share, TrafficDescription, TypicalFlow, moment_of
 
 LISTED_VALUES, LEAST_SHARE = 5, 0.02
 NAMED_SHARE = 0.15  # of a cluster, for a kind of traffic to appear in its label
@@ -86,8 +86,8 @@ class _Describer:
         described.part_of = int(rows["id"][0]) if len(rows) == 1 else None
         return described
 
-    def _extent(self, members: Bools) -> Extent | None:
-        return Extent.of(self._pool.micro, members) if members.any() else None
+    def _extent(self, members: Bools) -> ClusterExtent | None:
+        return ClusterExtent.of(self._pool.micro, members) if members.any() else None
 
     def _kinds(self, micro_rows: Ints) -> dict[int, float]:
         """By size. A micro-cluster that is in no cluster is of the kind of its latest flow."""
@@ -105,7 +105,7 @@ class _Describer:
         size: float,
         kinds: Mapping[int, float],
         typical: TypicalFlow,
-        extent: Extent | None,
+        extent: ClusterExtent | None,
     ) -> Cluster:
         names, total, preferred = flow.FLOW_FEATURES, self._pool.total_size, self._preferred
         return Cluster(
@@ -158,9 +158,9 @@ def _identity(kinds: Mapping[int, float], typical: TypicalFlow | None) -> dict[s
     return {"title": title, "label": label + _sizes_text(typical, only), "traffic": only}
 
 
-def _traffic(kind: TrafficKind) -> Traffic:
+def _traffic(kind: TrafficKind) -> TrafficDescription:
     port = None if kind.port in (NO_PORT, MANY_PORTS) else kind.port
-    return Traffic(
+    return TrafficDescription(
         protocol=flow.service_name(kind.protocol, 0),
         port=port,
         ports="one" if port else "many" if kind.port == MANY_PORTS else "none",
@@ -178,7 +178,7 @@ def _text(kind: TrafficKind, service: str | None) -> str:
     return text + ", unanswered" * kind.unanswered
 
 
-def _sizes_text(typical: TypicalFlow | None, traffic: Traffic | None) -> str:
+def _sizes_text(typical: TypicalFlow | None, traffic: TrafficDescription | None) -> str:
     if typical is None:
         return ""
     text = "" if typical.bytes is None else f", {size_text(typical.bytes)} out"
@@ -264,9 +264,9 @@ def _commonest(entries: Array, flows: int, text: Callable[[int, int], str | None
     return shares
 
 
-def _extent(counted: np.void) -> Extent:
+def _extent(counted: np.void) -> ClusterExtent:
     means, squares = counted["sums"] / counted["flows"]
-    return Extent(means, np.sqrt(np.maximum(squares - means**2, 0)))
+    return ClusterExtent(means, np.sqrt(np.maximum(squares - means**2, 0)))
 
 
 def _counts(counted: np.void, *, timed: bool) -> Counts:

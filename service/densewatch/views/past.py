@@ -14,7 +14,7 @@ from densewatch.pipeline.intervals import KEPT_INTERVALS
 from densewatch.pipeline.upgrades import FadedShares
 from densewatch.views.pooling import FlowPool, Pool, is_provisional, renamed, topic_id
 from densewatch.views.shapes import Cluster, ClusterEvent, Series, Timeline, moment_of, reference_to
-from densewatch.views.snapshot import Snapshot
+from densewatch.views.snapshot import PartitionSnapshot
 
 MOST_SERIES = 24
 
@@ -24,7 +24,7 @@ class Past:
 
     def __init__(
         self,
-        snapshots: Mapping[int, Snapshot],
+        snapshots: Mapping[int, PartitionSnapshot],
         pool: Pool,
         aliases: Mapping[int, int],
         clusters: Sequence[Cluster],

@@ -42,7 +42,7 @@ class Counts(BaseModel):
     servers: int
 
 
-class Traffic(BaseModel):
+class TrafficDescription(BaseModel):
     """The kind of traffic that a cluster's id stands for."""
 
     protocol: str
@@ -55,7 +55,9 @@ class Traffic(BaseModel):
 class Identity(BaseModel):
     title: str = Field(description="Short, and distinct in the topic. It is the name, if there is one.")
     name: str | None = Field(default=None, description="What an operator called it.")
-    traffic: Traffic | None = Field(default=None, description="Null for vectors, and for mixed traffic.")
+    traffic: TrafficDescription | None = Field(
+        default=None, description="Null for vectors, and for mixed traffic."
+    )
 
 
 class Cluster(Identity):

@@ -12,7 +12,7 @@ from densewatch.pipeline.learner import Learner
 from densewatch.pipeline.options import ModelName
 from densewatch.pipeline.partition import Pipeline
 from densewatch.pipeline.upgrades import FadedShares
-from densewatch.pipeline.vector_tracker import Extent, VectorTracker
+from densewatch.pipeline.vector_tracker import ClusterExtent, VectorTracker
 
 
 class PartitionPast(NamedTuple):
@@ -23,13 +23,13 @@ class PartitionPast(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Snapshot:
+class PartitionSnapshot:
     model: ModelName
     accepted: int
     columns: tuple[str, ...] | None = None  # None for flows
     moment: float | None = None  # None before the first record
     warming_up: bool = True
-    former: dict[int, FormerCluster] | dict[int, Extent] | None = None
+    former: dict[int, FormerCluster] | dict[int, ClusterExtent] | None = None
     _frame: Frame | None = None
     # These compress well, and are read once for each view at most.
     _packed_clusters: bytes = b""

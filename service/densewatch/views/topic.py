@@ -13,12 +13,12 @@ from densewatch.clustering.summary import NOISE
 from densewatch.errors import InputError
 from densewatch.flows.features import FLOW_FEATURES, RETURNED, SENT, service_name
 from densewatch.flows.records import Batch
-from densewatch.pipeline.block import Block
+from densewatch.pipeline.chunk import Chunk
 from densewatch.pipeline.flow_tracker import FormerCluster
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.models import model_class
 from densewatch.pipeline.partition import Pipeline, Stages, features_of
-from densewatch.pipeline.vector_tracker import Extent
+from densewatch.pipeline.vector_tracker import ClusterExtent
 from densewatch.state.history import History
 from densewatch.views import describe
 from densewatch.views.caching import kept
@@ -37,12 +37,12 @@ from densewatch.views.shapes import (
     moment_of,
     reference_to,
 )
-from densewatch.views.snapshot import Snapshot
+from densewatch.views.snapshot import PartitionSnapshot
 
 KEPT_ANSWERS = 4
 MOST_MICRO_CLUSTERS, MOST_OUTLIERS = 50_000, 500  # in one answer
 
-Columns = tuple[str, ...] | None  # None for flows
+ColumnNames = tuple[str, ...] | None  # None for flows
 
 
 class Query(NamedTuple):
@@ -67,11 +67,13 @@ class TopicView:
         topic: str,
         pipelines: Mapping[int, Pipeline],
         history: Callable[[int], History],
-        snapshots: Mapping[int, Snapshot] | None = None,
+        snapshots: Mapping[int, PartitionSnapshot] | None = None,
         names: Mapping[int, str] | None = None,
     ) -> None:
         self.topic, self.pipelines, self._history, self.names = topic, pipelines, history, names or {}
-        self.snapshots = snapshots or {number: Snapshot.of(pipelines[number]) for number in pipelines}
+        self.snapshots = snapshots or {
+            number: PartitionSnapshot.of(pipelines[number]) for number in pipelines
+        }
         # A stray partition may hold another kind of record, so the busiest one says what the topic is.
         self._lead = max(sorted(self.snapshots), key=lambda n: self.snapshots[n].accepted, default=None)
         lead = None if self._lead is None else self.snapshots[self._lead]
@@ -177,7 +179,7 @@ class TopicView:
             return np.full(len(features), NOISE)
         return self._model(query.partition).locate(pool.clustering, features)
 
-    def _chosen(self, partition: int | None) -> dict[int, Snapshot]:
+    def _chosen(self, partition: int | None) -> dict[int, PartitionSnapshot]:
         return {number: snapshot for number, snapshot in self._alike.items() if partition in (None, number)}
 
     def _busiest(self, partition: int | None) -> Stages:
@@ -239,8 +241,8 @@ class TopicView:
             for serial, known in (snapshot.former or {}).items():
                 if isinstance(known, FormerCluster) and known.successor != NOISE:
                     known = known._replace(successor=topic_id(known.successor, number))
-                elif isinstance(known, Extent) and order:
-                    known = Extent(known.center[order], known.spread[order])
+                elif isinstance(known, ClusterExtent) and order:
+                    known = ClusterExtent(known.center[order], known.spread[order])
                 former[topic_id(serial, number)] = known
         return former
 
@@ -309,9 +311,9 @@ class TopicView:
     def _highest(self, query: Query, outliers_only: bool) -> tuple[Floats, list[Outlier | None]]:
         if (pool := self._pool(query)) is None:
             return np.empty((0, 0)), []
-        blocks = {number: frame.highest for number, frame in pool.frames.items()}
-        records = Block.joined(blocks.values())
-        partitions = np.repeat(list(blocks), [block.size for block in blocks.values()])
+        chunks = {number: frame.highest for number, frame in pool.frames.items()}
+        records = Chunk.joined(chunks.values())
+        partitions = np.repeat(list(chunks), [chunk.size for chunk in chunks.values()])
         rows = np.flatnonzero(records.outliers | (not outliers_only))
         rows = rows[np.argsort(-records.scores[rows], kind="stable")[:MOST_OUTLIERS]]
         records = records.part(rows)
@@ -339,17 +341,17 @@ class TopicView:
         return past.timeline(period, history)
 
 
-def _same_columns(these: Columns, those: Columns) -> bool:
+def _same_columns(these: ColumnNames, those: ColumnNames) -> bool:
     """In whatever order: a partition takes that of the keys in its first JSON object."""
     return these == those or sorted(these or ()) == sorted(those or ())
 
 
-def _order(own: Columns, wanted: Columns) -> list[int]:
+def _order(own: ColumnNames, wanted: ColumnNames) -> list[int]:
     """Where each wanted column is among its own. Empty if they are in that order already."""
     places = {name: place for place, name in enumerate(own or ())}
     return [] if own == wanted else [places[name] for name in wanted or ()]
 
 
-def _with_columns(batch: Batch, wanted: Columns) -> Batch:
+def _with_columns(batch: Batch, wanted: ColumnNames) -> Batch:
     order = _order(batch.columns, wanted) if wanted else []
     return replace(batch, records=batch.records.take(order, 1), columns=wanted or ()) if order else batch

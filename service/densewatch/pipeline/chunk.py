@@ -17,7 +17,7 @@ HALF_SCORE_SECONDS = 3600.0  # after this long, a record gives way to a new one 
 WHOLE_FLOW, _NO_FLOW = np.dtype(f"V{FLOW.itemsize}"), np.dtype("V1")
 
 
-class Position(NamedTuple):
+class StreamPosition(NamedTuple):
     """Where a stream has come to. Without times, `elapsed` is the record count too."""
 
     time: float | None
@@ -29,7 +29,7 @@ class Position(NamedTuple):
         return self.records if self.time is None else self.time
 
 
-class Block(NamedTuple):
+class Chunk(NamedTuple):
     """Each column has a row for each record."""
 
     features: Floats
@@ -50,8 +50,8 @@ class Block(NamedTuple):
         return cls(np.zeros((size, width)), rows, *others)
 
     @staticmethod
-    def joined(blocks: Iterable["Block"]) -> "Block":
-        return Block._make(map(np.concatenate, zip(*blocks, strict=True)))
+    def joined(chunks: Iterable["Chunk"]) -> "Chunk":
+        return Chunk._make(map(np.concatenate, zip(*chunks, strict=True)))
 
     @property
     def size(self) -> int:
@@ -65,24 +65,24 @@ class Block(NamedTuple):
     def flows(self) -> Array:
         return self.rows.view(FLOW)
 
-    def part(self, rows: slice | Ints) -> "Block":
-        return Block._make(column[rows] for column in self)
+    def part(self, rows: slice | Ints) -> "Chunk":
+        return Chunk._make(column[rows] for column in self)
 
-    def moments(self, now: Position) -> Floats:
+    def moments(self, now: StreamPosition) -> Floats:
         """When each record is counted: at its own time, unless that is absent or more than a day out."""
         if now.time is None:
             return self.elapsed - 1
         stream_times = np.where(np.isnan(self.stream_times), now.time, self.stream_times)
         return np.where(np.abs(self.times - stream_times) < DAY, self.times, stream_times)
 
-    def with_highest_of(self, newer: "Block") -> "Block":
+    def with_highest_of(self, newer: "Chunk") -> "Chunk":
         """The highest-scoring recent records of both, highest first."""
         floor = self._priorities()[-1] if self.size == KEPT_HIGHEST else -math.inf
         priorities = newer._priorities()
         if not len(rising := np.flatnonzero(priorities > floor)):
             return self
         rising = rising[np.argsort(-priorities[rising], kind="stable")[:KEPT_HIGHEST]]
-        both = Block.joined([self, newer.part(rising)])
+        both = Chunk.joined([self, newer.part(rising)])
         return both.part(np.argsort(-both._priorities(), kind="stable")[:KEPT_HIGHEST])
 
     def state(self, *, features: bool = True) -> State:
