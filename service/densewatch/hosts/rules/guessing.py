@@ -39,8 +39,9 @@ def _sprayed(totals: Totals) -> str:
 
 def _from_outside(excess: Excess) -> Severity:
     """Logins that face the Internet are tried all day. There, only far more than ever before is news."""
-    is_routine = excess.earlier_runs >= _ROUTINE_RUNS
-    return "info" if is_routine and excess.ratio < max(10, 3 * excess.record) else "warning"
+    is_routine = excess.earlier_runs >= _ROUTINE_RUNS or (excess.born < HOUR and excess.peers > 2)
+    is_news = excess.age > 26 * HOUR and excess.ratio >= max(10, 3 * excess.record)
+    return "info" if is_routine and not is_news else "warning"
 
 
 _LOGINS = Measure(
