@@ -29,7 +29,8 @@ LEVEL = keyed(  # a is the host, b the peer and the tag the service, where the m
     ("sums", "<f8", len(SUMS)),
     ("tail", "<f8", len(SUMS)),  # since an episode was last seen to go on
     ("record", "<f8"),  # the highest level of its past episodes
-    # The episodes that came at one time of day: the first one's start and id, and their number.
+    ("closed", "<f8"),
+    # The episode that later ones belong with; and of those at one time of day, the first start and number.
     ("job_start", "<f8"),
     ("job", "<i8"),
     ("job_count", "<i8"),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from densewatch.arrays import Array, Bools, Floats, Ints
 from densewatch.findings import Kind, Rule, Severity
 from densewatch.hosts.census import Census
 from densewatch.hosts.conversation import Fact
+from densewatch.hosts.excess import Excess
 from densewatch.hosts.profiles import HOUR
 from densewatch.hosts.totals import Totals
 
@@ -35,25 +36,6 @@ class Selection:
     @property
     def seconds(self) -> Floats:
         return np.asarray(self["end"] - self["start"])
-
-
-class Excess(NamedTuple):
-    """A host that is over its limit."""
-
-    first: np.void  # the conversation that took it over
-    ratio: float  # its highest level so far, over the limit
-    seconds: float  # for which it has gone on
-    record: float  # the highest level of any earlier episode on this service, over the limit
-    earlier_runs: int  # how often this measure has begun to rise, for any host
-    age: float  # of the network
-    born: float  # its age when this measure first counted anything between the host and the peer's block
-    role: int
-    sharing: int  # other hosts of its role that are well on the way to the floor, or were over it
-    sharing_service: int  # and hosts of any role, on this service, lately
-    sharing_peer: int  # and hosts that are well on the way with this peer
-    peers: int  # addresses that it has dealt with
-    own_others: int  # its own episodes with other peers
-    census: Census
 
 
 def one_each(selection: Selection) -> Floats:

@@ -12,8 +12,9 @@ from densewatch.hosts.acceptance import Coverage
 from densewatch.hosts.census import Census
 from densewatch.hosts.conversation import CONVERSATION
 from densewatch.hosts.episodes import OpenEpisode, Origin, identity
+from densewatch.hosts.excess import Excess
 from densewatch.hosts.levels import LEVEL, PEER_FACTOR, RECENT, Evidence, Limits, measure_levels
-from densewatch.hosts.measure import PREFIXES, Excess, Measure, Selection
+from densewatch.hosts.measure import PREFIXES, Measure, Selection
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.table import KEY, Table, conformed
 
@@ -143,11 +144,12 @@ class Meter:
         allowance = 0.0 if confirmed else PEER_FACTOR * (peer_peak or 0.0)
         if row["level"] * self._limits.sensitivity >= allowance:
             row["limit"] = max(row["limit"], allowance / self._limits.sensitivity)
-            if confirmed or not (
-                self._is_established_job(row) or self.measure.severity(self._excess(row, first)) is None
-            ):
+            if self._is_established_job(row) and not confirmed:
+                allowance = levels.OWN_FACTOR * max(row["record"], row["level"]) * self._limits.sensitivity
+            elif confirmed or self.measure.severity(self._excess(row, first)):
                 return self._open(row, first, peer_peak)
-            allowance = math.inf
+            else:
+                allowance = 2 * row["level"] * self._limits.sensitivity  # at which it is judged again
         row["allowance"], row["current"] = allowance, max(row["current"], row["level"]) * self.measure.learns
         return []
 
@@ -169,37 +171,19 @@ class Meter:
         return float(np.quantile(peaks, _PEER_QUANTILE, method="lower"))
 
     def _excess(self, row: np.void, first: Array) -> Excess:
-        rows = self.table.rows
-        own = rows.take(np.flatnonzero(rows["a_lo"] == row["a_lo"]))
-        # A service may rotate through a block of addresses.
-        in_block = (own["b_hi"] >> 16 == row["b_hi"] >> 16) & (
-            (own["b_lo"] >> 8 == row["b_lo"] >> 8) | bool(row["b_hi"])
-        )
-        high = (rows["episodes"] > 0) | (rows["level"] > self.measure.floor / 4)
-        others = rows.take(np.flatnonzero(high & (rows["a_lo"] != row["a_lo"])))
-        in_role = (others["role"] == row["role"]) | (not row["role"])
-        lately = (others["episodes"] > 0) & (others["grown"] > row["grown"] - 2 * self.measure.pause)
-        peer = "server_lo" if self.measure.part == "client" else "client_lo"
         return Excess(
-            first=first[0],
-            ratio=float(row["highest"] / row["limit"]),
-            seconds=float(row["end"] - row["start"]),
-            record=float(rows["record"][rows["tag"] == row["tag"]].max() / row["limit"]),
-            earlier_runs=int(row["run"]) - 1,
-            age=float(row["grown"]),
-            born=float(own["born"][in_block & (own["tag"] == row["tag"])].min()),
-            role=int(row["role"]),
-            sharing=len(np.unique(others["a_lo"][in_role])),
-            sharing_service=len(np.unique(others["a_lo"][lately & (others["tag"] == row["tag"])])),
-            sharing_peer=int(
-                np.count_nonzero((others["b_lo"] == row["b_lo"]) & (others["b_hi"] == row["b_hi"]))
-            ),
-            peers=len(
-                np.unique(self._evidence.conversations[peer][self._evidence.traces["run"] == row["run"]])
-            ),
-            own_others=int(np.count_nonzero(own["episodes"][own["run"] != row["run"]])),
-            census=self._census,
+            self.measure.floor,
+            self.measure.pause,
+            row,
+            first[0],
+            self.table.rows,
+            self._census,
+            self._peers_of(row),
         )
+
+    def _peers_of(self, row: np.void) -> Array:
+        column = "server_lo" if self.measure.part == "client" else "client_lo"
+        return np.asarray(self._evidence.conversations[column][self._evidence.traces["run"] == row["run"]])
 
     def _recurs(self, row: np.void) -> bool:
         days = round((row["start"] - row["job_start"]) / DAY)
@@ -223,8 +207,15 @@ class Meter:
             self.table.evictions += 1
         key = tuple(int(row[name]) for name, _ in KEY)
         episode = OpenEpisode(identity(self.measure.id, key, round(float(row["start"]), 3)), first, peer_peak)
-        if not self._recurs(row):
-            row["job"], row["job_start"], row["job_count"] = episode.id, row["start"], 0
+        recurs = self._recurs(row)
+        # More of the same with one peer is one incident, at whatever hour it comes.
+        goes_on = (
+            self.measure.peer != "any" and row["episodes"] and row["began"] - row["closed"] < _JOB_DAYS * DAY
+        )
+        if not (recurs or goes_on):
+            row["job"] = episode.id
+        if not recurs:
+            row["job_start"], row["job_count"] = row["start"], 0
         row["job_count"] += 1
         # The rise that led here teaches nothing.
         row["pending"], row["current"] = (
@@ -247,6 +238,7 @@ class Meter:
             0.0,
             max(row["record"], row["highest"]),
         )
+        row["closed"] = row["grown"]
         if row["grown"] - row["began"] > _LONGEST_JOB:
             row["job_count"] = 0
 

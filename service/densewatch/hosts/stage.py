@@ -25,7 +25,7 @@ from densewatch.hosts.meter import Listener, Meter
 from densewatch.hosts.options import HostOptions
 from densewatch.hosts.ordering import Ordered, Ordering
 from densewatch.hosts.pairing import WAIT_SECONDS, Pairing
-from densewatch.hosts.pauses import LEARNING_SECONDS
+from densewatch.hosts.pauses import FULL_DAY
 from densewatch.hosts.profiles import DAY, HOUR, Profiles
 from densewatch.hosts.roles import Roles
 from densewatch.hosts.rules import MEASURES
@@ -102,7 +102,7 @@ class HostStage:
         warm_up = self.options.warm_up_seconds
         waits = {measure.rule: warm_up for measure in MEASURES} | {"silence": EXPORTER_WAIT}
         longest = sorted((max(measure.wait, warm_up), measure.rule) for measure in MEASURES)
-        partly = {rule: wait for wait, rule in longest} | {"silence": LEARNING_SECONDS}
+        partly = {rule: wait for wait, rule in longest} | {"silence": FULL_DAY}
         evictions = {name: table.evictions for name, table in self.profiles.tables._asdict().items()}
         return HostStatus(
             stream_time=None if math.isnan(self.now) else self.now,

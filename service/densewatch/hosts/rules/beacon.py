@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from densewatch.findings import Severity
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.measure import Excess, Measure
+from densewatch.hosts.excess import Excess
+from densewatch.hosts.measure import Measure
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.rhythm import BEAT_STREAK
 from densewatch.hosts.rules import standing

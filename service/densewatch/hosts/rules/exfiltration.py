@@ -7,17 +7,20 @@ import numpy as np
 from densewatch.arrays import Floats
 from densewatch.findings import Severity
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.measure import Excess, Measure, Selection, by_size, unless_common
+from densewatch.hosts.excess import Excess
+from densewatch.hosts.measure import Measure, Selection, by_size, unless_common
+from densewatch.hosts.pauses import FULL_DAY
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text, size_text
 
-_ROTATION = 4  # addresses of one block
+_ONE_WAY = 8
+_SHARERS, _SHARED_FLOOR = 3, 3e9
 
 
 def _pushed(flows: Selection) -> Floats:
-    """A call sends much, and receives as much."""
-    return np.asarray(flows["up_bytes"] - flows["down_bytes"])
+    """A call sends much too, but it gets a good part as much back."""
+    return np.where(flows["up_bytes"] > _ONE_WAY * flows["down_bytes"], flows["up_bytes"], -1.0)
 
 
 def _pulled(flows: Selection) -> Floats:
@@ -25,8 +28,8 @@ def _pulled(flows: Selection) -> Floats:
 
 
 def _unless_shared(excess: Excess) -> Severity | None:
-    """Each address of an object store is rare, though several hosts go round them all."""
-    return None if excess.peers >= _ROTATION and excess.sharing_peer else by_size(excess)
+    """Each address of an object store is rare, though many hosts upload to one or another."""
+    return None if excess.sharing_region >= _SHARERS and excess.level < _SHARED_FLOOR else by_size(excess)
 
 
 def _how(totals: Totals) -> str:
@@ -72,6 +75,7 @@ MEASURES = (
         floor=1.5e9,
         window=HOUR,
         wait=0.0,
+        severity=by_size,
     ),
     replace(
         _PUSHED,
@@ -85,7 +89,7 @@ MEASURES = (
         floor=5e9,
         severity=unless_common,
         window=HOUR,
-        wait=26 * HOUR,
+        wait=FULL_DAY,
         early=np.inf,
     ),
     replace(
@@ -95,9 +99,9 @@ MEASURES = (
         needs=Fact.SERVER_OURS | Fact.INBOUND | Fact.DOWNLOAD,
         amount=_pulled,
         part="server",
-        floor=500e6,
-        wait=26 * HOUR,
-        early=10.0,
+        floor=1e9,
+        wait=FULL_DAY,
+        early=5.0,
         sentence=_fetched,
         severity=by_size,
     ),

@@ -7,7 +7,9 @@ import numpy as np
 from densewatch.arrays import Floats
 from densewatch.findings import Severity
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.measure import Excess, Measure, Selection
+from densewatch.hosts.excess import Excess
+from densewatch.hosts.measure import Measure, Selection
+from densewatch.hosts.pauses import FULL_DAY
 from densewatch.hosts.profiles import HOUR
 from densewatch.hosts.rhythm import ALIKE_STREAK
 from densewatch.hosts.totals import Totals
@@ -40,7 +42,7 @@ def _sprayed(totals: Totals) -> str:
 def _from_outside(excess: Excess) -> Severity:
     """Logins that face the Internet are tried all day. There, only far more than ever before is news."""
     is_routine = excess.earlier_runs >= _ROUTINE_RUNS or (excess.born < HOUR and excess.peers > 2)
-    is_news = excess.age > 26 * HOUR and excess.ratio >= max(10, 3 * excess.record)
+    is_news = excess.age > FULL_DAY and excess.level >= max(10 * _FLOOR, 3 * excess.record)
     return "info" if is_routine and not is_news else "warning"
 
 
@@ -88,7 +90,7 @@ MEASURES = (
         part="server",
         peer="any",
         floor=30,
-        wait=26 * HOUR,
+        wait=FULL_DAY,
         sentence=_sprayed,
     ),
 )

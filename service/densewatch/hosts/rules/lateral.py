@@ -2,7 +2,7 @@
 
 from densewatch.hosts.conversation import Fact
 from densewatch.hosts.measure import Measure
-from densewatch.hosts.profiles import HOUR
+from densewatch.hosts.pauses import FULL_DAY
 from densewatch.hosts.totals import Totals
 
 
@@ -18,7 +18,7 @@ MEASURES = (
         unit="an hour",
         needs=Fact.CLIENT_OURS | Fact.INSIDE | Fact.REMOTE_ADMIN | Fact.NEW_PAIR | Fact.FEW_CLIENTS,
         floor=5,
-        wait=26 * HOUR,
+        wait=FULL_DAY,
         early=6.0,
         trusted=0,  # in the warm-up, everything is a first contact
         sentence=_sentence,

@@ -5,7 +5,8 @@ import numpy as np
 from densewatch.arrays import Floats
 from densewatch.findings import Severity
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.measure import Excess, Measure, Selection
+from densewatch.hosts.excess import Excess
+from densewatch.hosts.measure import Measure, Selection
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.rules import standing
 from densewatch.hosts.totals import Totals
@@ -29,7 +30,7 @@ def _severity(excess: Excess) -> Severity:
     """One that was there from the start is most often a tunnel or a device's link to its maker."""
     return (
         "warning"
-        if standing.has_odd_port(excess) and standing.is_new(excess, 2 * HOUR)
+        if standing.has_odd_port(excess) and standing.is_new(excess)
         else standing.among_peers(excess)
     )
 

@@ -9,7 +9,8 @@ from densewatch.flows.features import FIRST_EPHEMERAL_PORT
 from densewatch.hosts.census import GOING_OUTSIDE, MEMBERS
 from densewatch.hosts.conversation import Fact
 from densewatch.hosts.measure import Measure, Selection
-from densewatch.hosts.profiles import DAY, HOUR, SIDE_SHIFT, USED_INSIDE, USED_OUTSIDE
+from densewatch.hosts.pauses import FULL_DAY
+from densewatch.hosts.profiles import DAY, SIDE_SHIFT, USED_INSIDE, USED_OUTSIDE
 from densewatch.hosts.totals import Totals
 
 _SMTP = 25
@@ -74,7 +75,7 @@ _CONTACTS = Measure(
     amount=_contacts,
     by_service=True,
     floor=30,
-    wait=26 * HOUR,
+    wait=FULL_DAY,
     early=5.0,
     sentence=_first_contacts,
     severity=lambda _excess: "warning",

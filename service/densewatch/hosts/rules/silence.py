@@ -11,7 +11,7 @@ from densewatch.hosts.acceptance import Coverage
 from densewatch.hosts.conversation import CONVERSATION, name_of
 from densewatch.hosts.episodes import Origin, identity
 from densewatch.hosts.exporters import Exporters, exporter_name
-from densewatch.hosts.pauses import LEARNING_SECONDS, PAUSE_FACTOR, SHORTEST_SILENCE
+from densewatch.hosts.pauses import FULL_DAY, PAUSE_FACTOR, SHORTEST_SILENCE
 from densewatch.hosts.profiles import DAY, HOUR, OFFERED, SIDE_SHIFT, Tables
 from densewatch.hosts.wording import duration_text
 
@@ -73,7 +73,7 @@ class Silences:
         )
 
     def _exporters(self, rows: Array, age: float) -> Iterator[tuple[np.void, None, Severity]]:
-        needed = np.where(rows["longest_pause"] < _DENSE_PAUSE, EXPORTER_WAIT, LEARNING_SECONDS)
+        needed = np.where(rows["longest_pause"] < _DENSE_PAUSE, EXPORTER_WAIT, FULL_DAY)
         named = (rows["a_hi"] | rows["a_lo"]) > 0
         if self._origin.shard == 0:
             for row in rows[self._are_silent(rows, age) & (rows["seen"] - rows["born"] >= needed) & named]:
@@ -81,7 +81,7 @@ class Silences:
 
     def _services(self, rows: Array, age: float) -> Iterator[tuple[np.void, int, Severity]]:
         steady = (rows["tag"] >> SIDE_SHIFT == OFFERED) & (rows["peers"] >= _FEWEST_CLIENTS)
-        steady &= rows["seen"] - rows["born"] >= LEARNING_SECONDS
+        steady &= rows["seen"] - rows["born"] >= FULL_DAY
         for row in rows[steady & self._are_silent(rows, age)] if steady.any() else ():
             # Addresses come and go, so the service is silent only if no other host has taken it over.
             others = rows[(rows["tag"] == row["tag"]) & (rows["seen"] > row["seen"] + SHORTEST_SILENCE / 2)]

@@ -7,37 +7,39 @@ the ordinary by its port, or among the hosts that are like this one.
 from densewatch.findings import Severity
 from densewatch.hosts.census import GOING_OUTSIDE, MEMBERS
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.measure import Excess
-from densewatch.hosts.profiles import HOUR
+from densewatch.hosts.excess import Excess
+from densewatch.hosts.pauses import FULL_DAY
 
 _FEWEST_HOSTS = 20  # with fewer, every server is rare
 _SHARE_IF_NEW, _SHARE_IF_OLD = 0.2, 0.02  # of its role, that may have such contacts too
-_MOST_OWN = 2
+_MOST_OTHERS = 2
 
 
-def is_new(excess: Excess, settling: float = 26 * HOUR) -> bool:
-    """What a host begins within `settling` of its first flow, it may always have done."""
+def is_new(excess: Excess) -> bool:
+    """What a host begins within a day of its first flow, it may always have done."""
     first = excess.first
     began = min(excess.born, first["server_born"]) - (first["end"] - first["start"])
-    return bool(began > first["client_born"] + settling)
+    return bool(began > first["client_born"] + FULL_DAY)
 
 
 def has_odd_port(excess: Excess) -> bool:
     facts = int(excess.first["facts"])
-    return not facts & (Fact.EVERYDAY | Fact.MANY_SERVERS) and bool(
-        facts & Fact.TCP or is_new(excess, 2 * HOUR)
-    )
+    return not facts & (Fact.EVERYDAY | Fact.MANY_SERVERS) and bool(facts & Fact.TCP or is_new(excess))
 
 
 def among_peers(excess: Excess) -> Severity:
     census, role = excess.census, excess.role
-    if excess.first["facts"] & Fact.TIMED_BY_DESIGN or excess.own_others > _MOST_OWN:
+    if (
+        excess.first["facts"] & Fact.TIMED_BY_DESIGN
+        or max(excess.own_others, excess.sharing_region) > _MOST_OTHERS
+    ):
         return "info"
     alike = int(census.count(role, MEMBERS))
     if is_new(excess):
-        is_large = census.count(0, GOING_OUTSIDE) >= _FEWEST_HOSTS
-        stands_out = is_large and excess.sharing <= _SHARE_IF_NEW * alike
+        outgoing = int(census.count(0, GOING_OUTSIDE))
+        is_large = outgoing >= _FEWEST_HOSTS and excess.sharing_network <= _SHARE_IF_NEW * outgoing
+        stands_out = is_large and excess.sharing_role <= _SHARE_IF_NEW * alike
     else:
-        has_peers = role > 0 and alike >= _FEWEST_HOSTS and excess.age > 26 * HOUR
-        stands_out = has_peers and excess.sharing <= _SHARE_IF_OLD * alike
+        has_peers = role > 0 and alike >= _FEWEST_HOSTS and excess.age > FULL_DAY
+        stands_out = has_peers and excess.sharing_role <= _SHARE_IF_OLD * alike
     return "warning" if stands_out else "info"

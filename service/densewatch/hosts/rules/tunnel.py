@@ -7,7 +7,7 @@ import numpy as np
 from densewatch.arrays import Floats
 from densewatch.hosts.conversation import Fact
 from densewatch.hosts.measure import Measure, Selection
-from densewatch.hosts.profiles import HOUR
+from densewatch.hosts.pauses import FULL_DAY
 from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text, size_text
 
@@ -58,7 +58,7 @@ MEASURES = (
         needs=Fact.CLIENT_OURS | Fact.DNS,
         amount=lambda flows: flows["up_bytes"] + flows["down_bytes"],
         floor=1e6,
-        wait=26 * HOUR,
+        wait=FULL_DAY,
         early=10.0,
         trusted=np.inf,
     ),
