@@ -1,12 +1,14 @@
 """A host that is over its limit, beside the other hosts of the same measure: what decides its severity."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from densewatch.arrays import Array, Bools
 from densewatch.hosts.census import Census
 
+SHARERS = 3  # other hosts that make a network a shared service
 _WELL_ON_THE_WAY = 0.25  # of the floor
 
 
@@ -47,9 +49,13 @@ class Excess:
         return len(np.unique(self.recent_peers))
 
     @property
-    def earlier_runs(self) -> int:
-        """How often this measure has begun to rise, for any host."""
-        return int(self.row["run"]) - 1
+    def usual(self) -> float:
+        return float(self.row["usual"])
+
+    @property
+    def earlier_episodes(self) -> int:
+        """Of any host."""
+        return int(self.rows["episodes"].sum() - self.row["open"])
 
     @property
     def record(self) -> float:
@@ -77,8 +83,8 @@ class Excess:
 
     @property
     def sharing_region(self) -> int:
-        """Other hosts that have done some of this in the peer's /16, and never too much."""
-        return self._other_hosts(self._near(16, 32) & self._on_service & (self.rows["episodes"] == 0))
+        """Other hosts that have done some of this in the peer's /16, with no warning."""
+        return self._other_hosts(self._near(16, 32) & self._on_service & (self.rows["warnings"] == 0))
 
     @property
     def sharing_service(self) -> int:
@@ -94,9 +100,15 @@ class Excess:
     def _on_service(self) -> Bools:
         return np.asarray(self.rows["tag"] == self.row["tag"])
 
-    @property
+    @cached_property
     def _high(self) -> Bools:
-        return np.asarray((self.rows["episodes"] > 0) | (self.rows["level"] > _WELL_ON_THE_WAY * self.floor))
+        """Rows that are or were well on the way, with peers in a /16 that few hosts share."""
+        rows = self.rows
+        regions = np.where(rows["b_hi"] > 0, rows["b_hi"] >> 32, rows["b_lo"] >> 16)
+        firsts = np.unique(regions * np.uint64(0x9E3779B97F4A7C15) + rows["a_lo"], return_index=True)[1]
+        shared, hosts = np.unique(regions[firsts], return_counts=True)
+        high = (rows["episodes"] > 0) | (rows["level"] > _WELL_ON_THE_WAY * self.floor)
+        return np.asarray(high & ~np.isin(regions, shared[hosts > SHARERS]))
 
     def _near(self, ipv4_bits: int, ipv6_bits: int) -> Bools:
         """Rows whose peer differs only in the last bits of its address, or of its IPv6 network."""

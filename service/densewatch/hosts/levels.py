@@ -24,7 +24,7 @@ LEVEL = keyed(  # a is the host, b the peer and the tag the service, where the m
     *((name, "<f8") for name in ("initial", "peak", "pending", "current", "before", "usual", "allowance")),
     *((name, "<i8") for name in ("period", "role")),
     # A run is the conversations since the level began to rise. It is an episode once it passes the limit.
-    *((name, "<i8") for name in ("run", "committed", "episodes", "open")),
+    *((name, "<i8") for name in ("run", "committed", "episodes", "warnings", "open")),
     *((name, "<f8") for name in ("surplus", "began", "start", "end", "grown", "highest", "due", "reported")),
     ("sums", "<f8", len(SUMS)),
     ("tail", "<f8", len(SUMS)),  # since an episode was last seen to go on

@@ -256,9 +256,12 @@ class Meter:
     def _report(self, row: np.void) -> Finding:
         episode = self._episodes[row["run"]]
         self._fold(int(row["run"]), int(row["committed"]))
-        severity = self.measure.severity(self._excess(row, episode.first)) or "warning"
+        severity = self.measure.severity(self._excess(row, episode.first)) or (
+            "info" if episode.reports else "warning"
+        )
         if episode.severity == "info" and (severity != "info" or not episode.reports):
             episode.raised = float(episode.first["now"][0] + row["grown"] - episode.first["age"][0])
+        row["warnings"] += severity != "info"
         episode.severity = max(episode.severity, severity, key=SEVERITIES.index)
         row["reported"], row["due"] = row["sums"][2], row["grown"] + self.measure.pause
         return episode.report(self.measure, row, self._origin, has_history=self.measure.learns)

@@ -38,6 +38,7 @@ SERVICE = keyed(  # a is the host. It counts answered conversations
     *_TIMES,
     *((name, "<f8") for name in ("flows", "sent", "received", "longest_pause")),
     ("peers", "<i8"),
+    ("failures", "<i8"),  # since its last answer, of clients that it had answered before
 )
 PAIR = keyed(  # a is the client, b the server, and the tag the service
     *_TIMES,
@@ -269,8 +270,10 @@ def _learn_host(hosts: Slots, services: Slots, one: np.void, as_client: bool) ->
             row["longest_pause"] = longest_pause(row["longest_pause"], age - row["seen"], age - row["born"])
         elif as_client:
             one["facts"] |= Fact.NEW_FOR_CLIENT.value
-        row["peers"] += facts & Fact.NEW_PAIR.value > 0
+        row["peers"], row["failures"] = row["peers"] + (facts & Fact.NEW_PAIR.value > 0), 0
         _count(row, one, as_client)
+    elif index >= 0 and facts & Fact.FAILED.value and facts & Fact.WORKS.value:
+        services.rows[index]["failures"] += 1
 
 
 @lean

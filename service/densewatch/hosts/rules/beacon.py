@@ -28,11 +28,11 @@ def _retries(totals: Totals) -> str:
     return f"{totals.source} tried {target} {tries} {totals.during}, and it has never answered"
 
 
-def _of_visits(excess: Excess) -> Severity:
+def _of_visits(excess: Excess) -> Severity | None:
     return "warning" if standing.has_odd_port(excess) else standing.among_peers(excess)
 
 
-def _of_retries(excess: Excess) -> Severity:
+def _of_retries(excess: Excess) -> Severity | None:
     """A web server that is down is retried too, for a while."""
     return _of_visits(excess) if standing.has_odd_port(excess) or excess.seconds > 6 * HOUR else "info"
 

@@ -7,7 +7,7 @@ import numpy as np
 from densewatch.arrays import Floats
 from densewatch.findings import Severity
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.excess import Excess
+from densewatch.hosts.excess import SHARERS, Excess
 from densewatch.hosts.measure import Measure, Selection, by_size, unless_common
 from densewatch.hosts.pauses import FULL_DAY
 from densewatch.hosts.profiles import DAY, HOUR
@@ -15,7 +15,7 @@ from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text, size_text
 
 _ONE_WAY = 8
-_SHARERS, _SHARED_FLOOR = 3, 3e9
+_SHARED_FLOOR = 3e9
 
 
 def _pushed(flows: Selection) -> Floats:
@@ -29,7 +29,7 @@ def _pulled(flows: Selection) -> Floats:
 
 def _unless_shared(excess: Excess) -> Severity | None:
     """Each address of an object store is rare, though many hosts upload to one or another."""
-    return None if excess.sharing_region >= _SHARERS and excess.level < _SHARED_FLOOR else by_size(excess)
+    return None if excess.sharing_region >= SHARERS and excess.level < _SHARED_FLOOR else by_size(excess)
 
 
 def _how(totals: Totals) -> str:

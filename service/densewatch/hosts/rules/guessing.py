@@ -16,7 +16,7 @@ from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text
 
 _LONGEST_SECONDS, _LARGEST_BYTES = 30.0, 20_000
-_FLOOR, _ROUTINE_RUNS = 20, 5
+_FLOOR = 20
 
 
 def _tries(tries: Selection) -> Floats:
@@ -41,7 +41,8 @@ def _sprayed(totals: Totals) -> str:
 
 def _from_outside(excess: Excess) -> Severity:
     """Logins that face the Internet are tried all day. There, only far more than ever before is news."""
-    is_routine = excess.earlier_runs >= _ROUTINE_RUNS or (excess.born < HOUR and excess.peers > 2)
+    from_the_start = excess.born < HOUR and excess.peers > 2
+    is_routine = from_the_start or excess.earlier_episodes >= 2 or excess.usual >= _FLOOR / 4
     is_news = excess.age > FULL_DAY and excess.level >= max(10 * _FLOOR, 3 * excess.record)
     return "info" if is_routine and not is_news else "warning"
 

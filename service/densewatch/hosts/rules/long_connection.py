@@ -26,7 +26,7 @@ def _sentence(totals: Totals) -> str:
     )
 
 
-def _severity(excess: Excess) -> Severity:
+def _severity(excess: Excess) -> Severity | None:
     """One that was there from the start is most often a tunnel or a device's link to its maker."""
     return (
         "warning"

@@ -16,7 +16,7 @@ from densewatch.hosts.profiles import DAY, HOUR, OFFERED, SIDE_SHIFT, Tables
 from densewatch.hosts.wording import duration_text
 
 EXPORTER_WAIT = HOUR
-_STEADY_PAUSE, _FEWEST_CLIENTS = HOUR, 3
+_STEADY_PAUSE, _FEWEST_CLIENTS, _FAILURES = HOUR, 3, 20
 _DENSE_PAUSE = 60.0  # an exporter that has never paused this long needs no day of history
 
 
@@ -72,6 +72,13 @@ class Silences:
             (rows["longest_pause"] <= _STEADY_PAUSE) & (idle > self._limit(rows)) & (idle < DAY)
         )
 
+    def _are_missed(self, rows: Array, age: float) -> Bools:
+        """Where its clients try in vain, a service need not have been steady."""
+        idle = age - rows["seen"]
+        return np.asarray(
+            (rows["failures"] * self._sensitivity >= _FAILURES) & (idle > SHORTEST_SILENCE) & (idle < DAY)
+        )
+
     def _exporters(self, rows: Array, age: float) -> Iterator[tuple[np.void, None, Severity]]:
         needed = np.where(rows["longest_pause"] < _DENSE_PAUSE, EXPORTER_WAIT, FULL_DAY)
         named = (rows["a_hi"] | rows["a_lo"]) > 0
@@ -82,11 +89,13 @@ class Silences:
     def _services(self, rows: Array, age: float) -> Iterator[tuple[np.void, int, Severity]]:
         steady = (rows["tag"] >> SIDE_SHIFT == OFFERED) & (rows["peers"] >= _FEWEST_CLIENTS)
         steady &= rows["seen"] - rows["born"] >= FULL_DAY
-        for row in rows[steady & self._are_silent(rows, age)] if steady.any() else ():
+        for row in (
+            rows[steady & (self._are_silent(rows, age) | self._are_missed(rows, age))] if steady.any() else ()
+        ):
             # Addresses come and go, so the service is silent only if no other host has taken it over.
             others = rows[(rows["tag"] == row["tag"]) & (rows["seen"] > row["seen"] + SHORTEST_SILENCE / 2)]
             if not (others["born"] > row["seen"] - HOUR).any():
-                is_spare = (others["peers"] >= _FEWEST_CLIENTS).any()
+                is_spare = (others["peers"] >= _FEWEST_CLIENTS).any() and row["failures"] < _FAILURES
                 yield row, int(row["tag"]) & (1 << SIDE_SHIFT) - 1, "info" if is_spare else "warning"
 
     def _finding(
@@ -100,6 +109,12 @@ class Silences:
             else f"{address} has answered nothing on {name_of(service)}"
         )
         usual = float(row["longest_pause"])
+        contrast, limit = f"; usual is up to {duration_text(usual)}", float(self._limit(np.asarray(row)))
+        if service is not None and row["failures"] >= _FAILURES:
+            contrast, limit = (
+                f", and its clients have tried it {row['failures']:,} times",
+                min(limit, SHORTEST_SILENCE),
+            )
         episode = Episode(
             id=f"{key:014x}",
             rule="silence",
@@ -109,14 +124,14 @@ class Silences:
             start=start,
             raised=raised,
             pause=2 * SHORTEST_SILENCE,
-            summary=f"{what} for {duration_text(now - start)}; usual is up to {duration_text(usual)}",
+            summary=f"{what} for {duration_text(now - start)}{contrast}",
             dst_addr=address,
             top_destinations=((str(address), 0),),
             top_services=() if service is None else ((name_of(service), 0),),
             gauge=Gauge(
                 "time without a flow",
                 "seconds",
-                float(self._limit(np.asarray(row))),
+                limit,
                 usual,
                 None,
                 ((start, 0.0), (now, now - start)),

@@ -27,12 +27,11 @@ def has_odd_port(excess: Excess) -> bool:
     return not facts & (Fact.EVERYDAY | Fact.MANY_SERVERS) and bool(facts & Fact.TCP or is_new(excess))
 
 
-def among_peers(excess: Excess) -> Severity:
+def among_peers(excess: Excess) -> Severity | None:
     census, role = excess.census, excess.role
-    if (
-        excess.first["facts"] & Fact.TIMED_BY_DESIGN
-        or max(excess.own_others, excess.sharing_region) > _MOST_OTHERS
-    ):
+    if excess.first["facts"] & Fact.TIMED_BY_DESIGN or excess.sharing_region >= SHARERS:
+        return None
+    if excess.own_others > _MOST_OTHERS:
         return "info"
     alike = int(census.count(role, MEMBERS))
     if is_new(excess):
