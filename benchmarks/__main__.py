@@ -8,6 +8,7 @@ SPEED = (
     "kernel_speed",
     "hybrid_speed",
     "feed_speed",
+    "host_speed",
     "worker_speed",
     "command_speed",
     "api_speed",

@@ -33,7 +33,9 @@ def forged(minute, inside):
 
 STREAMS = {
     "An ISP's day, one-way": lambda: [real("ugr16-isp-day")],
-    "A week of the simulated company, 500 hosts": lambda: (simulate(company(5), MONDAY + n * DAY, DAY) for n in range(7)),
+    "A week of the simulated company, 500 hosts": lambda: (
+        simulate(company(5), MONDAY + n * DAY, DAY) for n in range(7)
+    ),
     "100,000 hosts, 8 hours": lambda: map(many_hosts, range(8)),
     "Forged outside addresses": lambda: (forged(minute, inside=False) for minute in range(20)),
     "Forged home addresses": lambda: (forged(minute, inside=True) for minute in range(20)),
@@ -54,7 +56,9 @@ def measure(name):
 
 def rows():
     for name in STREAMS:
-        *counts, stored = subprocess.check_output([sys.executable, "-m", "benchmarks.host_speed", name]).split()
+        *counts, stored = subprocess.check_output(
+            [sys.executable, "-m", "benchmarks.host_speed", name]
+        ).split()
         yield [name, *map(int, counts), float(stored)]
 
 
@@ -62,5 +66,12 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         measure(sys.argv[1])
     else:
-        header = ["Traffic", "Flows", "A second", "Peak MiB of the process, halfway", "At the end", "Checkpoint (MB)"]
+        header = [
+            "Traffic",
+            "Flows",
+            "A second",
+            "Peak MiB of the process, halfway",
+            "At the end",
+            "Checkpoint (MB)",
+        ]
         print_table("The host stage", header, rows())

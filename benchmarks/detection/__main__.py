@@ -5,7 +5,7 @@ from importlib import import_module
 
 
 def main():
-    for part in sys.argv[1:] or ("alerting", "false_discoveries", "ranking"):
+    for part in sys.argv[1:] or ("networks", "incidents", "false_discoveries", "ranking"):
         import_module(f"benchmarks.detection.{part}").main()
 
 

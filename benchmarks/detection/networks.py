@@ -21,22 +21,44 @@ from tests.support.attacks import MONDAY, attacked_company
 from tests.support.detection import alerts_on, naming, waking
 from tests.support.public_flows import ISP_HOME, isp_with_captures, real
 
-HEADER = ["Traffic", "Flows", "Days", "Found", "Median delay (min)", "False", "On the worst day", "Most info in a day"]
+HEADER = [
+    "Traffic",
+    "Flows",
+    "Days",
+    "Found",
+    "Median delay (min)",
+    "False",
+    "On the worst day",
+    "Most info in a day",
+]
 
 
 def row(name, flows, truth, home=()):
     """`truth` has the hosts, start and end of each attack."""
-    alerts, (first, last) = alerts_on(flows, home_networks=home), np.quantile(clock_times(flows), [0.0001, 0.9999])
+    alerts, (first, last) = (
+        alerts_on(flows, home_networks=home),
+        np.quantile(clock_times(flows), [0.0001, 0.9999]),
+    )
     hits = [(naming(alerts, hosts, start, end), start) for hosts, start, end in truth]
     true = {alert.id for found, _ in hits for alert in found}
     delays = [max(found[0].raised - start, 0) / 60 for found, start in hits if found]
     false = [alert for alert in waking(alerts) if alert.id not in true]
 
     def worst(some):
-        return int(np.bincount([max(int((alert.raised - first) // DAY), 0) for alert in some], minlength=1).max())
+        return int(
+            np.bincount([max(int((alert.raised - first) // DAY), 0) for alert in some], minlength=1).max()
+        )
 
     found = [f"{len(delays)} of {len(truth)}", np.median(delays)] if delays else [f"0 of {len(truth)}", ""]
-    return [name, len(flows), round((last - first) / DAY), *found, len(false), worst(false), worst([a for a in alerts if a.severity == "info"])]
+    return [
+        name,
+        len(flows),
+        round((last - first) / DAY),
+        *found,
+        len(false),
+        worst(false),
+        worst([a for a in alerts if a.severity == "info"]),
+    ]
 
 
 def built_in():

@@ -12,7 +12,9 @@ FIRST, LATER = MONDAY + 700, MONDAY + 3 * 3600
 def alerts_after_accepting(office, first, later, patterns=None, **options):
     """The acceptance is made before a restart, and the later attack comes after it."""
     watch = Watch(**options).feed(merged(office, first))
-    watch.stage.accept([p for finding in watch.findings for p in finding.patterns] if patterns is None else patterns)
+    watch.stage.accept(
+        [p for finding in watch.findings for p in finding.patterns] if patterns is None else patterns
+    )
     stored, watch.stage = archive.unpack(archive.pack(watch.stage.state())), Watch(**options).stage
     watch.stage.restore(stored)
     watch.findings = []
@@ -22,14 +24,24 @@ def alerts_after_accepting(office, first, later, patterns=None, **options):
 
 @pytest.mark.parametrize(
     ("source", "target", "alerts"),
-    [("10.0.0.5", "10.0.8.8", 0), ("10.0.0.6", "10.0.8.8", 1), ("10.0.0.5", "10.0.8.9", 1), ("10.0.0.6", "10.0.0.5", 1)],
+    [
+        ("10.0.0.5", "10.0.8.8", 0),
+        ("10.0.0.6", "10.0.8.8", 1),
+        ("10.0.0.5", "10.0.8.9", 1),
+        ("10.0.0.6", "10.0.0.5", 1),
+    ],
 )
 def test_accepting_a_scan_covers_that_scanner_and_that_target(office, rng, source, target, alerts):
     first = port_scan(rng, FIRST, source="10.0.0.5", target="10.0.8.8")
-    assert len(alerts_after_accepting(office, first, port_scan(rng, LATER, source=source, target=target))) == alerts
+    assert (
+        len(alerts_after_accepting(office, first, port_scan(rng, LATER, source=source, target=target)))
+        == alerts
+    )
 
 
-@pytest.mark.parametrize(("target", "alerts"), [("198.51.100.44", 0), ("198.51.100.45", 1), ("203.0.113.250", 1)])
+@pytest.mark.parametrize(
+    ("target", "alerts"), [("198.51.100.44", 0), ("198.51.100.45", 1), ("203.0.113.250", 1)]
+)
 def test_accepting_an_upload_covers_that_destination(office, rng, target, alerts):
     later = huge_upload(rng, LATER, target=target)
     assert len(alerts_after_accepting(office, huge_upload(rng, FIRST), later)) == alerts
@@ -55,4 +67,7 @@ def test_a_format_1_acceptance_of_a_scan_covers_its_probes_and_no_upload(office,
 @pytest.mark.parametrize(("hours", "alerts"), [("03:00-04:00", 0), ("04:00-05:00", 1)])
 def test_a_declared_exception_holds_in_its_hours(office, rng, hours, alerts):
     exceptions = [{"rule": "scan", "host": "10.0.0.0/29", "weekdays": ["mon"], "hours": hours}]
-    assert len(alerts_after_accepting(office, office[:0], port_scan(rng, LATER), exceptions=exceptions)) == alerts
+    assert (
+        len(alerts_after_accepting(office, office[:0], port_scan(rng, LATER), exceptions=exceptions))
+        == alerts
+    )

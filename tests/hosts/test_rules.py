@@ -46,14 +46,19 @@ def test_every_form_of_an_incident_is_one_alert_on_its_host(office, rng, view, f
             1,
         ),
         (
-            lambda rng: changed(incidents.forged_flood(rng, AT, size=3000), bytes=50, src_lo=ipv4("198.18.0.0") + np.arange(3000)),
+            lambda rng: changed(
+                incidents.forged_flood(rng, AT, size=3000),
+                bytes=50,
+                src_lo=ipv4("198.18.0.0") + np.arange(3000),
+            ),
             "10.0.0.80 received 3,000 failed connections on tcp/443 from 3,000 hosts in 60 s "
             "(20 kbit/s and 50 packets/s on average); usual is none",
             3000,
         ),
         (
             lambda rng: incidents.password_guessing(rng, AT, size=600, seconds=298),
-            "203.0.113.7 made 600 short connections of like size to 10.0.0.22 on tcp/22 in 5 min; usual is none",
+            "203.0.113.7 made 600 short connections of like size to 10.0.0.22 on tcp/22 in 5 min; "
+            "usual is none",
             600,
         ),
     ],
@@ -81,7 +86,9 @@ def test_a_few_huge_replies_are_a_flood_of_the_host_that_gets_them(office, rng):
 def test_samples_show_a_flood_at_its_true_size_and_a_download_as_nothing(office, rng):
     one_way = {"rev_bytes": ABSENT, "rev_packets": ABSENT, "sampling_rate": 1000, "packets": 1, "duration": 0}
     flood = changed(incidents.reflection(rng, AT, size=2000), bytes=500, **one_way)
-    download = changed(incidents.forged_flood(rng, AT, size=4000, target="10.0.1.20"), bytes=1500, tcp_flags=16, **one_way)
+    download = changed(
+        incidents.forged_flood(rng, AT, size=4000, target="10.0.1.20"), bytes=1500, tcp_flags=16, **one_way
+    )
     download = changed(download, src_lo=ipv4("198.18.0.9"), src_port=443, dst_port=50_000)
     (alert,) = waking(alerts_on(merged(office, flood, download)))
     assert "10.0.0.81 received 1 GB of udp/123 replies" in alert.summary
@@ -90,7 +97,10 @@ def test_samples_show_a_flood_at_its_true_size_and_a_download_as_nothing(office,
 
 def test_one_hosts_backup_and_the_internets_scans_hide_nothing(office, rng):
     early = MONDAY + 30
-    usual = incidents.huge_upload(rng, early, source="10.0.3.20"), incidents.port_scan(rng, early, source="198.18.0.1")
+    usual = (
+        incidents.huge_upload(rng, early, source="10.0.3.20"),
+        incidents.port_scan(rng, early, source="198.18.0.1"),
+    )
     attacks = incidents.huge_upload(rng, AT + 600, target="198.51.7.7"), incidents.port_scan(rng, AT + 600)
     found = {(alert.rule, alert.host) for alert in waking(alerts_on(merged(office, *usual, *attacks)))}
     assert found == {("exfiltration", "10.0.0.7"), ("scan", "10.0.0.5")}
@@ -100,7 +110,7 @@ def test_hundreds_of_slow_scanners_are_one_incident_and_hide_no_other(office, rn
     worm = [incidents.host_sweep(rng, AT, size=40, seconds=1800, source=f"10.7.0.{n}") for n in range(1, 201)]
     alerts = waking(alerts_on(merged(office, *worm, incidents.port_scan(rng, AT + 2000, target="10.0.8.8"))))
     assert [alert.flows for alert in alerts] == [200 * 40, 700]
-    assert alerts[0].summary.endswith("The same goes for 199 other hosts")
+    assert alerts[0].summary.endswith("The incident involves 199 more hosts")
 
 
 def test_two_rules_on_one_host_are_one_incident(office, rng):
@@ -150,10 +160,11 @@ def test_a_nightly_job_is_one_alert_and_then_usual_unless_it_is_confirmed(rng, c
 
 def test_sensitivity_moves_the_number_of_alerts(office, rng):
     scans = [
-        incidents.port_scan(rng, AT, size=size, source=f"10.0.7.{size}", target=f"10.0.8.{size}") for size in (10, 25, 100)
+        incidents.port_scan(rng, AT, size=size, source=f"10.0.7.{size}", target=f"10.0.8.{size}")
+        for size in (10, 25, 100)
     ]
-    counts = [len(waking(alerts_on(merged(office, *scans), sensitivity=s))) for s in (0.3, 1, 2)]
-    assert counts == [1, 2, 3]
+    alerts = [alerts_on(merged(office, *scans), sensitivity=value) for value in (0.3, 1, 2)]
+    assert [sum(alert.rule == "scan" for alert in found) for found in alerts] == [1, 2, 3]
 
 
 def test_a_service_that_is_new_to_the_network_is_an_info(office):

@@ -20,7 +20,9 @@ AT = MONDAY + 2000
 def eventful():
     rng, start = np.random.default_rng(1), MONDAY + 9 * HOUR
     attacks = [attack(rng, start + 1500 + 400 * n) for n, attack in enumerate(incidents.INCIDENTS.values())]
-    return split_by_direction(merged(simulate(company(0.3), start, 2.5 * HOUR), *attacks, incidents.beacon(rng, start)))
+    return split_by_direction(
+        merged(simulate(company(0.3), start, 2.5 * HOUR), *attacks, incidents.beacon(rng, start))
+    )
 
 
 def exported(flows, exporter, slow=0.0):
@@ -71,7 +73,9 @@ def test_a_missing_component_starts_fresh_and_an_unknown_one_is_passed_over(offi
 def test_an_exporters_wrong_clock_is_corrected_and_reported(office, rng, slow):
     flows = split_by_direction(merged(office, incidents.port_scan(rng, AT)))
     behind = flows["src_lo"] % 2 == 1
-    watch = Watch().feed(as_received(exported(flows[~behind], "10.255.0.1"), exported(flows[behind], "10.255.0.2", slow)))
+    watch = Watch().feed(
+        as_received(exported(flows[~behind], "10.255.0.1"), exported(flows[behind], "10.255.0.2", slow))
+    )
     (alert,) = waking(watch.alerts())
     assert alert.rule == "scan"
     assert abs(alert.first_seen - AT) < 30
@@ -112,7 +116,9 @@ def test_a_late_shipper_is_no_burst_and_its_attack_is_found(office, rng, view):
 
 
 def test_flows_with_no_times_are_judged_by_their_number(office, rng):
-    (alert,) = waking(alerts_on(changed(merged(office, incidents.port_scan(rng, MONDAY + 3000)), time=np.nan)))
+    (alert,) = waking(
+        alerts_on(changed(merged(office, incidents.port_scan(rng, MONDAY + 3000)), time=np.nan))
+    )
     assert (alert.rule, alert.timed) == ("scan", False)
     assert 8800 < alert.first_seen < alert.last_seen < 10_200
 
@@ -129,7 +135,9 @@ def test_home_is_the_prefix_that_traffic_has_in_common(office, rng):
 def test_ipv6_hosts_are_watched_too(office, rng):
     scan = changed(incidents.port_scan(rng, AT), src_hi=0xFD00 << 48, src_lo=5, dst_hi=0xFD00 << 48, dst_lo=9)
     scan = changed(scan, bytes=80, rev_bytes=60 * scan["rev_packets"])
-    assert [(alert.host, alert.flows) for alert in waking(alerts_on(merged(office, scan)))] == [("fd00::5", 700)]
+    assert [(alert.host, alert.flows) for alert in waking(alerts_on(merged(office, scan)))] == [
+        ("fd00::5", 700)
+    ]
 
 
 def test_forged_addresses_and_swept_ones_get_no_profile(office, rng):

@@ -90,7 +90,7 @@ def _lead(episodes: Sequence[Episode]) -> Episode:
 def _sentence(lead: Episode, episodes: Sequence[Episode]) -> str:
     hosts = {episode.host for episode in episodes}
     if len(hosts) > 1:
-        return f"{lead.summary}. The same goes for {count_text(len(hosts) - 1, 'other host')}"
+        return f"{lead.summary}. The incident involves {count_text(len(hosts) - 1, 'more host')}"
     if len(episodes) > 1 and lead.occurrence == 1:
         return f"{lead.summary}. That is the largest of {len(episodes)} such episodes"
     return lead.summary

@@ -148,10 +148,11 @@ class OpenEpisode:
         keys = [f"episode {job:x}", *([f"host {episode.host}"] if episode.host else [])]
         if measure.shared_by == "rule":
             keys.append(measure.id)
+        elif measure.shared_by == "block":  # a few flows say little of their service
+            on = service if episode.flows > _FIRST_SAMPLES else None
+            keys.extend(f"{measure.rule} {on} {_network(key, 'block')}" for key in self.servers.top)
         elif service and (peer or measure.shared_by == "service"):
             keys.append(f"{measure.rule} {service[1]} {peer if measure.shared_by == 'peer' else ''}")
-        if measure.part == "server" and measure.shared_by == "service":
-            keys.extend(f"{measure.rule} on {_network(key, 'block')}" for key in self.servers.top)
         return tuple(dict.fromkeys(keys))
 
     def state(self) -> State:

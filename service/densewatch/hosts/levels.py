@@ -11,7 +11,6 @@ from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.table import NOWHERE, ZERO, Address, Slots, find, is_full, key_of, keyed
 from densewatch.jit import lean, lean_step
 
-OWN_FACTOR, PEER_FACTOR = 3.0, 2.0
 _PEAK_HALF_LIFE, _SHORTEST_PERIOD = 14 * DAY, 900.0
 _GROWTH, _SHORTEST_WAIT = 1.5, 5.0  # between an episode's findings
 _FEWEST_SAMPLES = 30  # sampled packets that can reach a floor
@@ -48,7 +47,7 @@ class Limits(NamedTuple):
     trusted: float
     pause: float
     warm_up: float
-    sensitivity: float
+    own_factor: float
     learns: bool
     is_client: bool
     by_service: bool
@@ -100,10 +99,10 @@ def _limit(row: np.void, age: float, limits: Limits) -> float:
     if row["initial"] and age < limits.warm_up + 3 * length:
         # What was under way in the warm-up is expected to go on at that rate, until it has peaks of its own.
         steady = row["initial"] / _filled(limits.warm_up, limits.window)
-        if steady <= limits.trusted * limits.floor:
+        if steady <= limits.trusted:
             row["usual"] = max(row["peak"], steady * _filled(age, limits.window))
     floor = limits.floor * (limits.early if age < limits.wait else 1.0)
-    return float(max(floor, OWN_FACTOR * row["usual"], row["allowance"]) / limits.sensitivity)
+    return float(max(floor, limits.own_factor * row["usual"], row["allowance"]))
 
 
 @lean_step
@@ -195,9 +194,7 @@ def measure_levels(
             row["surplus"] = min(row["surplus"] - drain + (amount if amount else 1.0), 0.0)
         else:
             row["limit"] = limit
-            row["surplus"] -= (
-                min(limit, limits.floor / limits.sensitivity + OWN_FACTOR * row["usual"]) / 2 * passed
-            )
+            row["surplus"] -= min(limit, limits.floor + limits.own_factor * row["usual"]) / 2 * passed
             if row["surplus"] <= 0:
                 counters["runs"] += 1
                 _begin_run(row, one, counters["runs"])
@@ -224,7 +221,7 @@ def measure_levels(
                 counters["due"] = min(counters["due"], row["due"])
         elif age < limits.warm_up:
             row["initial"] = max(row["initial"], row["level"]) * limits.learns
-            if limits.learns and row["level"] <= limits.trusted * limits.floor * _filled(age, limits.window):
+            if limits.learns and row["level"] <= limits.trusted * _filled(age, limits.window):
                 row["current"] = max(row["current"], row["level"])
         elif row["level"] >= limit:
             counters["row"] = index

@@ -87,7 +87,7 @@ class Measure:
 
     sentence: Callable[[Totals], str]
     severity: Callable[[Excess], Severity | None] = by_size  # None calls it normal
-    shared_by: Literal["peer", "service", "rule"] = "peer"  # hosts alike in this are one incident
+    shared_by: Literal["peer", "service", "block", "rule"] = "peer"  # hosts alike in this are one incident
 
     @property
     def id(self) -> str:

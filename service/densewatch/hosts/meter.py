@@ -13,13 +13,14 @@ from densewatch.hosts.census import Census
 from densewatch.hosts.conversation import CONVERSATION
 from densewatch.hosts.episodes import OpenEpisode, Origin, identity
 from densewatch.hosts.excess import Excess
-from densewatch.hosts.levels import LEVEL, PEER_FACTOR, RECENT, Evidence, Limits, measure_levels
+from densewatch.hosts.levels import LEVEL, RECENT, Evidence, Limits, measure_levels
 from densewatch.hosts.measure import PREFIXES, Measure, Selection
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.table import KEY, Table, conformed
 
+_OWN_MARGIN, _PEER_MARGIN = 2.0, 1.0
 _BUDGET, _MOST_EPISODES = 1 << 17, 1024
-_FEWEST_PEERS, _PEER_QUANTILE = 2, 0.9
+_FEWEST_PEERS, _PEER_QUANTILE, _AT_REST = 2, 0.9, 900.0
 # A job is a short episode that comes back within a week, at about the same time of day.
 _JOB_SLACK, _LONGEST_JOB, _JOB_DAYS, _JOB_RUNS = 2 * HOUR, 6 * HOUR, 7, 3
 
@@ -43,11 +44,20 @@ class Meter:
         probation: float,
     ) -> None:
         self.measure, self._origin, self._census, self._probation = measure, origin, census, probation
-        numbers = measure.floor, measure.window, measure.wait, measure.early, measure.trusted, measure.pause
+        # Sensitivity divides the floor, and the margin that is allowed above what is usual.
+        self._peer_factor = 1 + _PEER_MARGIN / sensitivity
         self._limits = Limits(
-            *map(float, (*numbers, warm_up, sensitivity)),  # type: ignore[arg-type]
-            *(measure.learns, measure.part == "client", measure.by_service),
-            *(PREFIXES[measure.host], PREFIXES[measure.peer], measure.lead_in),
+            **{name: float(getattr(measure, name)) for name in ("window", "wait", "early", "pause")},
+            floor=measure.floor / sensitivity,
+            trusted=float(measure.trusted * measure.floor),
+            own_factor=1 + _OWN_MARGIN / sensitivity,
+            warm_up=float(warm_up),
+            learns=measure.learns,
+            is_client=measure.part == "client",
+            by_service=measure.by_service,
+            host=PREFIXES[measure.host],
+            peer=PREFIXES[measure.peer],
+            lead_in=measure.lead_in,
         )
         self.table, self._evidence = Table(LEVEL, _BUDGET, _worth), Evidence.empty()
         self._counters = self._evidence.counters[0]
@@ -108,7 +118,9 @@ class Meter:
     def forget(self, age: float) -> None:
         rows = self.table.rows
         # One whose peak never mattered is not worth keeping once its level has faded.
-        slight = levels.OWN_FACTOR * np.maximum(rows["peak"], np.maximum(rows["pending"], rows["current"]))
+        slight = self._limits.own_factor * np.maximum(
+            rows["peak"], np.maximum(rows["pending"], rows["current"])
+        )
         brief = (slight < self.measure.floor / 4) & (rows["episodes"] == 0)
         kept_for = np.where(brief, max(DAY, 3 * self.measure.window), 35 * DAY)
         self.table.keep((age - rows["seen"] < kept_for) | (rows["open"] > 0))
@@ -141,15 +153,15 @@ class Meter:
         """The level has passed the floor and the host's own history."""
         confirmed = self._confirmed.covers(first, np.zeros(1, np.int64))[0]
         peer_peak = self._peer_peak(row) if self.measure.learns else None
-        allowance = 0.0 if confirmed else PEER_FACTOR * (peer_peak or 0.0)
-        if row["level"] * self._limits.sensitivity >= allowance:
-            row["limit"] = max(row["limit"], allowance / self._limits.sensitivity)
+        allowance = 0.0 if confirmed else self._peer_factor * (peer_peak or 0.0)
+        if row["level"] >= allowance:
+            row["limit"] = max(row["limit"], allowance)
             if self._is_established_job(row) and not confirmed:
-                allowance = levels.OWN_FACTOR * max(row["record"], row["level"]) * self._limits.sensitivity
+                allowance = self._limits.own_factor * max(row["record"], row["level"])
             elif confirmed or self.measure.severity(self._excess(row, first)):
                 return self._open(row, first, peer_peak)
             else:
-                allowance = 2 * row["level"] * self._limits.sensitivity  # at which it is judged again
+                allowance = 2 * row["level"]  # at which it is judged again
         row["allowance"], row["current"] = allowance, max(row["current"], row["level"]) * self.measure.learns
         return []
 
@@ -167,7 +179,10 @@ class Meter:
         )
         if len(peers) < _FEWEST_PEERS:
             return None
-        peaks = np.max([rows[name][peers] for name in ("usual", "pending", "current")], axis=0)
+        # What they are in the middle of does not count, or the hosts of a worm would excuse each other.
+        latest = np.maximum(rows["pending"][peers], rows["current"][peers])
+        earlier = np.where(rows["seen"][peers] < row["seen"] - _AT_REST, latest, rows["before"][peers])
+        peaks = np.maximum(rows["usual"][peers], earlier)
         return float(np.quantile(peaks, _PEER_QUANTILE, method="lower"))
 
     def _excess(self, row: np.void, first: Array) -> Excess:
@@ -260,7 +275,8 @@ class Meter:
             "info" if episode.reports else "warning"
         )
         if episode.severity == "info" and (severity != "info" or not episode.reports):
-            episode.raised = float(episode.first["now"][0] + row["grown"] - episode.first["age"][0])
+            first = episode.first[0]
+            episode.raised = float(max(first["now"], first["end"]) + row["grown"] - first["age"])
         row["warnings"] += severity != "info"
         episode.severity = max(episode.severity, severity, key=SEVERITIES.index)
         row["reported"], row["due"] = row["sums"][2], row["grown"] + self.measure.pause

@@ -18,7 +18,7 @@ from densewatch.jit import lean, lean_step
 SECONDS_PER_UNTIMED_FLOW = 0.1
 UNTIMED = 1 << 30  # a trait: the stream has no times, so the flow is dated by its number
 _LONGEST_WAIT, _MOST_WAITING = 3600.0, 1 << 18
-_STRAY_AHEAD, _STRAY_BEHIND = 300.0, 30 * 86_400.0
+_STRAY_AHEAD, _LONGEST_PAUSE, _STRAY_BEHIND = 300.0, 86_400.0, 30 * 86_400.0
 _ORIGIN = np.dtype(
     [("due", "<f8"), ("arrived", "<f8"), ("serial", "<i8"), ("partition", "<i8"), ("offset", "<i8")]
 )
@@ -36,6 +36,11 @@ class Ordering:
         self._now = np.array([-math.inf])
         self.count = 0
 
+    @property
+    def latest(self) -> float:
+        """The latest time that a flow has waited for."""
+        return float(self._origins["due"].max(initial=self._now[0]))
+
     def add(self, arrivals: Arrivals) -> Ordered:
         origins = np.empty(len(arrivals.flows), _ORIGIN)
         origins["serial"] = np.arange(self.count, self.count + len(origins))
@@ -45,10 +50,8 @@ class Ordering:
         return self._release(_joined(self._flows, arrivals.flows), _joined(self._origins, origins), -math.inf)
 
     def advance(self, time: float) -> Ordered:
+        """The stream is quiet until then, so there is nothing to wait for."""
         return self._release(self._flows, self._origins, time)
-
-    def flush(self) -> Ordered:
-        return self.advance(float(self._origins["due"].max(initial=-math.inf)))
 
     def state(self) -> State:
         waiting = {"flows": self._flows, "origins": self._origins}
@@ -113,7 +116,7 @@ def _sort(
     """The first `size` rows are waiting. Returns how many are let through."""
     released = 0
     for row in range(size, len(flows) + 1):
-        stream, fell_back = max(until, now[0]), False
+        stream, fell_back, quiet = max(until, now[0]), False, row == len(flows) and until > 0
         if row < len(flows):
             flow, origin = flows[row], origins[row]
             if math.isnan(origin["arrived"]):
@@ -129,12 +132,12 @@ def _sort(
             origin["due"] = min(max(reported(flow), stream), stream + _LONGEST_WAIT)
             _push(origins, heap, size, row)
             size += 1
-        while size and (fell_back or size > _MOST_WAITING or origins[heap[0]]["due"] <= stream):
+        while size and (fell_back or quiet or size > _MOST_WAITING or origins[heap[0]]["due"] <= stream):
             size -= 1
             order[released] = _pop(origins, heap, size)
             flow, origin = flows[order[released]], origins[order[released]]
             now[0] = times[released] = max(now[0], min(max(reported(flow), origin["due"]), stream))
-            if not -_STRAY_BEHIND < reported(flow) - now[0] < _STRAY_AHEAD:
+            if not -_STRAY_BEHIND < reported(flow) - now[0] < (_LONGEST_PAUSE if quiet else _STRAY_AHEAD):
                 flow["time"], flow["received"] = min(origin["arrived"], stream) - flow["duration"], 0.0
             released += 1
     now[0] = max(now[0], until)

@@ -77,9 +77,10 @@ class HostStage:
 
     def flush(self) -> list[Finding]:
         """At the end of the input: take in what still waits, and report what is unreported."""
-        findings = self._take(self._ordering.flush())
-        if not math.isnan(self.now):
-            findings += self.advance(self.now + WAIT_SECONDS + 1)
+        findings = []
+        for _ in range(2):  # the flows that waited for their turn may then wait for their other halves
+            findings += self.advance(self._ordering.latest + WAIT_SECONDS + 1)
+        if self.age:
             self.roles.cluster(self.profiles.tables, self.age)
         return findings + [finding for meter in self._meters for finding in meter.flush()]
 

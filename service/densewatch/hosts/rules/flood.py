@@ -106,7 +106,7 @@ _ATTEMPTS = Measure(
     window=_MINUTE,
     pause=5 * _MINUTE,
     sentence=_connections("failed connection"),
-    shared_by="service",
+    shared_by="block",
 )
 _PACKETS = replace(
     _ATTEMPTS,

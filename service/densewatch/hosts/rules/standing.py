@@ -7,7 +7,7 @@ the ordinary by its port, or among the hosts that are like this one.
 from densewatch.findings import Severity
 from densewatch.hosts.census import GOING_OUTSIDE, MEMBERS
 from densewatch.hosts.conversation import Fact
-from densewatch.hosts.excess import Excess
+from densewatch.hosts.excess import SHARERS, Excess
 from densewatch.hosts.pauses import FULL_DAY
 
 _FEWEST_HOSTS = 20  # with fewer, every server is rare
