@@ -83,7 +83,7 @@ class Fact(IntFlag):
     NEW_SERVICE = auto()  # the service was first answered within the last hour, after the warm-up
     RARE = auto()  # at most three home hosts use the server
     FEW_CLIENTS = auto()
-    ALIKE = auto()  # sized like the pair's last two conversations
+    ALIKE = auto()  # sized like nearly all of the pair's last conversations
     RHYTHMIC = auto()  # a visit that keeps the pair's steady beat and size
     SERVER_SPOKE = auto()  # the server was itself a client a moment ago, so this may be an answer to it
     NEXT_PORT = auto()  # the server's last failure came from the same client, on another port

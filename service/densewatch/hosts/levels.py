@@ -8,6 +8,7 @@ import numpy as np
 from densewatch.arrays import Array, Floats, Ints
 from densewatch.hosts.conversation import CONVERSATION, Fact
 from densewatch.hosts.profiles import DAY, HOUR
+from densewatch.hosts.rhythm import LONGEST_STREAK
 from densewatch.hosts.table import NOWHERE, ZERO, Address, Slots, find, is_full, key_of, keyed
 from densewatch.jit import lean, lean_step
 
@@ -199,10 +200,11 @@ def measure_levels(
                 counters["runs"] += 1
                 _begin_run(row, one, counters["runs"])
             row["surplus"] += counted
-        if limits.lead_in and one["streak"] == limits.lead_in:
+        begins = not row["sums"][0] and one["streak"] <= LONGEST_STREAK
+        if limits.lead_in and (begins or one["streak"] == limits.lead_in):
             # Those before it were the same, but could not be known to be.
             row["start"] = min(row["start"], one["start"] - one["streak_seconds"])
-            for _ in range(limits.lead_in):
+            for _ in range(one["streak"]):
                 _add(row, one, 0.0)
         place = counters["written"] % RECENT
         evidence.conversations[place] = one

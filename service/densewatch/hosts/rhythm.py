@@ -11,6 +11,7 @@ RHYTHM_FIELDS = [
     *((name, "<f4") for name in ("period", "up_size", "down_size")),  # running typical values
     ("steady", "<i4"),  # a bit for each recent visit: whether it kept the beat and the size
     ("visits", "<i4"),
+    ("unlike", "<i8"),  # a bit for each recent conversation of another size
     ("alike", "<i4"),  # consecutive conversations of like sizes
 ]
 _VISIT_SECONDS = 2.0  # connections that begin this close together are one visit
@@ -18,6 +19,7 @@ _SHORTEST_GAP, _LONGEST_GAP = 0.35, 1.8  # of the period: jitter of up to a half
 _SIZE_RATIO = 1.3
 _REMEMBERED, _STEADY_SHARE = 24, 0.8
 ALIKE_STREAK, BEAT_STREAK = 2, 3  # conversations that it takes to see one size, and one beat
+LONGEST_STREAK = 8
 _SETTLED = 8  # visits after which the typical values move no faster
 
 
@@ -42,7 +44,9 @@ def compare(pair: np.void, one: np.void) -> int:
     pair["alike"] = pair["alike"] + 1 if alike else 0
     pair["alike_since"] = pair["alike_since"] if alike else one["start"]
     one["streak"], one["streak_seconds"] = pair["alike"], one["start"] - pair["alike_since"]
-    facts = Fact.ALIKE.value * (pair["alike"] >= ALIKE_STREAK)
+    # Like sizes also come by chance, but not seven times in eight.
+    pair["unlike"] = (pair["unlike"] << 1 | (pair["visits"] > 0 and not alike)) & (1 << LONGEST_STREAK) - 1
+    facts = Fact.ALIKE.value * (pair["alike"] >= ALIKE_STREAK and not pair["unlike"] & pair["unlike"] - 1)
     # Having lost the beat, the typical values begin again.
     count = pair["visits"] + 1 if pair["steady"] & 0xF else 1
     pair["up_size"], pair["down_size"] = (
