@@ -81,6 +81,18 @@ def test_a_few_servers_are_not_absorbed_by_thousands_of_desktops():
     assert role_agreement(live(Watch(), network, 0, 1.1 / 24), truth) == 1
 
 
+@pytest.mark.parametrize(("other", "kinds"), [("10.0.2.1", 2), ("10.0.1.101", 1)])
+def test_kinds_that_overlap_are_told_apart_only_by_their_subnets(other, kinds):
+    common = tuple(habit("10.0.0.2", port, 300) for port in range(1, 9))
+    optional = tuple(replace(habit("10.0.0.2", port, 1500), share=0.5) for port in (20, 21))
+    network = {
+        "office": Role(("10.0.1.1", 40), common + optional),
+        "ward": Role((other, 40), (*common, *optional, habit("10.0.0.4", 2598, 1300))),
+    }
+    roles = live(Watch(), network, 0, 8.1 / 24)
+    assert len({roles[address] for address in true_roles(network, MONDAY)}) == kinds
+
+
 def test_neither_batches_nor_a_restart_change_roles_or_activity():
     flows = simulate(SMALL | {"late": Role(("10.0.7.1", 3), (VIDEO,), lifetime=5 * HOUR)}, MONDAY, 1.3 * DAY)
     whole, cut = Watch().feed(flows), Watch().feed(flows[:2000], block=77)
