@@ -198,6 +198,7 @@ def traffic():
             "percentunit",
             "cluster_share_ratio",
         ),
+        named("Largest roles", "Hosts in each group of hosts that behave alike.", "short", "role_hosts"),
         chart(
             "Records by topic",
             "Records learnt each second.",
@@ -295,6 +296,20 @@ def health():
             f"sum by (stage) ({rate('stage_seconds_total')}) / scalar(clamp_min(sum({RECORDS}), 1))",
             "{{stage}}",
             stacked=True,
+        ),
+        chart(
+            "Hosts",
+            "Home hosts that the host stage knows.",
+            "short",
+            f"sum {BY_TOPIC}({gauge('hosts')})",
+            "{{topic}}",
+        ),
+        chart(
+            "Lag of the host stage",
+            "Messages read, and not yet judged.",
+            "short",
+            gauge("host_lag_messages"),
+            "{{topic}} shard {{shard}}",
         ),
         chart("Checkpoint age", "Time since each model was saved.", "s", checkpoint_age, PARTITION),
         chart(

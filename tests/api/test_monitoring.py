@@ -18,6 +18,7 @@ from densewatch.pipeline.tally import Tally
 from densewatch.state.directory import StateDirectory
 from tests.alerts.examples import eventually, finding, report
 from tests.api.service import serving
+from tests.api.test_hosts import work
 from tests.support.programs import free_port, require
 from tests.support.servers import running
 
@@ -105,11 +106,15 @@ def test_every_panel_and_rule_gets_data_from_prometheus(worked_state, tmp_path):
     rules = (DEPLOY / "prometheus" / "rules.yml").read_text()
     queries = [*panel_queries(), *((name, name) for name in re.findall(r"densewatch_\w+", rules))]
     assert len(queries) > 30
+    with_roles = work(StateDirectory(tmp_path / "roles"))
+    mark_busy(with_roles)
     mark_busy(worked_state)
     worked_state.journal.add_findings([finding(1800, src="10.0.0.7"), finding(1800, evidence=99)])
     with (
         contextlib.ExitStack() as service,
-        prometheus(tmp_path, service.enter_context(serving(worked_state))) as server,
+        prometheus(
+            tmp_path, *(service.enter_context(serving(one)) for one in (worked_state, with_roles))
+        ) as server,
     ):
 
         def values(query):
@@ -117,12 +122,12 @@ def test_every_panel_and_rule_gets_data_from_prometheus(worked_state, tmp_path):
             return [series["value"][1] for series in answer["data"]["result"] if series["value"][1] != "NaN"]
 
         eventually(lambda: values("count_over_time(densewatch_build_info[1m]) > 2"), 60)
-        eventually(lambda: values("densewatch_cluster_share_ratio"), 60)
+        eventually(lambda: values("count(count by (instance) (densewatch_cluster_share_ratio)) == 2"), 60)
         assert [title for title, query in queries if not values(query)] == []
 
         # Rates take a minute to run out. All else must stop showing health as soon as a scrape fails.
         service.close()
-        eventually(lambda: values("up == 0"))
+        eventually(lambda: values("max(up) == 0"))
         shown = {
             title: values(query) for title, query in panel_queries(only_instant=True) if "rate(" not in query
         }
