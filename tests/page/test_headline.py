@@ -13,7 +13,7 @@ GREEN = re.compile(r"\bgood\b")
 
 def test_it_says_what_was_judged_over_which_period_in_which_time_zone(page, api):
     page.goto(str(api.base_url))
-    judged = re.compile(r"80flows judged13 Sept? 2020, 21:36:40 to 21:56:40 \(Asia/Tokyo\) · 100 read")
+    judged = re.compile(r"80 flows judged13 Sept? 2020, 21:36:40 to 21:56:40 \(Asia/Tokyo\) · 100 read")
     expect(page.locator("#judged-figure")).to_contain_text(judged)
     expect(page.locator("#alert-figure")).to_contain_text("No alert on the flows judged")
     expect(page.locator("#alert-figure")).to_have_class(GREEN)
@@ -38,12 +38,12 @@ def test_it_counts_alerts_that_ended_unreviewed_or_are_silenced(page, state, api
     [alert] = raise_alerts(state, api, scan(at=0))
     page.goto(str(api.base_url))
     figure = page.locator("#alert-figure")
-    expect(figure).to_have_text("0open alerts1 ended unreviewed (1 critical)")
+    expect(figure).to_have_text("0 open alerts1 ended unreviewed (1 critical)")
     expect(figure).to_have_class(re.compile("critical"))
 
     silence = api.post("/v1/silences", json={"host": alert["host"]}).json()
     refresh(page)
-    expect(figure).to_have_text("0open alerts1 silenced")
+    expect(figure).to_have_text("0 open alerts1 silenced")
     expect(figure).not_to_have_class(GREEN)
     follow(figure, "1 silenced")
     expect(page.locator(".alert")).to_contain_text(alert["summary"])

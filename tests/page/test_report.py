@@ -116,7 +116,7 @@ def test_a_report_says_what_it_could_not_judge_read_or_use(page, tmp_path):
     open_report(page, tmp_path, [b"time,x,y", *good, *[b"2024-05-01T00:01:00Z,1,"] * 60], name="few.csv")
     notices = page.locator("#notices")
     expect(notices).to_contain_text("Too little data to judge")
-    expect(page.locator("#alert-figure")).to_have_text("0alertsNo record has been judged")
+    expect(page.locator("#alert-figure")).to_have_text("0 alertsNo record has been judged")
     expect(page.locator("#alert-figure")).to_have_class("figure")
     expect(notices).to_contain_text("60 records rejected (50%)")
     expect(notices).to_contain_text("set --time-column time")

@@ -162,8 +162,9 @@ def test_a_link_from_a_notification_opens_its_alert_in_its_topic_or_says_that_th
     page.goto(f"{api.base_url}#alert={alert['id']}")
     expect(page.locator("#alert")).to_contain_text(alert["summary"])
     expect(page.locator("#topic")).to_have_value("office")
-    page.goto(f"{api.base_url}#alert=0123")
-    expect(page.locator("main")).to_contain_text("There is no alert 0123")
+    for unknown in ("0123", "counts"):
+        page.goto(f"{api.base_url}#alert={unknown}")
+        expect(page.locator("main")).to_contain_text(f"There is no alert {unknown}")
     page.goto(f"{api.base_url}#topic=gone")
     expect(page.locator("#notices")).to_contain_text("No worker has reported gone")
 

@@ -26,7 +26,7 @@ export function alertDetail(page, id) {
     whenRead(answer, (alert) => [
       heading(page, alert),
       alert.gauge && gaugePanel(alert),
-      alert.explanation.length > 0 && explanation(alert, page.holdsFlows),
+      alert.explanation.length > (alert.gauge ? 1 : 0) && explanation(alert, page.holdsFlows),
       records(page, alert),
     ]),
   ];

@@ -10,6 +10,7 @@ import { reviewRows, silenceRows } from "./silences.js";
 import { RULES, SEVERITIES, VERDICTS } from "./terms.js";
 
 const [FIRST_LIMIT, LAST_LIMIT] = [100, 1000];
+const MOST_IN_BULK = 1000;
 const FILTERS = {
   "": ["Open first", {}],
   unreviewed: ["Unreviewed", { review: "unreviewed" }],
@@ -79,7 +80,7 @@ function checkbox(page, alerts, label) {
 
 /** A verdict goes only to selected alerts that are on show. */
 function bulkBar(page, alerts) {
-  const chosen = alerts.filter(({ id }) => selected.has(id));
+  const chosen = alerts.filter(({ id }) => selected.has(id)).slice(0, MOST_IN_BULK);
   const review = async (verdict) => {
     if (await page.actions.review(chosen, verdict)) selected.clear();
     page.redraw();

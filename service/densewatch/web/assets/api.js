@@ -4,7 +4,7 @@ const TOKEN = "densewatch-token";
 const TIMEOUT_MS = 30_000;
 
 /** `status` is absent if no answer came. `fields` has a message for each field of the request that is at fault. */
-class ApiError extends Error {
+export class ApiError extends Error {
   constructor(message, status, fields) {
     super(message);
     Object.assign(this, { status, fields });

@@ -13,7 +13,8 @@ export function gaugePanel({ gauge, severity }) {
   const { name, unit, limit, usual, role_usual, points } = gauge;
   const peak = Math.max(...points.map(([, value]) => value));
   const key = (style, text, value) =>
-    value != null && [html(`i.key.${style}`), `${text} ${value < 1e6 ? number(value) : compact(value)}`];
+    value != null &&
+    html("span.legend", html(`i.key.${style}`), `${text} ${value < 1e6 ? number(value) : compact(value)}`);
   const legend = html(
     "span.legend",
     points.length > 0 && key(severity, "peak", peak),

@@ -34,7 +34,7 @@ const figure = (id, amount, noun, note, tone) =>
     "div.figure",
     { id, class: tone },
     html("strong", amount == null ? "–" : amount < 1e7 ? count(amount) : compact(amount)),
-    noun,
+    ` ${noun}`,
     html("p", note),
   );
 

@@ -1,6 +1,6 @@
 // What the live page asks the API for, under the names by which views read it.
 
-import { get, path } from "./api.js";
+import { ApiError, get, path } from "./api.js";
 
 const HEALTH_TIMEOUT_MS = 10_000;
 const MOST_OPEN = 1000;
@@ -18,6 +18,13 @@ async function alerts(filter) {
   const pages = await Promise.all([{}, ...extras].map((extra) => get("alerts", { ...filter, ...extra })));
   const items = new Map(pages.flatMap(({ items }) => items).map((alert) => [alert.id, alert]));
   return { items: [...items.values()], hasMore: pages[0].next_cursor != null };
+}
+
+async function alert({ id }) {
+  const found = await get(path`alerts/${id}`);
+  // A mistyped id may name another route, such as "counts".
+  if (!found.id) throw new ApiError("There is no such alert.", 404);
+  return found;
 }
 
 /** The clusters and the map of one moment. */
@@ -50,7 +57,7 @@ export const LOADERS = {
   partitions: ({ topic }) => get("partitions", { topic }),
   counts: ({ topic }) => get("alerts/counts", { topic }),
   alerts,
-  alert: ({ id }) => get(path`alerts/${id}`),
+  alert,
   flows: ({ id }) => get(path`alerts/${id}/flows`),
   silences,
   hostSilences: silences,

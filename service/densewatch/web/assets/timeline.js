@@ -190,7 +190,7 @@ function drawTimeline(box, timeline, bands, measure, { changes, alerts, at, focu
   return [
     ticksUp(
       box,
-      linearTicks(0, most, 3, (value) => (value ? measure.text(value) : "0")),
+      linearTicks(0, most, 4, (value) => (value ? measure.text(value) : "0")),
       up,
     ),
     ticksAcross(box, timeTicks(start, end, box.right - box.left, isDate(times[0])), across),
