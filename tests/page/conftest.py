@@ -3,11 +3,14 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from densewatch.analysis.run import analyze_files
+from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.tally import Tally
 from densewatch.state.directory import StateDirectory
 from tests.alerts.examples import START, report
-from tests.api.service import office_with_a_scan, serving, work_through
-from tests.page.steps import keep_alive
+from tests.api.network import DESK, FLOWS, INVENTORY, work
+from tests.api.service import messages_of, office_with_a_scan, serving, work_through
+from tests.page.steps import MARKUP, keep_alive, report_hosts
 from tests.support.programs import require
 
 OFFLINE = (
@@ -63,6 +66,7 @@ def state(tmp_path):
     """A topic that is being judged, and has no alert."""
     state = StateDirectory(tmp_path / "state")
     report(state, topic="office", at=1800, tally=Tally(accepted=100, judged=80, judged_since=START + 600))
+    report_hosts(state)
     keep_alive(state)
     return state
 
@@ -71,3 +75,14 @@ def state(tmp_path):
 def api(state):
     with serving(state) as api:
         yield api
+
+
+@pytest.fixture(scope="package")
+def network(tmp_path_factory):
+    """The URLs of the live page and of a report, both on the same desks and cameras."""
+    folder = tmp_path_factory.mktemp("network")
+    (folder / "names.csv").write_text(f"{INVENTORY}{DESK},{MARKUP},desks\n", "utf-8")
+    (folder / "flows.json").write_bytes(b"\n".join(messages_of(FLOWS)))
+    analyze_files([folder / "flows.json"], StreamOptions(), folder / "out", inventory=folder / "names.csv")
+    with serving(work(StateDirectory(folder / "state")), inventory=folder / "names.csv") as api:
+        yield {"live": str(api.base_url), "report": (folder / "out" / "report.html").as_uri()}

@@ -7,7 +7,9 @@ import numpy as np
 
 from densewatch.analysis.run import analyze_files
 from densewatch.findings import Episode, Gauge, Sample
+from densewatch.hosts.status import HostStatus
 from densewatch.pipeline.options import StreamOptions
+from densewatch.state.status import ShardStatus
 from tests.alerts.examples import START, eventually, finding
 
 MARKUP = "</script><!--<img src=x onerror=alert(1)>"
@@ -25,6 +27,21 @@ def restate(state, topic="office", **fields):
 def keep_alive(state, topic="office"):
     """Its worker seems to have just read a record, for as long as a test lasts."""
     restate(state, topic, updated_at=time.time() + 3600, last_record_at=time.time() + 3600)
+
+
+def report_hosts(state, age=-3600, **fields):
+    """Write what the host stage of a worker would."""
+    hosts = HostStatus(**{"stream_time": START + 1800, "hosts": 12, "home_networks": ["10.0.0.0/8"]} | fields)
+    status = ShardStatus(
+        topic="office",
+        shard=0,
+        shards=1,
+        hosts=hosts,
+        offsets=[100],
+        merged_until=None,
+        updated_at=time.time() - age,
+    )
+    state.shard("office", 0).write_status(status)
 
 
 def scan(host="10.7.0.1", target="10.9.0.9", *, at=1700.0, flows=30, severity="critical", topic="office"):

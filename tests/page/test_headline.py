@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from densewatch.pipeline.tally import Tally
-from tests.page.steps import follow, raise_alerts, refresh, restate, scan
+from tests.page.steps import follow, raise_alerts, refresh, report_hosts, restate, scan
 
 GREEN = re.compile(r"\bgood\b")
 
@@ -32,6 +32,20 @@ def test_it_is_not_green_while_flows_go_unjudged(page, state, api, status, note)
     page.goto(str(api.base_url))
     expect(page.locator("#alert-figure")).to_contain_text(note)
     expect(page.locator("#alert-figure")).not_to_have_class(GREEN)
+
+
+def test_it_is_not_green_while_the_rules_cannot_apply(page, state, api):
+    page.goto(str(api.base_url))
+    for status, note in (
+        ({"inactive_rules": {"beacon": 60.0}}, "1 rule not yet active"),
+        ({"hosts": 0}, "No home host has been seen"),
+        ({"age": 120}, "Not all flows are being judged"),
+    ):
+        report_hosts(state, **status)
+        refresh(page)
+        expect(page.locator("#alert-figure")).to_contain_text(note)
+        expect(page.locator("#alert-figure")).not_to_have_class(GREEN)
+    expect(page.locator("#notices")).to_contain_text("No worker has reported the host stage for 2 min")
 
 
 def test_it_counts_alerts_that_ended_unreviewed_or_are_silenced(page, state, api):

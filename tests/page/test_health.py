@@ -10,7 +10,7 @@ from densewatch.pipeline.tally import RejectedRecord, Tally
 from densewatch.state.directory import StateDirectory
 from tests.alerts.examples import report
 from tests.api.service import serving
-from tests.page.steps import MARKUP, follow, refresh, restate
+from tests.page.steps import MARKUP, follow, refresh, report_hosts, restate
 
 
 def test_the_page_says_when_there_is_nothing_yet_and_when_it_is_warming_up(page, tmp_path):
@@ -93,6 +93,24 @@ def test_rejected_records_get_a_banner_that_leads_to_them(page, state, api):
     expect(page.locator("#notices")).to_contain_text("50 records rejected (0.5%, and lately up to 50%)")
     follow(page.locator("#notices"), "Details")
     expect(page.locator("#rejected")).to_contain_text(f"malformed: not JSON{MARKUP}")
+
+
+def test_inactive_rules_home_networks_and_wrong_clocks_are_shown(page, state, api):
+    clocks = {"10.0.0.1": 3600.0, "10.0.0.2": -90.0}
+    report_hosts(
+        state, inactive_rules={"lateral": 7200.0}, learning_rules={"scan": 60.0}, clock_errors=clocks
+    )
+    page.goto(str(api.base_url))
+    expect(page.locator("#alerts")).to_contain_text("Not yet active: lateral movement")
+    expect(page.locator("#notices")).to_contain_text("2 exporters have wrong clocks. 10.0.0.1 is 1 h slow")
+    follow(page.locator("#notices"), "Details")
+    for text in (
+        "10.0.0.0/8",
+        "Lateral movement: needs 2 h",
+        "learningScan: needs 1 min",
+        "0.2: 1.5 min fast",
+    ):
+        expect(page.locator("#host-stage")).to_contain_text(text)
 
 
 def test_only_the_pages_own_files_are_served(tmp_path):

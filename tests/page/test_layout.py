@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from tests.api.network import DESK
 from tests.page.steps import V6_CLIENT, V6_SERVER, raise_alerts, scan
 
 # Text that reaches past the window, or past a box around it that hides or scrolls what overflows.
@@ -38,6 +39,9 @@ FAINT = """() => {
 VIEWS = {
     "view=overview": "#clusters td",
     "view=outliers": "#outliers td",
+    "view=hosts": "#hosts td",
+    f"host={DESK}": "#conversations-top td",
+    "view=roles": "#role-links td",
     "view=status": "#partitions td",
 }
 
@@ -50,9 +54,9 @@ def cut_off_at_each_width(page):
     return faults
 
 
-def test_no_view_is_cut_off(page, office):
+def test_no_view_is_cut_off(page, network):
     for fragment, content in VIEWS.items():
-        page.goto(f"{office.base_url}#{fragment}")
+        page.goto(f"{network['live']}#{fragment}")
         expect(page.locator(content).first).to_be_visible()
         assert cut_off_at_each_width(page) == {}, fragment
 

@@ -70,6 +70,7 @@ export const dateAt = (epochSeconds) => new Date(1000 * epochSeconds).toISOStrin
 const isToday = (date) => !document.getElementById("saved") && day(date) === day(new Date());
 
 export function momentText(moment) {
+  if (moment == null) return "–";
   if (!isDate(moment)) return `record ${count(moment)}`;
   const date = new Date(moment);
   return isToday(date) ? second(date) : `${day(date)}, ${minute(date)}`;
@@ -81,6 +82,7 @@ export function exactMoment(moment) {
 }
 
 export function periodText(from, to) {
+  if (from == null) return "–";
   if (!isDate(from)) return `records ${count(from)} to ${count(to)}`;
   const [start, end] = [new Date(from), new Date(to)];
   if (day(start) === day(end)) return `${exactMoment(from)} to ${second(end)}`;

@@ -2,7 +2,7 @@
 
 import { html } from "./dom.js";
 import { compact, count, counted, momentText, percent, periodText, timeZone } from "./format.js";
-import { inactiveRules, total } from "./notices.js";
+import { inactiveRules, shardsOf, total } from "./notices.js";
 import { joined } from "./parts.js";
 import { linkTo } from "./place.js";
 import { SEVERITIES } from "./terms.js";
@@ -74,13 +74,15 @@ function alertFigure(page) {
 /** Why having no alert would not mean that all is well, if so. */
 function doubtOf(page) {
   const { partitions, isLive, read } = page;
+  const shards = shardsOf(page);
   const busy = partitions.filter(({ accepted }) => accepted);
   if (!total(partitions, "judged")) return `No ${page.noun} has been judged`;
-  if (isLive && partitions.some(({ stale, problem }) => stale || problem))
+  if (isLive && [...partitions, ...shards].some(({ stale, problem }) => stale || problem))
     return `Not all ${page.noun}s are being judged`;
   if (busy.some(({ warm_up }) => !warm_up.done)) return "Warm-up is not over";
   if (isLive && read("silences").value?.items.some(({ warning }) => warning))
     return "A silence hides every alert";
+  if (page.holdsFlows && !total(shards, "hosts")) return "No home host has been seen, so no rule applies";
   const inactive = inactiveRules(page).length;
   return inactive ? `None so far, with ${counted(inactive, "rule")} not yet active` : null;
 }

@@ -1,7 +1,7 @@
 // Whether the live page is current, and if not, why.
 
 import { compact, count, counted, momentText, position, seconds } from "./format.js";
-import { streamNotices, total } from "./notices.js";
+import { shardsOf, streamNotices, total } from "./notices.js";
 import { notice } from "./parts.js";
 
 const RATE_WINDOW_SECONDS = 10;
@@ -21,11 +21,20 @@ function rateOf({ topic, accepted }, now) {
   return now - oldest.at < RATE_WINDOW_SECONDS / 3 ? null : (accepted - oldest.accepted) / (now - oldest.at);
 }
 
+/** Why the host stage is not at work, if it is not. */
+function ruleTrouble(page) {
+  const shard = shardsOf(page).find(({ problem, stale }) => problem || stale);
+  return (
+    shard && (shard.problem ?? `No worker has reported the host stage for ${seconds(Math.round(shard.age))}.`)
+  );
+}
+
 /** The `{tone, text}` of the status chip, and the `notices` that explain it. */
 export function healthOf(page, topic, answeredAt) {
   const { partitions, status: sidecar } = page;
   const rate = rateOf(topic, position(answeredAt));
   const stale = partitions.filter((partition) => partition.stale);
+  const trouble = ruleTrouble(page);
   const isStopped = stale.length === partitions.length;
   const newest = partitions
     .map(({ stream_time }) => stream_time)
@@ -62,10 +71,12 @@ export function healthOf(page, topic, answeredAt) {
         "Old data.",
         `The newest record is from ${momentText(newest)}, with ${counted(total(partitions, "lag"), "message")} still to read.`,
       ),
+    !isStopped && !sidecar.stale && trouble && notice("warning", "The rules are not being applied.", trouble),
     streamNotices(page),
   ];
   if (isStopped || sidecar.stale) return { tone: "critical", text: "Stale", notices };
-  if (partitions.some(({ problem }) => problem)) return { tone: "warning", text: "Failing", notices };
+  if (trouble || partitions.some(({ problem }) => problem))
+    return { tone: "warning", text: "Failing", notices };
   if (rate === 0) return { text: "Idle", notices };
   const pace = rate == null ? "" : ` · ${rate < 1000 ? count(Math.ceil(rate)) : compact(rate)} records/s`;
   return isOld

@@ -11,7 +11,7 @@ const NOTABLE_REJECTED_SHARE = 0.05; // of a live stream; a report tells of any
 export const total = (rows, field) => rows.reduce((sum, row) => sum + row[field], 0);
 
 export const shardsOf = ({ status, topic }) =>
-  (status.host_stages ?? []).filter((shard) => shard.topic === (topic ?? shard.topic));
+  status.host_stages.filter((shard) => shard.topic === (topic ?? shard.topic));
 
 /** `[name, amount]` pairs from one field of every shard, with the largest amount for each name. */
 export function acrossShards(page, field) {
@@ -21,7 +21,7 @@ export function acrossShards(page, field) {
 
 export const inactiveRules = (page) => acrossShards(page, "inactive_rules");
 
-export const clockText = (error) => `${seconds(Math.abs(error))} ${error > 0 ? "ahead" : "behind"}`;
+export const clockText = (error) => `${seconds(Math.abs(error))} ${error > 0 ? "slow" : "fast"}`;
 
 const details = () => html("a", { href: linkTo({ view: "status" }) }, "Details");
 
@@ -40,7 +40,7 @@ export function streamNotices(page) {
       notice(
         "info",
         isLive ? `Learning what is normal${some(learning)}.` : "Too little data to judge.",
-        `Warm-up is ${percent(slowest.progress)} done, and needs ${slowest.waiting_for}. Until then no record is scored.`,
+        `Warm-up is ${percent(slowest.progress)} done, and needs ${slowest.waiting_for}. Until then no record is scored${page.holdsFlows ? ", and only rules that need no history apply" : ""}.`,
       ),
     clockNotice(page),
     unusedTime &&

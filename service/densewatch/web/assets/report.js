@@ -8,7 +8,7 @@ import { GRANULARITIES, read, saved } from "./saved.js";
 const source = {
   read,
   redraw,
-  status: saved.status ?? {},
+  status: saved.status,
   title: saved.title,
   partitions: saved.partitions.items,
   granularities: GRANULARITIES,

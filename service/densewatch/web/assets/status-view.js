@@ -30,6 +30,8 @@ function hostStagePanel(page) {
   const lines = (entries, text, none) =>
     entries.length ? entries.map((entry) => html("div", text(...entry))) : none;
   const waiting = (rule, wait) => `${ruleName(rule)}: needs ${seconds(wait)} more traffic`;
+  const inactive = new Map(inactiveRules(page));
+  const learning = acrossShards(page, "learning_rules").filter(([rule]) => !inactive.has(rule));
   const evictions = acrossShards(page, "evictions").filter(([, amount]) => amount > 0);
   return panel(
     "host-stage",
@@ -41,7 +43,9 @@ function hostStagePanel(page) {
         networks.map((q) => html("div", html("a", { href: linkTo({ view: "hosts", q }) }, q))),
       ],
       ["Home hosts", count(total(shards, "hosts"))],
+      page.isLive && ["Messages still to take", count(total(shards, "lag"))],
       ["Rules not yet active", lines(inactiveRules(page), waiting, "None")],
+      ["Active, and still learning", lines(learning, waiting, "None")],
       [
         "Wrong clocks",
         lines(
