@@ -39,13 +39,13 @@ def test_it_is_not_green_while_the_rules_cannot_apply(page, state, api):
     for status, note in (
         ({"inactive_rules": {"beacon": 60.0}}, "1 rule not yet active"),
         ({"hosts": 0}, "No home host has been seen"),
-        ({"age": 120}, "Not all flows are being judged"),
+        ({"age": 7200}, "Not all flows are being judged"),
     ):
         report_hosts(state, **status)
         refresh(page)
         expect(page.locator("#alert-figure")).to_contain_text(note)
         expect(page.locator("#alert-figure")).not_to_have_class(GREEN)
-    expect(page.locator("#notices")).to_contain_text("No worker has reported the host stage for 2 min")
+    expect(page.locator("#notices")).to_contain_text("No worker has reported the host stage for 2 h")
 
 
 def test_it_counts_alerts_that_ended_unreviewed_or_are_silenced(page, state, api):

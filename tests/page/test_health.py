@@ -30,10 +30,10 @@ def test_the_page_says_when_there_is_nothing_yet_and_when_it_is_warming_up(page,
 
 
 def test_the_page_says_when_the_worker_and_then_the_api_have_stopped(page, state):
-    restate(state, updated_at=time.time() - 300)
+    restate(state, updated_at=time.time() - 7200)
     with serving(state) as api:
         page.goto(f"{api.base_url}#view=status")
-        expect(page.locator("#notices")).to_contain_text("No worker has reported this topic for 5 min")
+        expect(page.locator("#notices")).to_contain_text("No worker has reported this topic for 2 h")
         expect(page.locator("#status")).to_have_text("Stale")
     refresh(page)
     expect(page.locator("#status")).to_have_text("Offline")

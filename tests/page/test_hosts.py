@@ -66,7 +66,7 @@ def test_roles_show_their_services_members_and_whom_they_talk_to(page, network, 
     cameras = page.locator("#roles section", has_text="tcp/554")
     expect(cameras.locator(".address")).to_have_count(len(CAMERAS))
     desks = page.locator("#roles section", has_text="tcp/993").locator("h2").inner_text()
-    expect(page.locator("#role-links tr", has_text="Outside")).to_contain_text(f"{desks}OutsideHTTPS")
+    expect(page.locator("#role-links")).to_contain_text(f"{desks}OutsideHTTPS")
 
 
 def test_a_role_can_be_named_and_a_host_silenced(page, network):

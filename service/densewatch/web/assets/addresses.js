@@ -12,7 +12,7 @@ export const addressLink = (address) =>
 
 export const hostLink = (address, name) => [
   addressLink(address),
-  name ? html("span.muted", ` ${name}`) : null,
+  name ? html("span.muted.given", ` ${name}`) : null,
 ];
 
 export function endpoint(address, port) {

@@ -15,8 +15,8 @@ export function hostsView({ read }) {
   const answer = read("hosts", { q, role, limit: LISTED });
   const columns = (hosts) => [
     { title: "Address", cell: ({ address }) => addressLink(address) },
-    hosts.some(({ name }) => name) && { title: "Name", cell: ({ name }) => name ?? "–" },
-    hosts.some(({ zone }) => zone) && { title: "Zone", cell: ({ zone }) => zone ?? "–" },
+    hosts.some(({ name }) => name) && { title: "Name", cell: ({ name }) => html("span.given", name ?? "–") },
+    hosts.some(({ zone }) => zone) && { title: "Zone", cell: ({ zone }) => html("span.given", zone ?? "–") },
     { title: "Role", cell: ({ role, role_title }) => roleLink(role, role_title) },
     { title: "Flows", numeric: true, cell: ({ flows }) => count(flows) },
     { title: "Sent", numeric: true, cell: ({ bytes_sent }) => bytes(bytes_sent) },

@@ -8,7 +8,7 @@ import { linkTo } from "./place.js";
 
 export const roleLink = (id, title) =>
   html(
-    "a",
+    "a.given",
     { href: linkTo({ view: "hosts", role: id }), class: id === -1 && "muted" },
     id === -1 ? "No role" : (title ?? `Role ${id}`),
   );
