@@ -4,13 +4,16 @@ import sqlite3
 from contextlib import closing
 
 import msgspec
+import numpy as np
 import pytest
 
 from densewatch import archive
 from densewatch.errors import NewerStateError, StateError
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
-from densewatch.state.sqlite import Connection, Layout
+from densewatch.pipeline.shard import Shard
+from densewatch.pipeline.topic import TopicPipeline
+from densewatch.state.sqlite import Connection, DatabaseLayout
 from densewatch.versions import Format
 from tests.support.streams import START, feed, office
 
@@ -47,6 +50,23 @@ def test_each_newer_component_is_refused_as_newer(packed):
         part["version"] -= 1
 
 
+def test_the_host_stage_refuses_newer_components_and_passes_over_unknown_ones():
+    topic, messages = TopicPipeline(StreamOptions(), "flows"), office(seconds=700, rate=3)
+    topic.consume(0, messages, np.arange(len(messages)))
+    packed = archive.pack(topic.shards[0].state())
+    state = archive.unpack(packed)
+    parts = list(components(state))
+    assert len(parts) >= 4
+    for part in parts:
+        part["version"] += 1
+        with pytest.raises(NewerStateError, match="upgrade densewatch"):
+            Shard.from_state(state)
+        part["version"] -= 1
+    for part in (*parts, state["options"]):
+        part["from_a_later_release"] = 1
+    assert archive.pack(Shard.from_state(state).state()) == packed
+
+
 def test_unknown_settings_and_fields_are_passed_over(packed):
     state = archive.unpack(packed)
     for part in (*components(state), state["options"], state["stages"]["learner"]["model"]["params"]):
@@ -71,7 +91,7 @@ def test_a_missing_component_starts_fresh(packed, missing):
     assert pipeline.stages.detector.warm_up().done == (missing != "detector")
 
 
-FIRST = Layout(1, lambda: "CREATE TABLE t (a); INSERT INTO t VALUES (7)", "nothing", 1.0)
+FIRST = DatabaseLayout(1, lambda: "CREATE TABLE t (a); INSERT INTO t VALUES (7)", "nothing", 1.0)
 
 
 def second(*statements):

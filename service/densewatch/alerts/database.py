@@ -7,7 +7,7 @@ from pathlib import Path
 
 from densewatch.alerts.migrations import MIGRATIONS
 from densewatch.flows.addresses import address_text
-from densewatch.state.sqlite import Connection, Layout
+from densewatch.state.sqlite import Connection, DatabaseLayout
 
 FORMAT_VERSION = 1 + len(MIGRATIONS)
 
@@ -89,7 +89,7 @@ CREATE TABLE silences (
 )
 """
 # The file may be too large to check at each start, so damage is found when it is read.
-_LAYOUT = Layout(
+_LAYOUT = DatabaseLayout(
     FORMAT_VERSION, lambda: _SCHEMA, source="the journal", busy_seconds=30.0, migrations=MIGRATIONS
 )
 

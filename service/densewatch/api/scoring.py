@@ -35,7 +35,7 @@ class Scores(BaseModel):
     skipped: int = Field(description="Records that are not flows.")
 
 
-class _Envelope(msgspec.Struct):
+class _Wrapped(msgspec.Struct):
     records: list[msgspec.Raw] | None = None
 
 
@@ -55,7 +55,7 @@ def score(view: TopicView, body: bytes, partition: int | None) -> bytes:
 def _split(body: bytes) -> list[bytes]:
     """The records as a producer would have sent them, still unparsed."""
     try:
-        parsed = msgspec.json.decode(body, type=list[msgspec.Raw] | _Envelope)
+        parsed = msgspec.json.decode(body, type=list[msgspec.Raw] | _Wrapped)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
             lines = list(islice(filter(bytes.strip, io.BytesIO(body)), MOST_RECORDS + 1))
@@ -64,7 +64,7 @@ def _split(body: bytes) -> list[bytes]:
         raise InputError(
             f'send JSON: an array of records, {{"records": [...]}}, one record, or one a line ({error})'
         ) from None
-    records = parsed.records if isinstance(parsed, _Envelope) else parsed
+    records = parsed.records if isinstance(parsed, _Wrapped) else parsed
     if records is not None and records is not parsed:
         others = msgspec.json.decode(body, type=dict[str, msgspec.Raw]).keys() - {"records"}
         if others:

@@ -57,7 +57,7 @@ _IN_CROWD = 1e300  # in `born`: the client came in a crowd, and has not come bac
 _TOP_RANK = 15
 
 
-class HostActivity:
+class RecentActivity:
     def __init__(self) -> None:
         self._entries = np.zeros(3 * _SETS * _WAYS, _ENTRY)
 

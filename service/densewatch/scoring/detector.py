@@ -20,14 +20,12 @@ from densewatch.scoring.calibration import TAIL, Calibration
 from densewatch.scoring.flow_space import FlowSpace
 from densewatch.scoring.options import DetectionOptions
 from densewatch.scoring.patterns import PatternSet
-from densewatch.scoring.schedule import WINDOW_RECORDS, Chunk, Schedule, WarmUp
+from densewatch.scoring.schedule import WINDOW_RECORDS, Chunk, WarmUpProgress, WindowSchedule
 from densewatch.scoring.spaces import Placed, Space
 from densewatch.scoring.upgrade import FORMAT
 from densewatch.scoring.vector_findings import VectorFindings
 from densewatch.scoring.vector_space import VectorSpace
 from densewatch.versions import known_fields
-
-__all__ = ["Detector", "Verdicts", "WarmUp"]
 
 _MOST_HELD_VECTORS = 5_000
 # Half of the false discovery rate goes to the last window's threshold. The rest covers error in the fitted
@@ -69,7 +67,7 @@ class Detector:
         self._space: Space = space
         self._findings = VectorFindings(topic, partition, space) if isinstance(space, VectorSpace) else None
         self._baseline, self._calibration = space.baseline, Calibration()
-        self._fdr, self._schedule, self._threshold = options.fdr, Schedule(options), 0.0
+        self._fdr, self._schedule, self._threshold = options.fdr, WindowSchedule(options), 0.0
         self._accepted, self._confirmed = PatternSet(space.matcher), PatternSet(space.matcher)
         width = space.baseline.centres.shape[1]
         self._window = _OpenWindow(
@@ -136,7 +134,7 @@ class Detector:
         self._accepted, self._confirmed = PatternSet(self._space.matcher), PatternSet(self._space.matcher)
         self._accept_surges()
 
-    def warm_up(self) -> WarmUp:
+    def warm_up(self) -> WarmUpProgress:
         return self._schedule.warm_up()
 
     def state(self) -> State:
@@ -147,7 +145,9 @@ class Detector:
 
     def restore(self, state: State) -> None:
         state = FORMAT.upgrade(state)
-        self._schedule = Schedule(self._schedule.options, **known_fields(Schedule, state["schedule"]))
+        self._schedule = WindowSchedule(
+            self._schedule.options, **known_fields(WindowSchedule, state["schedule"])
+        )
         self._threshold, self._held = state["threshold"], state["held"]
         self._extremes[:] = state.get("extremes", 0)
         for name, column in self._window.first(self._schedule.window_records)._asdict().items():

@@ -60,7 +60,7 @@ class Case(NamedTuple):
     samples: Ints
 
 
-class Evidence:
+class CaseTable:
     def __init__(self, width: int) -> None:
         self._arrays: dict[str, Array] = {
             "cases": np.zeros(_CASES, _CASE),

@@ -6,7 +6,7 @@ from densewatch.arrays import Array, Floats, Floats32, Ints, State
 from densewatch.findings import Pattern
 from densewatch.flows.features import RETURNED, SENT, UNANSWERED
 from densewatch.scoring import flow_patterns
-from densewatch.scoring.activity import HOSTS_PROBED, NEW_SERVICE, PORTS_PROBED, WIDTH, HostActivity
+from densewatch.scoring.activity import HOSTS_PROBED, NEW_SERVICE, PORTS_PROBED, WIDTH, RecentActivity
 from densewatch.scoring.baseline import ORDINARY, UNSEEN_DIRECTION, Baseline
 from densewatch.scoring.services import Services
 from densewatch.scoring.spaces import Matcher, Placed, Space
@@ -19,7 +19,7 @@ class FlowSpace(Space):
         self.baseline = Baseline(
             WIDTH, one_sided_from=NEW_SERVICE, least_radius=1.0, guarded=(HOSTS_PROBED, PORTS_PROBED)
         )
-        self._activity, self._services = HostActivity(), Services()
+        self._activity, self._services = RecentActivity(), Services()
 
     def place(self, records: Array, features: Floats, now: Floats, *, learn: bool, warm: bool) -> Placed:
         baseline = self.baseline

@@ -22,7 +22,7 @@ _LONGEST_SETTLING, _UNTIMED_SETTLING = 1_800.0, 2_000 * _SECONDS_PER_RECORD
 _LEAD_SECONDS, _LEAD_RECORDS = 3 * 3_600.0, 100  # how far ahead of the calendar a time is plausible
 
 
-class WarmUp(NamedTuple):
+class WarmUpProgress(NamedTuple):
     done: bool
     progress: float
     waiting_for: str | None
@@ -43,7 +43,7 @@ class Chunk(NamedTuple):
 
 
 @dataclass
-class Schedule:
+class WindowSchedule:
     options: DetectionOptions
     records: int = 0
     undated_records: int = 0
@@ -112,14 +112,14 @@ class Schedule:
         half_life = self._seconds(options.baseline_half_life_seconds, options.baseline_half_life_records)
         return float(0.5 ** min((self.now - moment) / half_life, 4.0))
 
-    def warm_up(self) -> WarmUp:
+    def warm_up(self) -> WarmUpProgress:
         if self.warm:
-            return WarmUp(True, 1.0, None)
+            return WarmUpProgress(True, 1.0, None)
         records, seconds = self._warm_up_needs()
         waits = [f"{records - self.records:,} more records"] if self.records < records else []
         if self.now < seconds:
             waits.append(f"{math.ceil(seconds - self.now):,} more seconds of stream time")
-        return WarmUp(False, self.progress, " and ".join(waits) or "the next record")
+        return WarmUpProgress(False, self.progress, " and ".join(waits) or "the next record")
 
     def state(self) -> State:
         return {name: value for name, value in asdict(self).items() if name != "options"}

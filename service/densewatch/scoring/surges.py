@@ -6,7 +6,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, Ints, State
 from densewatch.jit import kernel
-from densewatch.scoring.schedule import Schedule
+from densewatch.scoring.schedule import WindowSchedule
 
 _SECONDS = 60.0  # of fading, so a level is about a minute's records
 _RATIO = 2.0
@@ -31,7 +31,7 @@ class Surges:
     def __init__(self, groups: int) -> None:
         self._groups, self._reviewed = np.zeros(groups, _GROUP), 0.0
 
-    def observe(self, groups: Ints, counted: Bools, now: Floats, schedule: Schedule) -> Bools:
+    def observe(self, groups: Ints, counted: Bools, now: Floats, schedule: WindowSchedule) -> Bools:
         """Which of the counted records belong to a surge."""
         return _observe(groups, counted, now, self._groups, schedule.warm, schedule.probation)
 
@@ -40,7 +40,7 @@ class Surges:
         found = self._groups[group]
         return float(max(found["high"], found["level"])), float(found["peak"])
 
-    def review(self, schedule: Schedule) -> None:
+    def review(self, schedule: WindowSchedule) -> None:
         """Let each peak follow its group, to twice its height at most, unless the group has surged."""
         if schedule.now - self._reviewed < max(schedule.settling, _SECONDS):
             return

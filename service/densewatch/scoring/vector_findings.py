@@ -7,8 +7,8 @@ import numpy as np
 from densewatch.arrays import Bools, Ints, State
 from densewatch.findings import Finding, Kind, Pattern, Sample, Standout
 from densewatch.scoring.baseline import FAMILIES
-from densewatch.scoring.evidence import Case, Evidence, UnusualRows
-from densewatch.scoring.schedule import Chunk, Schedule
+from densewatch.scoring.evidence import Case, CaseTable, UnusualRows
+from densewatch.scoring.schedule import Chunk, WindowSchedule
 from densewatch.scoring.spaces import Placed
 from densewatch.scoring.surges import Surges
 from densewatch.scoring.vector_space import VectorSpace
@@ -21,11 +21,11 @@ _TOP = 5
 class VectorFindings:
     def __init__(self, topic: str, partition: int, space: VectorSpace) -> None:
         self._topic, self._partition, self._space = topic, partition, space
-        self.surges, self._evidence = Surges(FAMILIES), Evidence(len(space.columns))
+        self.surges, self._evidence = Surges(FAMILIES), CaseTable(len(space.columns))
         self._offset, self._findings_at_offset = -1, 0
 
     def report(
-        self, chunk: Chunk, placed: Placed, unusual: Bools, surging: Bools, schedule: Schedule
+        self, chunk: Chunk, placed: Placed, unusual: Bools, surging: Bools, schedule: WindowSchedule
     ) -> list[Finding]:
         findings, rows = [], (unusual | surging).nonzero()[0]
         if len(rows) or self._evidence.is_due(chunk.now[-1]):

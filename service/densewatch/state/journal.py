@@ -11,7 +11,7 @@ import msgspec
 
 from densewatch.findings import Finding
 from densewatch.pipeline.commands import Command, spent
-from densewatch.state.sqlite import Connection, Layout
+from densewatch.state.sqlite import Connection, DatabaseLayout
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def _to_format_2(database: sqlite3.Connection) -> None:
     database.execute("ALTER TABLE commands RENAME COLUMN body TO command")
 
 
-_LAYOUT = Layout(
+_LAYOUT = DatabaseLayout(
     SCHEMA_VERSION,
     lambda: _SCHEMA.format(microseconds=time.time_ns() // 1000),
     source="Kafka",

@@ -19,7 +19,7 @@ _OPENING_SECONDS = 60.0
 _OLDEST_SQLITE = (3, 26)
 
 
-class Layout(NamedTuple):
+class DatabaseLayout(NamedTuple):
     version: int
     schema: Callable[[], str]
     source: str  # what fills a new file
@@ -32,7 +32,7 @@ class Layout(NamedTuple):
 class Connection:
     """Safe across threads and processes. Failures are StateErrors."""
 
-    def __init__(self, path: Path, layout: Layout) -> None:
+    def __init__(self, path: Path, layout: DatabaseLayout) -> None:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise StateError(
                 f"this Python has SQLite {sqlite3.sqlite_version}, and densewatch needs "
