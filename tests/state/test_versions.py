@@ -39,15 +39,18 @@ def test_steps_run_in_order_from_the_stored_version():
         assert stored.upgrade(state) == {"text": "abc"}
 
 
-def test_each_newer_component_is_refused_as_newer(packed):
-    state = archive.unpack(packed)
+def assert_each_newer_component_is_refused(stage, state, least):
     parts = list(components(state))
-    assert len(parts) >= 6
+    assert len(parts) >= least
     for part in parts:
         part["version"] += 1
         with pytest.raises(NewerStateError, match="upgrade densewatch"):
-            Pipeline.from_state(state)
+            stage.from_state(state)
         part["version"] -= 1
+
+
+def test_each_newer_component_is_refused_as_newer(packed):
+    assert_each_newer_component_is_refused(Pipeline, archive.unpack(packed), least=6)
 
 
 def test_the_host_stage_refuses_newer_components_and_passes_over_unknown_ones():
@@ -55,14 +58,8 @@ def test_the_host_stage_refuses_newer_components_and_passes_over_unknown_ones():
     topic.consume(0, messages, np.arange(len(messages)))
     packed = archive.pack(topic.shards[0].state())
     state = archive.unpack(packed)
-    parts = list(components(state))
-    assert len(parts) >= 4
-    for part in parts:
-        part["version"] += 1
-        with pytest.raises(NewerStateError, match="upgrade densewatch"):
-            Shard.from_state(state)
-        part["version"] -= 1
-    for part in (*parts, state["options"]):
+    assert_each_newer_component_is_refused(Shard, state, least=4)
+    for part in (*components(state), state["options"]):
         part["from_a_later_release"] = 1
     assert archive.pack(Shard.from_state(state).state()) == packed
 
