@@ -45,7 +45,7 @@ class Reporter:
             awaited = task.awaited()
             task.unread_seconds = task.unread_seconds + passed * caught_up if awaited else 0.0
             was_stalled, task.stall = task.stall, None
-            if task.failing_since and now - task.failing_since > self.stall_seconds:
+            if task.failing_seconds > self.stall_seconds:
                 task.stall = "stalled: Kafka does not take its results and checkpoints"
             elif awaited and task.unread_seconds > self.stall_seconds + task.usual_silence:
                 task.stall = f"stalled: {awaited}"

@@ -39,19 +39,23 @@ class Saver:
         """Checkpoint what has waited longest, as far as the time allowed goes. Kafka is not waited for."""
         now = time.monotonic()
         passed, self._credited_at = now - self._credited_at, now
-        allowance = min(passed, 1.0) * (_IDLE_SHARE if quiet_seconds > passed / 2 else _BUSY_SHARE)
-        self._credit = min(self._credit + allowance, allowance)
+        share = _IDLE_SHARE if quiet_seconds > passed / 2 else _BUSY_SHARE
+        self._credit = min(self._credit + passed * share, min(passed, 1.0) * share)
         if self._publisher.is_over():
             self._finish_publishing()
         interval, outgoing = self._options.checkpoint_interval, dict[Task, Snapshot]()
         room = 0 if self._in_flight else _TRANSACTION_BYTES
-        for task in sorted(tasks, key=lambda task: (not _urgent(task), task.packed_at)):
-            publish = room > 0 and task.published != task.progress
-            waited = now - task.published_at
-            is_due = quiet_seconds > _PAUSE_SECONDS or waited >= interval
-            publish &= _urgent(task) or (is_due and waited >= task.packed_bytes / _KAFKA_RATE)
-            pause = max(task.packed_bytes / _DISK_RATE, 0.0 if caught_up else interval)
-            save = task.saved != task.progress and now - task.packed_at >= pause
+        pause = 0.0 if quiet_seconds > _PAUSE_SECONDS else interval
+        due = {task for task in tasks if _is_due_in_kafka(task, now, pause)} if room else set()
+
+        def turn(task: Task) -> tuple[bool, bool, float]:
+            """Kafka's copies come first, lest those on disk use up all the time."""
+            return task not in due, not _urgent(task), task.published_at if task in due else task.packed_at
+
+        for task in sorted(tasks, key=turn):
+            publish = room > 0 and task in due
+            least = max(task.packed_bytes / _DISK_RATE, 0.0 if caught_up else interval)
+            save = task.saved != task.progress and now - task.packed_at >= least
             if self._credit > 0 and (publish or save):
                 if not self._outbox.confirm(_CONFIRM_SECONDS):
                     _note_failure(task for task in tasks if task.published != task.progress)
@@ -143,6 +147,7 @@ class Saver:
         self._failures_in_a_row = 0
         for task in sent:
             task.note, task.published_at, task.failing_since = notes[task.place], time.monotonic(), None
+            task.failing_seconds = 0.0
             task.problems.pop("kafka", None)
         return True
 
@@ -150,6 +155,12 @@ class Saver:
 def _note_failure(tasks: Iterable[Task]) -> None:
     for task in tasks:
         task.failing_since = task.failing_since or time.monotonic()
+        task.failing_seconds = time.monotonic() - task.failing_since
+
+
+def _is_due_in_kafka(task: Task, now: float, pause: float) -> bool:
+    has_waited = now - task.published_at >= max(pause, task.packed_bytes / _KAFKA_RATE)
+    return task.published != task.progress and (has_waited or _urgent(task))
 
 
 def _urgent(task: Task) -> bool:

@@ -42,6 +42,7 @@ class Task(ABC):
 
     checkpointed_at: float | None = None
     checkpoint_failures: int = 0
+    failing_seconds: float = 0.0  # up to the latest attempt, since waiting for a turn is no failure
     unread_seconds: float = 0.0  # for which the worker had time for it, but nothing that it awaits came
     stall: str | None = None
     problems: dict[str, str] = field(default_factory=dict)
