@@ -24,6 +24,7 @@ def open_overview(page, api, fragment=""):
 def test_the_page_shows_what_the_api_knows(page, office):
     open_overview(page, office)
     clusters = office.get("/v1/topics/office/clusters").json()["clusters"]
+    clusters.sort(key=lambda cluster: -cluster["counts"]["flows"])
     expect(page.locator("#clusters tbody .name")).to_have_text([cluster["title"] for cluster in clusters])
     dns = page.locator("#clusters tr", has_text="udp/53").first
     expect(dns).to_contain_text(re.compile(r"DNS.*\d+ B.*\d+ ms.*10\.0\.0\.53"))

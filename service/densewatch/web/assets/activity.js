@@ -1,6 +1,6 @@
 // A host's activity over time, against its usual.
 
-import { alertMarks } from "./alert-list.js";
+import { alertKey, alertMarks } from "./alert-list.js";
 import {
   boxWithin,
   chart,
@@ -72,11 +72,12 @@ export function activityPanel(activity, alerts) {
   const controls = [
     html(
       "span.legend",
-      html("i.key"),
-      `in each ${seconds(interval)}`,
+      html("i.key.bars"),
+      `${measure} in each ${seconds(interval)}`,
       usual.some((value) => value != null)
         ? [html("i.key.limit"), "usual at that hour"]
-        : "· no usual until a day has passed",
+        : " · no usual until a day has passed",
+      alerts.length > 0 && alertKey(),
     ),
     picker("measure", "Measure", [
       ["flows", "Flows"],

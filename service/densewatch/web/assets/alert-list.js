@@ -68,6 +68,13 @@ export const alertList = (alerts, { isLive, linkOf, current, before }) =>
     ),
   );
 
+export const alertKey = () =>
+  html(
+    "span.legend.severities",
+    SEVERITIES.map((severity) => html(`i.key.${severity}`)),
+    "alerts",
+  );
+
 /** For a chart over time: a mark as long as each alert that reaches past `start`, in a lane for each severity. */
 export const alertMarks = (alerts, start, across, top) =>
   alerts

@@ -13,7 +13,7 @@ const MOST_FEATURES = 8;
 const FLOW_COLUMNS = [
   {
     title: "Service",
-    cell: ({ typical }) => commonest(typical?.ports.length ? typical.ports : typical?.protocols),
+    cell: ({ typical }) => commonest(typical?.ports[0]?.share >= 0.2 ? typical.ports : typical?.protocols),
   },
   { title: "Sent", numeric: true, cell: ({ typical }) => bytes(typical?.bytes) },
   { title: "Returned", numeric: true, cell: ({ typical }) => bytes(typical?.rev_bytes) },
@@ -73,8 +73,7 @@ function vectorColumn(feature, clusters) {
 }
 
 /** What was counted, where it was. A weight still holds much of a flood that ended hours ago. */
-function sizeColumn(clusters) {
-  const isCounted = clusters.every(({ counts }) => counts);
+function sizeColumn(clusters, isCounted) {
   const most = isCounted && Math.max(1, ...clusters.map(({ counts }) => counts.flows));
   const counted = ({ id, counts }) =>
     html(
@@ -92,7 +91,10 @@ function sizeColumn(clusters) {
 }
 
 export function clustersPanel({ holdsFlows, actions, topic }, answer, { fresh, focus, focusOn }) {
-  const clusters = answer?.clusters ?? [];
+  const isCounted = answer?.clusters.every(({ counts }) => counts);
+  const clusters = isCounted
+    ? answer.clusters.toSorted((a, b) => b.counts.flows - a.counts.flows)
+    : (answer?.clusters ?? []);
   if (!clusters.length) return panel("clusters", "Clusters", null, empty("No clusters yet."));
   const columns = [
     {
@@ -103,7 +105,7 @@ export function clustersPanel({ holdsFlows, actions, topic }, answer, { fresh, f
         cluster.state !== "active" && chip("plain", cluster.state),
       ],
     },
-    sizeColumn(clusters),
+    sizeColumn(clusters, isCounted),
     ...(holdsFlows ? FLOW_COLUMNS : vectorColumns(answer.features, clusters)),
     clusters[0].preferred_features && {
       title: "Tight in",

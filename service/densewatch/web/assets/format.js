@@ -34,7 +34,7 @@ function inUnits(value, units, digits = threeDigits) {
 }
 
 export const bytes = (value) =>
-  inUnits(value, [
+  inUnits(value && Math.round(value), [
     [1, "B"],
     [1e3, "kB"],
     [1e6, "MB"],

@@ -2,14 +2,14 @@
 
 import { boxWithin, chart, linear, ticksAcross, ticksUp } from "./chart.js";
 import { html, svg } from "./dom.js";
-import { compact, dateAt, exactMoment, number } from "./format.js";
+import { compact, dateAt, exactMoment, number, position } from "./format.js";
 import { panel } from "./parts.js";
 import { linearTicks, timeTicks } from "./ticks.js";
 
 const MARGIN = { left: 64, right: 24, top: 10, bottom: 24 };
 const LOGARITHMIC_ABOVE = 20; // times the limit, where a linear axis would lay the limit on the floor
 
-export function gaugePanel({ gauge, severity }) {
+export function gaugePanel({ gauge, severity, first_seen }) {
   const { name, unit, limit, usual, role_usual, points } = gauge;
   const peak = Math.max(...points.map(([, value]) => value));
   const key = (style, text, value) =>
@@ -24,12 +24,13 @@ export function gaugePanel({ gauge, severity }) {
   );
   const title = `${name[0].toUpperCase()}${name.slice(1)}${unit ? `, ${unit}` : ""}`;
   const attributes = { class: `chart plot ${severity}`, "aria-label": `${title}, against the limit` };
-  const draw = (width, height) => drawGauge(boxWithin(width, height, MARGIN), gauge, peak);
+  const draw = (width, height) =>
+    drawGauge(boxWithin(width, height, MARGIN), gauge, peak, position(first_seen));
   return panel("gauge", title, legend, points.length > 0 && chart(attributes, [gauge], draw));
 }
 
-function drawGauge(box, { limit, usual, role_usual, points }, peak) {
-  const [first, last] = [points[0][0], points.at(-1)[0]];
+function drawGauge(box, { limit, usual, role_usual, points }, peak, began) {
+  const [first, last] = [Math.min(began, points[0][0]), points.at(-1)[0]];
   const padding = 0.02 * (last - first) || 30;
   const [start, end] = [first - padding, last + padding];
   const across = linear(start, end, box.left, box.right);

@@ -7,7 +7,7 @@ import { joined } from "./parts.js";
 import { linkTo } from "./place.js";
 import { SEVERITIES } from "./terms.js";
 
-const NAMED = 4;
+const NAMED = 3;
 
 const sum = (rows) => total(rows, "count");
 

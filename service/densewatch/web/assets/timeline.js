@@ -1,6 +1,6 @@
 // What was counted in each interval, by cluster, under a lane of events and a lane of alerts.
 
-import { alertMarks, alertSpan } from "./alert-list.js";
+import { alertKey, alertMarks, alertSpan } from "./alert-list.js";
 import { changeText, EVENT_MARKS } from "./changes.js";
 import {
   boxWithin,
@@ -132,7 +132,7 @@ const legend = (bands) =>
   html(
     "p.legend.keys",
     largest(bands, ({ values }) => sum(values)).map(({ id, title }) => nameTag(id, title)),
-    html("span.marks", "▲ appeared ▼ ended ◆ merged ◇ split", html("i.key.critical"), "alert"),
+    html("span.marks", "▲ appeared ▼ ended ◆ merged ◇ split", alertKey()),
   );
 
 function describe(pointer, timeline, bands, { text }, index) {
