@@ -5,11 +5,11 @@ from playwright.sync_api import expect
 from tests.api.network import DESK
 from tests.page.steps import V6_CLIENT, V6_SERVER, raise_alerts, scan
 
-# Text that reaches past the window, or past a box around it that hides or scrolls what overflows.
+# Text that reaches past the window, or past a box around it that hides, scrolls or covers what overflows.
 CUT_OFF = """() => {
     const faults = document.documentElement.scrollWidth > innerWidth ? ["the page scrolls sideways"] : [];
     for (const box of document.querySelectorAll("body :not(svg, svg *, select, input)")) {
-        const clips = getComputedStyle(box).overflowX !== "visible";
+        const clips = getComputedStyle(box).overflowX !== "visible" || box.matches("header > *");
         if (clips && box.scrollWidth > box.clientWidth + 1) faults.push(box.textContent.slice(0, 80));
     }
     return faults;

@@ -26,7 +26,7 @@ def enter_token(page, token):
 
 
 def test_an_alert_shows_its_measure_against_the_limit_and_its_flows(page, alert):
-    expect(page.locator("#gauge")).to_contain_text(re.compile("Ports tried, in a minute.*peak 30.*limit 20"))
+    expect(page.locator("#gauge")).to_contain_text(re.compile("Ports tried .in a minute.*peak 30.*limit 20"))
     limit = float(page.locator("#gauge line.limit").get_attribute("y1"))
     first, last = (float(mark.get_attribute("cy")) for mark in page.locator("#gauge circle").all())
     assert last < limit < first

@@ -6,7 +6,7 @@ import {
   chart,
   hideTooltip,
   linear,
-  pointed,
+  intervalAt,
   showTooltip,
   ticksAcross,
   ticksUp,
@@ -18,7 +18,6 @@ import { place } from "./place.js";
 import { linearTicks, timeTicks } from "./ticks.js";
 
 const MARGIN = { left: 64, right: 24, top: 18, bottom: 24 };
-const FEWEST_INTERVALS = 12; // so that a new host's first bar is not as wide as the page
 
 export function activityPanel(activity, alerts) {
   const { times, interval } = activity;
@@ -26,7 +25,7 @@ export function activityPanel(activity, alerts) {
   const [measure, text] = place().measure === "bytes" ? ["bytes", bytes] : ["flows", compact];
   const [values, usual] = [activity[measure], activity[`usual_${measure}`]];
   const edge = (index) => position(times[0]) + index * interval;
-  const [start, end] = [edge(Math.min(0, times.length - FEWEST_INTERVALS)), edge(times.length)];
+  const [start, end] = [edge(0), edge(times.length)];
 
   const draw = (width, height) => {
     const box = boxWithin(width, height, MARGIN);
@@ -57,10 +56,7 @@ export function activityPanel(activity, alerts) {
     ];
   };
   const describe = (pointer) => {
-    const width = pointer.currentTarget.getBoundingClientRect().width - MARGIN.left - MARGIN.right;
-    const index = Math.floor(
-      (start + ((end - start) * (pointed(pointer).x - MARGIN.left)) / width - edge(0)) / interval,
-    );
+    const index = intervalAt(pointer, MARGIN, times.length);
     if (values[index] == null || pointer.target.closest("a")) return hideTooltip();
     const period = periodText(dateAt(edge(index)), dateAt(edge(index + 1)));
     showTooltip(

@@ -49,6 +49,12 @@ export function pointed({ currentTarget, clientX, clientY }) {
   return { x: clientX - left, y: clientY - top };
 }
 
+/** Which of `count` equal intervals across a chart the pointer is over. In a margin it is out of range. */
+export function intervalAt(pointer, { left, right }, count) {
+  const width = pointer.currentTarget.getBoundingClientRect().width - left - right;
+  return Math.floor((count * (pointed(pointer).x - left)) / width);
+}
+
 export function showTooltip(pointer, ...content) {
   const tooltip = byId("tooltip");
   fill(tooltip, content);

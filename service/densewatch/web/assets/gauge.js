@@ -2,19 +2,20 @@
 
 import { boxWithin, chart, linear, ticksAcross, ticksUp } from "./chart.js";
 import { html, svg } from "./dom.js";
-import { compact, dateAt, exactMoment, number, position } from "./format.js";
+import { compact, count, dateAt, exactMoment, position } from "./format.js";
 import { panel } from "./parts.js";
 import { linearTicks, timeTicks } from "./ticks.js";
 
 const MARGIN = { left: 64, right: 24, top: 10, bottom: 24 };
 const LOGARITHMIC_ABOVE = 20; // times the limit, where a linear axis would lay the limit on the floor
 
+const amount = (value) => (value >= 1000 && value < 1e6 ? count(value) : compact(value));
+
 export function gaugePanel({ gauge, severity, first_seen }) {
   const { name, unit, limit, usual, role_usual, points } = gauge;
   const peak = Math.max(...points.map(([, value]) => value));
   const key = (style, text, value) =>
-    value != null &&
-    html("span.legend", html(`i.key.${style}`), `${text} ${value < 1e6 ? number(value) : compact(value)}`);
+    value != null && html("span.legend", html(`i.key.${style}`), `${text} ${amount(value)}`);
   const legend = html(
     "span.legend",
     points.length > 0 && key(severity, "peak", peak),
@@ -22,7 +23,7 @@ export function gaugePanel({ gauge, severity, first_seen }) {
     key("usual", "this host's usual peak", usual),
     key("usual.role", "its role's", role_usual),
   );
-  const title = `${name[0].toUpperCase()}${name.slice(1)}${unit ? `, ${unit}` : ""}`;
+  const title = `${name[0].toUpperCase()}${name.slice(1)}${unit ? ` (${unit})` : ""}`;
   const attributes = { class: `chart plot ${severity}`, "aria-label": `${title}, against the limit` };
   const draw = (width, height) =>
     drawGauge(boxWithin(width, height, MARGIN), gauge, peak, position(first_seen));
@@ -41,7 +42,7 @@ function drawGauge(box, { limit, usual, role_usual, points }, peak, began) {
     svg(
       "circle",
       { cx: across(at), cy: up(value), r: 3 },
-      svg("title", `${number(value)} at ${exactMoment(dateAt(at))}`),
+      svg("title", `${amount(value)} at ${exactMoment(dateAt(at))}`),
     );
   return [
     ticksUp(box, ticks, up),
@@ -58,8 +59,16 @@ function scaleUp({ top, bottom }, limit, most) {
   if (!(limit > 0 && most > LOGARITHMIC_ABOVE * limit)) {
     return { up: linear(0, most, bottom, top), ticks: linearTicks(0, most, 4, compact) };
   }
-  const [low, high] = [Math.floor(Math.log10(limit / 2)), Math.log10(most)];
-  const pixel = linear(low, high, bottom, top);
-  const powers = Array.from({ length: Math.floor(high) - low + 1 }, (_, index) => 10 ** (low + index));
-  return { up: (value) => pixel(Math.log10(value)), ticks: powers.map((at) => ({ at, text: compact(at) })) };
+  // Linear near zero, so that zero and small usual values have their true places.
+  const least = 10 ** Math.floor(Math.log10(limit / 50));
+  const warped = (value) => Math.log10(1 + value / least);
+  const pixel = linear(0, warped(most), bottom, top);
+  const powers = Array.from(
+    { length: Math.floor(Math.log10(most / least)) },
+    (_, index) => least * 10 ** (index + 1),
+  );
+  return {
+    up: (value) => pixel(warped(value)),
+    ticks: [0, ...powers].map((at) => ({ at, text: compact(at) })),
+  };
 }

@@ -24,7 +24,7 @@ export function outliersView({ read, noun }) {
     cell: ({ score, outlier }) => (outlier ? html("strong", number(score)) : muted(number(score))),
   };
   const controls = [
-    html("span.legend", "Outliers are in bold. One alone raises no alert."),
+    html("span.legend", "Outliers are in bold."),
     items.length > 0 && downloadButton(items, "outliers.csv"),
   ];
   const content = () =>

@@ -7,7 +7,7 @@ import {
   chart,
   hideTooltip,
   linear,
-  pointed,
+  intervalAt,
   showTooltip,
   ticksAcross,
   ticksUp,
@@ -56,10 +56,7 @@ export function timelinePanel(page, whole, context) {
   const [, measure] = measures.find(([name]) => name === place().measure) ?? measures[0];
   const bands = bandsOf(timeline, measure);
 
-  const indexAt = (pointer) => {
-    const width = pointer.currentTarget.getBoundingClientRect().width - MARGIN.left - MARGIN.right;
-    return Math.floor(((pointed(pointer).x - MARGIN.left) / width) * timeline.times.length);
-  };
+  const indexAt = (pointer) => intervalAt(pointer, MARGIN, timeline.times.length);
   const attributes = {
     id: "timeline",
     "aria-label": `${title}, by cluster`,
@@ -90,12 +87,14 @@ export function timelinePanel(page, whole, context) {
 /** Where an interval begins, as a position. */
 const edge = ({ times, interval }, index) => position(times[0]) + index * interval;
 
-/** By default, the shortest period that shows the open alerts begin. */
+/** By default, the shortest period that shows the start of each open warning or critical alert. */
 function choosePeriod(whole, alerts) {
   const age = (moment) => edge(whole, whole.times.length) - position(moment);
   const periods = PERIODS.filter(([length]) => 2 * length < age(whole.earliest));
   if (!periods.length) return {};
-  const ages = alerts.filter(({ state }) => state === "open").map((alert) => age(alertSpan(alert)[0]));
+  const ages = alerts
+    .filter(({ state, severity }) => state === "open" && severity !== "info")
+    .map((alert) => age(alertSpan(alert)[0]));
   const [period] =
     (place().period
       ? periods.find(([length]) => String(length) === place().period)
