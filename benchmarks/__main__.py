@@ -12,6 +12,7 @@ SPEED = (
     "worker_speed",
     "command_speed",
     "api_speed",
+    "host_views",
     "worker_memory",
 )
 QUALITY = ("clustering_quality", "hybrid_quality", "flow_clusters", "detection")

@@ -93,6 +93,22 @@ def test_kinds_that_overlap_are_told_apart_only_by_their_subnets(other, kinds):
     assert len({roles[address] for address in true_roles(network, MONDAY)}) == kinds
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_odd_networks_describe_only_roles_that_have_members(seed):
+    random, watch = np.random.default_rng(seed), Watch()
+    for day in range(4):  # each day has other hosts and habits, down to none that is answered
+        ports = random.integers(1, 2 + 30 * seed, (random.integers(1, 8), random.integers(1, 30)))
+        habits = [
+            [replace(habit("198.18.0.1", p, 20_000), received=day % 3 * 900) for p in own] for own in ports
+        ]
+        network = {
+            n: Role((f"10.0.{n}.1", random.integers(1, 4)), tuple(own)) for n, own in enumerate(habits)
+        }
+        roles = set(live(watch, network, day).values())
+        assert roles - {-1} <= set(range(watch.stage.roles.serial))
+        assert set(watch.stage.roles.services["role"].tolist()) <= roles
+
+
 def test_neither_batches_nor_a_restart_change_roles_or_activity():
     flows = simulate(SMALL | {"late": Role(("10.0.7.1", 3), (VIDEO,), lifetime=5 * HOUR)}, MONDAY, 1.3 * DAY)
     whole, cut = Watch().feed(flows), Watch().feed(flows[:2000], block=77)

@@ -55,7 +55,7 @@ def group(vectors: Floats, subnets: Ints) -> tuple[Ints, Centers]:
             break
         found = _cluster(rest, epsilon, link, centers)
         groups[left], centers = found.locate(rest, max(epsilon, _REACH)), centers.plus(found)
-    for number in np.flatnonzero(np.bincount(groups + 1)[1:] >= 2 * _FEWEST_IN_SUBNET):
+    for number in np.flatnonzero(np.bincount(groups + 1)[1:] >= 2 * _FEWEST_IN_SUBNET).tolist():
         centers = _divide(number, vectors, subnets, groups, centers)
     return groups, centers
 
@@ -83,6 +83,8 @@ def _divide(number: int, vectors: Floats, subnets: Ints, groups: Ints, centers: 
     if len(parts) < 2:
         return centers
     means = np.array([vectors[part].mean(axis=0) for part in parts])
+    if np.linalg.norm(means - means[0], axis=1).max() < _SUBNET_PASS[0]:
+        return centers
     kinds = _cluster(means.repeat(2, axis=0), *_SUBNET_PASS, centers)  # twice, so that one makes a group
     if len(np.unique(kinds.groups)) < 2:
         return centers

@@ -6,7 +6,7 @@ the nearest role. A host with a history is slow to change roles, so that a compr
 
 import numpy as np
 
-from densewatch.arrays import Array, Ints, State
+from densewatch.arrays import Array, Bools, Ints, State
 from densewatch.clustering.lineage import Descent, label_members
 from densewatch.clustering.summary import NOISE
 from densewatch.hosts.profiles import DAY, Tables
@@ -90,12 +90,12 @@ class Roles:
             self._spare -= int(np.count_nonzero(roles == NOISE))
 
 
-def _may_move(hosts: Array, rows: Ints, fits: Array, age: float) -> Array:
+def _may_move(hosts: Array, rows: Ints, fits: Bools, age: float) -> Bools:
     """Note since when each host has not fitted its role. The older it was by then, the longer it waits."""
     earlier = hosts["unfit_since"][rows]
     since = np.where(earlier > 0, earlier, age)
     wait = np.minimum((since - hosts["born"][rows] - _YOUTH) / 2, _LONGEST_WAIT)
-    moves = ~fits & ((age - since >= wait) | (hosts["role"][rows] == 0))
+    moves: Bools = ~fits & ((age - since >= wait) | (hosts["role"][rows] == 0))
     hosts["unfit_since"][rows] = np.where(fits | moves, 0, since)
     return moves
 

@@ -54,7 +54,7 @@ class HostIndex:
         if len(self._activities) < 2:
             return pairs
         clients = self._numbers(pairs, "a")
-        return pairs[(clients < 0) | (clients >= self._starts[shard]) & (clients < self._starts[shard + 1])]
+        return pairs.compress((clients < 0) | (np.searchsorted(self._starts, clients, "right") == shard + 1))
 
 
 def _joined(parts: list[Array]) -> Array:
