@@ -20,9 +20,10 @@ from river import cluster
 from sklearn.base import clone
 
 from benchmarks.common import data_path, kdd99, print_table, result_path, unit_scaled
-from benchmarks.scoring import Score
-from benchmarks.streams import chameleon, evolving_shapes, hard_shapes, shapes, subspace_clusters
 from densewatch import DenStream, HDDStream, HSDStream, HybridGMM, archive
+from tests.support.cluster_scores import Score
+from tests.support.public_vectors import chameleon
+from tests.support.shapes import evolving_shapes, hard_shapes, shapes, subspace_clusters
 
 HEADER = ["Data", "Model", "ARI", "Purity", "Clusters", "Noise share"]
 SEEDS = range(5000, 5020)  # none was used to choose the defaults

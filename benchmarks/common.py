@@ -1,39 +1,20 @@
 """Data sets and tables shared by the benchmarks."""
 
-import os
-import sys
-from functools import cache
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from densewatch.feeds.files import read_batches
 from densewatch.feeds.options import FeedOptions
+from tests.support.public_vectors import data_path
+from tests.support.public_vectors import kdd99 as kdd99
 
 RESULTS = Path(__file__).parent / "results"
-KDD_SYMBOLIC_COLUMNS = [1, 2, 3, 6, 11, 20, 21]
-
-
-def data_path(name):
-    """A file in the folder of public data sets, such as "vectors/cluto-t4-8k.arff"."""
-    folder = os.environ.get("DENSEWATCH_TEST_DATA")
-    if not folder:
-        sys.exit("Set DENSEWATCH_TEST_DATA to the folder of public data sets; docs/benchmarks.md lists them.")
-    return Path(folder) / name
 
 
 def result_path(name):
     RESULTS.mkdir(exist_ok=True)
     return RESULTS / name
-
-
-@cache
-def kdd99():
-    """The 34 raw continuous columns in their original order, and each record's class."""
-    table = pd.read_csv(data_path("vectors/kddcup.data_10_percent.gz"), header=None)
-    labels = table.pop(41).str.rstrip(".").to_numpy(str)
-    return np.ascontiguousarray(table.drop(columns=KDD_SYMBOLIC_COLUMNS), dtype=np.float64), labels
 
 
 def real_flows():

@@ -7,10 +7,11 @@ import pytest
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.common import kdd99
-from benchmarks.streams import chameleon, hard_shapes, shapes, subspace_clusters
 from densewatch import DenStream, HDDStream, HSDStream
 from densewatch.clustering.summary import MicroClusters
+from tests.support import tables
+from tests.support.public_vectors import battery, chameleon, kdd99
+from tests.support.shapes import hard_shapes, shapes, subspace_clusters
 
 
 def blobs(size, seed=0, centers=((0, 0), (12, 0), (0, 12))):
@@ -105,10 +106,11 @@ def test_pooled_partitions_cluster_like_one():
     assert DenStream().group(pool, "hierarchical").max() == 2
 
 
+@pytest.mark.parametrize("kind", [HDDStream, HSDStream])
 @pytest.mark.parametrize(("width", "tight"), [(30, 12), (100, 20)])
-def test_hsdstream_finds_subspace_clusters_even_one_that_comes_late(width, tight):
+def test_subspace_clusters_are_found_even_one_that_comes_late(kind, width, tight):
     X, truth, preferred = subspace_clusters(7, width, tight, size=6000)
-    model = HSDStream().fit(X[truth != 4]).partial_fit(X)
+    model = kind().fit(X[truth != 4]).partial_fit(X)
     assert score(model, X, truth) > 0.95
     assert sorted(model.cluster().preferred.tolist()) == sorted(preferred.tolist())
 
@@ -210,3 +212,76 @@ def test_wide_records_are_not_shattered():
         if (truth[window] != truth[end - 1]).any():
             scores.append(score(model, X[window], truth[window]))
     assert np.mean(scores) > 0.53  # River's best, on the same windows
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(
+    ("kind", "least"),
+    [
+        (tables.many_small_bells, 0.85),
+        (tables.crowded_bells, 0.8),
+        (tables.bells_along_a_curve, 0.9),
+        (tables.touching_diamonds, 0.9),
+        (tables.spirals, 0.9),
+        (tables.core_and_shell, 0.9),
+        (tables.bells_in_noise, 0.9),
+        (tables.hosts, 0.9),
+        (tables.wine, 0.5),
+        (tables.digits, 0.6),
+    ],
+)
+def test_tables_of_many_kinds_are_clustered(kind, least, method):
+    X, truth = tables.table(kind, 100)
+    assert score(getattr(DenStream(), method)(X), X, truth) > least
+
+
+@pytest.mark.usefixtures("public_data")
+def test_the_public_battery_is_clustered_in_one_pass():
+    assert np.mean([score(DenStream().partial_fit(X), X, truth) for X, truth in battery().values()]) > 0.73
+
+
+@pytest.mark.parametrize("kind", [DenStream, HDDStream, HSDStream])
+def test_a_table_sorted_by_class_is_not_taken_for_a_stream(kind):
+    X, truth = blobs(90_000)
+    order = np.argsort(truth, kind="stable")
+    assert adjusted_rand_score(truth[order], kind().fit_predict(X[order])) > 0.98
+
+
+def test_a_table_with_timestamps_is_a_stream():
+    X, truth = blobs(180_000, centers=[(0, 0), (12, 0)])
+    model = DenStream().fit(X[np.argsort(truth, kind="stable")], timestamps=np.arange(len(X)))
+    assert model.n_clusters_ == 1
+
+
+def test_sparse_clusters_beside_dense_ones_are_no_noise():
+    random = np.random.default_rng(0)
+    truth = np.repeat(np.arange(5), [3000, 3000, 100, 100, 100])
+    centers = np.array([[0, 0], [15, 0], [100, 0], [100, 50], [150, 25]])
+    X = random.normal(centers[truth], np.where(truth < 2, 1, 4)[:, None])
+    assert len(set(DenStream().fit(X).predict(centers)) - {-1}) == 5
+
+
+def test_noise_in_many_columns_is_no_cluster_and_joins_none():
+    X, truth, _ = subspace_clusters(0, 30, 12, size=4000, noise=0.1)
+    model = HSDStream().fit(X)
+    assert model.n_clusters_ == 5
+    assert score(model, X, truth) > 0.95
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("resolution", [None, 0.25])
+@pytest.mark.parametrize("granularity", [1e-300, 0.5, 1, 1e300])
+@pytest.mark.parametrize("places", [[0], [0, 1], [0, 1e-90], [0, 1e-30, 1e99], [1e99, -1e99]])
+def test_duplicates_and_extremes_raise_no_warning(places, granularity, resolution):
+    X = np.repeat(np.array(places, float), 1500)[:, None] * [1, -1]
+    model = DenStream(standardize=False, resolution=resolution).partial_fit(X)
+    assert model.locate(model.cluster(granularity=granularity), X[-1:]) != -1
+
+
+def test_wide_micro_clusters_pooled_with_narrow_ones_are_no_peaks():
+    for seed in range(8):
+        fine = DenStream().partial_fit(blobs(7000, seed, [(0, 0), (30, 0)])[0])
+        coarse = DenStream().partial_fit(blobs(5000, seed, [(0, 30)])[0])
+        coarse.partial_fit(blobs(8000, seed + 1, [(30, 0), (0, 30)])[0])
+        pool = MicroClusters.concatenate([fine.micro_clusters(), coarse.micro_clusters()])
+        assert fine.group(pool, "hierarchical").max() == 2

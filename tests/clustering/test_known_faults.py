@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.scoring import Score
 from densewatch import DenStream, HDDStream, HSDStream
 from densewatch.clustering.summary import Clustering, MicroClusters
 from densewatch.errors import SettingsError
+from tests.support.cluster_scores import Score
 
 
 def paper(epsilon=1, model=DenStream, **settings):

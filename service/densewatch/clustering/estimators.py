@@ -1,5 +1,7 @@
 """The library's four models, as scikit-learn estimators."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -17,6 +19,20 @@ from densewatch.clustering.parameters import (
 
 class MicroClusterEstimator(StreamEstimator[MicroClusterEngine]):
     _engine_type = MicroClusterEngine
+
+    def fit(self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None) -> Self:
+        """Forget everything, then learn the rows.
+
+        They are a table, in which order means nothing and no row is old, unless `timestamps`, `epsilon`,
+        `decay` or `window` describe a stream.
+        """
+        with self._lock:
+            rows, times = self._begin(X, timestamps, afresh=True)
+            if times is None and self._engine.chooses_everything:
+                self._engine.learn_table(rows)
+            else:
+                self._learn(rows, times)
+        return self
 
     def assign(self, X: ArrayLike, timestamps: ArrayLike | None = None) -> Assignments:
         """Like `partial_fit`, but report each row's micro-cluster and distance."""
@@ -47,7 +63,7 @@ class DenStream(MicroClusterEstimator, DenStreamParameters):
 
     Args:
         epsilon: The largest radius of a micro-cluster.
-        mu: The weight of a core micro-cluster, and the least weight of a cluster.
+        mu: The weight of a core micro-cluster, which a cluster must exceed.
         beta: A micro-cluster heavier than `beta * mu` is potential; a lighter one is an outlier.
         decay: Weights halve every `1 / decay` units of time. By default they halve in 4,000 records, or in
             5 minutes of timestamps if that is longer.
@@ -67,13 +83,14 @@ class DenStream(MicroClusterEstimator, DenStreamParameters):
 class HDDStream(MicroClusterEstimator, HDDStreamParameters):
     """Projected stream clustering, with fading sums and PreDeCon.
 
-    Distances along a micro-cluster's preferred axes are divided by `kappa`. That does not discount the other
-    axes: for clusters hidden among uniform columns use HSDStream. See DenStream for the other arguments.
+    Given `epsilon`, distances along a micro-cluster's preferred axes are divided by `kappa`. Without it they
+    count `kappa` times as much as the others, as in PreDeCon, which finds clusters hidden among uniform
+    columns. See DenStream for the other arguments.
 
     Args:
         delta: An axis is preferred while the standard deviation along it is at most this. By default, about
             a third of the columns' spread.
-        kappa: The weight that tells preferred axes apart.
+        kappa: The weight that tells preferred axes apart: by default 100, or 2 given `epsilon`.
         pi: The most preferred axes that a potential micro-cluster may have. By default, all of them.
     """
 

@@ -28,9 +28,9 @@ from densewatch.clustering.parameters import (
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 
 BUDGET, BUDGET_WITH_EPSILON = 1000, 20_000
-FEWEST_RECORDS_TO_TUNE, FEW_RECORDS = 100, 200
+FEWEST_RECORDS_TO_TUNE = 100
 SHORTEST_EPOCH, LONGEST_EPOCH = 500, 16_000  # records between retunings
-TIGHT_SHARE_OF_SPREAD = 0.35
+TIGHT_SHARE_OF_SPREAD = 0.45
 
 
 class Assignments(NamedTuple):
@@ -61,7 +61,7 @@ class MicroClusterEngine(Engine):
         self._store, self._preview = None, None
         self._waiting, self._waiting_times = np.empty((0, n_features)), np.empty(0)
         self._spreads = np.zeros(n_features)
-        self._epoch = _Epoch(0, 0.0, 0)
+        self._epoch, self._outliers_from = _Epoch(0, 0.0, 0), 0
 
     @property
     def warming_up(self) -> bool:
@@ -157,7 +157,7 @@ class MicroClusterEngine(Engine):
     def _merge(self, X: Floats, times: Floats, positions: Ints, taken_by: Ints, distances: Floats) -> None:
         store, done = self._current(), 0
         while (done := store.learn(done, X, times, positions, taken_by, distances)) < len(X):
-            self._make_room(store)
+            self._make_room(store, int(positions[done]))
 
     def _initialise(self) -> None:
         X, times = self._waiting, self._waiting_times
@@ -168,17 +168,23 @@ class MicroClusterEngine(Engine):
         records = Rows.of_records(X, np.exp2(decay * (times - now)), times)
         if len(X) and self._measures_spreads():
             self._spreads = tuning.spreads(records)
-        epsilon = self.parameters.epsilon or tuning.neighbour_distance(X / self._scales()) or tuning.FINEST
-        groups = self._initial_groups(X, epsilon)
-        store = self._open_store(epsilon, self.parameters.least_weight() or tuning.LEAST_WEIGHT)
+        given, least = self.parameters.epsilon, self.parameters.least_weight() or tuning.LEAST_WEIGHT
+        store = self._open_store(given or tuning.FINEST, least)
+        groups = self._initial_groups(X, store.rules.epsilon)
         groups[groups >= store.budget // 2] = NOISE
-        first = records.promoted(groups)
-        if self._tuned and len(first.ids):
-            self._set_epsilon(
-                tuning.subspace_reach(first, store.scales, store.axis_weights(first)) or epsilon
+        first, rest = records.promoted(groups), np.flatnonzero(groups == NOISE)
+        if self._tuned and (reach := tuning.subspace_reach(first, store.scales, store.axis_weights(first))):
+            self._set_epsilon(reach)
+        elif self._tuned and len(X):
+            # As fine as the budget allows, since micro-clusters can be merged later but never divided.
+            points = X / store.scales
+            finest = self.parameters.resolution or tuning.FINEST * (tuning.extent(points) or 1.0)
+            groups, epsilon = tuning.gathered(
+                points, records.weights, finest, int(tuning.CROWDED * store.budget)
             )
+            self._set_epsilon(epsilon)
+            first, rest = records.merged(groups, least), rest[:0]
         store.begin(first, now)
-        rest = np.flatnonzero(groups == NOISE)
         self._merge(X[rest], times[rest], rest, np.empty_like(rest), np.empty(len(rest)))
         self._epoch = _Epoch(len(X), now, store.founded)
         if self.parameters.epsilon and len(X) >= max(self.parameters.n_init, FEWEST_RECORDS_TO_TUNE):
@@ -189,30 +195,16 @@ class MicroClusterEngine(Engine):
         store.prune(time)
         self._epoch = _Epoch(position, time, store.founded)
         novel = (store.founded - epoch.founded) / (position - epoch.start)
-        if novel > 0.05 and self._seed(store):
+        if novel > tuning.RESTLESS and self._seed(store):
             return
         rows, epsilon = store.rows, store.rules.epsilon
         # When most records fit nowhere, the outlier micro-clusters are the ones that describe the stream.
-        lost = novel > 0.5
+        lost = novel > tuning.LOST
         typical = rows.take(rows.potential != lost)
         if len(typical.ids):
             self._follow_spreads(rows if lost else typical, store.rules.decay * (time - epoch.time))
-            if lost:
-                epsilon = max(1.2 * epsilon, tuning.neighbour_distance(typical.centers / store.scales))
-            else:
-                axis_weights, fill = store.axis_weights(typical), len(typical.ids) / store.budget
-                radii = np.sqrt((axis_weights * typical.variances / store.scales**2).sum(axis=1))
-                finest = tuning.FINEST * math.hypot(*self._spreads / store.scales) or epsilon
-                floor = max(finest, min(epsilon, tuning.subspace_reach(typical, store.scales, axis_weights)))
-                if (
-                    novel > 0.05
-                    and len(rows.ids) > tuning.ROOMY * store.budget
-                    and position > 10 * store.budget
-                ):
-                    floor = max(
-                        floor, epsilon
-                    )  # outliers take up the room, and a finer epsilon would add more
-                epsilon = max(floor, tuning.next_epsilon(epsilon, typical.weights, radii, fill, novel))
+        if len(typical.ids) and not lost:
+            epsilon = tuning.next_epsilon(store, typical, math.hypot(*self._spreads / store.scales), novel)
         least = self.parameters.least_weight() or tuning.least_weight(rows.weights, store.budget)
         store.rules = self._rules(epsilon, least)
 
@@ -246,14 +238,15 @@ class MicroClusterEngine(Engine):
         store = self._current()
         store.rules = self._rules(epsilon, store.rules.least_weight)
 
-    def _make_room(self, store: Store) -> None:
+    def _make_room(self, store: Store, position: int) -> None:
         """Free part of the budget: drop the lightest, or merge if they are worth keeping."""
-        rows, epsilon = store.rows, store.rules.epsilon
-        most = store.budget - max(store.budget // 16, int(np.count_nonzero(~rows.potential)) // 2)
+        rows, epsilon, epoch = store.rows, store.rules.epsilon, self._epoch
+        most = store.budget - max(store.budget // 16, int(np.count_nonzero(~rows.potential)) // 4)
         by_weight = np.argsort(rows.weights, kind="stable")
-        if self._tuned and tuning.worth_keeping(rows.take(by_weight[:-most]), rows):
+        lost = store.founded - epoch.founded > tuning.LOST * max(position - epoch.start, SHORTEST_EPOCH / 2)
+        if self._tuned and (lost or rows.potential[by_weight[:-most]].all()):
             groups, epsilon = tuning.gathered(rows.centers / store.scales, rows.weights, epsilon, most)
-            rows = rows.merged(groups)
+            rows = rows.merged(groups, store.rules.least_weight / store.fading(rows.last_hit.max()))
         else:
             rows = rows.take(np.sort(by_weight[-most:]))
         self._set_epsilon(epsilon)
@@ -298,9 +291,11 @@ class MicroClusterEngine(Engine):
             return MicroClusters.empty(self.n_features_in_, projected=self._projected)
         store = self._current()
         rows = store.rows._replace(weights=store.rows.weights * store.fading(self._ageing.now))
-        # Among very few records, one that stands alone is not yet known to be an outlier.
-        too_few = self.warming_up and self._tuned and len(self._waiting) < FEW_RECORDS
-        live = np.flatnonzero(too_few | rows.potential & (rows.weights >= store.rules.least_weight))
+        # A lone record is evidence of density too, unless a setting says what is too light or too fine.
+        unset = self.parameters.least_weight() is None and self.parameters.resolution is None
+        everything = self._tuned and (unset or self.warming_up)
+        heavy = rows.potential & (rows.weights >= store.rules.least_weight)
+        live = np.flatnonzero(heavy | everything & (rows.weights > 0) & (rows.ids >= self._outliers_from))
         rows = rows.take(live[np.argsort(rows.ids[live])])
         micro = MicroClusters(rows.ids, rows.centers, rows.weights, rows.variances, store.scales.copy())
         if not store.rules.projected:
@@ -317,6 +312,7 @@ class MicroClusterEngine(Engine):
             "least_weight": store.rules.least_weight,
             "spreads": self._spreads,
             "epoch": self._epoch._asdict(),
+            "outliers_from": self._outliers_from,
             "store": store.state(),
         }
 
@@ -324,6 +320,8 @@ class MicroClusterEngine(Engine):
         self._ageing.restore(state["ageing"])
         if "store" in state:
             self._spreads, self._epoch = state["spreads"], _Epoch(**state["epoch"])
+            # Format 1 published no outlier micro-clusters, and opens as it was left.
+            self._outliers_from = state.get("outliers_from", self.n_seen_)
             self._open_store(state["epsilon"], state["least_weight"]).restore(state["store"])
         else:
             self._waiting, self._waiting_times = state["waiting"], state["waiting_times"]

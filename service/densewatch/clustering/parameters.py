@@ -10,6 +10,7 @@ from densewatch.errors import SettingsError
 from densewatch.versions import known_fields
 
 PAPER_MU, PAPER_BETA, PAPER_SPEED = 10.0, 0.2, 1000
+GIVEN_EPSILON_KAPPA, DISCOUNT = 2.0, 100.0  # how many times one kind of axis outweighs the other
 MOST_INITIAL_RECORDS = 5000  # the papers' initialisations compare every pair
 
 
@@ -120,26 +121,28 @@ class HDDStreamParameters(MicroClusterParameters):
     decay: float | None = None
     stream_speed: float = PAPER_SPEED
     delta: float | None = None
-    kappa: float = 2.0
+    kappa: float | None = None
     pi: int | None = None
 
     model_name = "HDDStream"
 
     def variant(self) -> Variant:
-        return Variant(
-            self.decay,
-            self.stream_speed,
-            _projected_rules(self.pi, preferred_weight=1 / self.kappa),
-            predecon_weights=(self.kappa, 1.0),
-            tight_variance=None if self.delta is None else self.delta**2,
-        )
+        tight_variance = None if self.delta is None else self.delta**2
+        if self.epsilon is not None:
+            kappa = self.kappa or GIVEN_EPSILON_KAPPA
+            rules = _projected_rules(self.pi, preferred_weight=1 / kappa)
+            return Variant(self.decay, self.stream_speed, rules, True, (kappa, 1.0), tight_variance)
+        # Dividing by kappa discounts the very axes that tell clusters apart. PreDeCon multiplies by it.
+        loose = 1 / (self.kappa or DISCOUNT)
+        rules = _projected_rules(self.pi, loose_weight=loose, keeps_preferences=True)
+        return Variant(self.decay, self.stream_speed, rules, True, (1.0, loose), tight_variance, True)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class HSDStreamParameters(MicroClusterParameters):
     window: int | None = None
     xi: float | None = None
-    rho: float = 100.0
+    rho: float = DISCOUNT
     pi: int | None = None
     burst_share: float = 0.9
 

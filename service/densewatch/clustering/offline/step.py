@@ -1,13 +1,16 @@
 """Groups micro-clusters by either method, and places records among them."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from densewatch.arrays import Floats, Ints
-from densewatch.clustering.offline import hierarchy, hysteresis
-from densewatch.clustering.offline.landscape import Landscape
+from densewatch.clustering.offline import hysteresis, noise
+from densewatch.clustering.offline.bottlenecks import join_basins
+from densewatch.clustering.offline.constants import FITTED
+from densewatch.clustering.offline.graph import MOST_SITES, NARROWEST, Graph, Sites
 from densewatch.clustering.offline.reachability import Preference, dbscan, predecon
 from densewatch.clustering.online import tuning
 from densewatch.clustering.online.index import NOWHERE, Finder
@@ -42,8 +45,9 @@ class OfflineStep:
     def group(self, micro: MicroClusters, method: str, granularity: float = 1.0) -> Ints:
         if not len(micro):
             return np.empty(0, np.int64)
-        axis_weights = self._axis_weights(micro)
+        granularity = min(max(granularity, 1e-6), 1e6)
         if method == "paper":
+            axis_weights = self._axis_weights(micro)
             # A chosen epsilon is read off the micro-clusters, which may be pooled or from the past.
             radii = np.sqrt((axis_weights * micro.variances / micro.scales**2).sum(axis=1))
             epsilon = self._parameters.epsilon or max(
@@ -53,27 +57,43 @@ class OfflineStep:
                 PAPER_MU if self._parameters.epsilon else float(np.quantile(micro.weights, 0.1)) * (1 - 1e-9)
             )
             return self._group_as_paper(micro, epsilon / granularity, mu)
-        return hierarchy.group(self._landscape(micro, granularity), [granularity], self._parameters.mu)[0]
+        return self._readings(micro, granularity, [granularity])[0]
 
     def regroup(self, micro: MicroClusters, ancestors: Sequence[Ints]) -> Ints:
         # Without a resolution the finer reading breaks up uniform shapes, and they would never heal.
         if self._parameters.resolution is None or not len(micro):
             return self.group(micro, "hierarchical")
-        readings = hierarchy.group(self._landscape(micro), hysteresis.GRANULARITIES, self._parameters.mu)
-        return hysteresis.settle(readings[0], readings[1], micro.weights, ancestors)
+        fine, coarse = self._readings(micro, 1.0, hysteresis.GRANULARITIES)
+        return hysteresis.settle(fine, coarse, micro.weights, ancestors)
 
-    def _landscape(self, micro: MicroClusters, granularity: float = 1.0) -> Landscape:
-        return Landscape.of(micro, self._axis_weights(micro), self._parameters.resolution or 0.0, granularity)
+    def _readings(self, micro: MicroClusters, zoom: float, granularities: Sequence[float]) -> list[Ints]:
+        graph, mu = self._graph(micro, zoom), self._parameters.mu
+        joined = join_basins(graph, granularities, FITTED)
+        return [
+            noise.without_noise(graph, labels, granularity, mu, FITTED)[graph.sites.site_of]
+            for labels, granularity in zip(joined, granularities, strict=True)
+        ]
+
+    def _graph(self, micro: MicroClusters, zoom: float = 1.0) -> Graph:
+        """Below a `zoom` of 1, fewer sites and wider links join what lies far apart."""
+        sites = Sites.of(micro, self._axis_weights(micro), math.ceil(MOST_SITES * min(zoom, 1) ** 2))
+        resolution = (self._parameters.resolution or self._parameters.epsilon or 0.0) / zoom / sites.unit
+        return Graph.of(sites, min(math.hypot(resolution, NARROWEST / min(zoom, 1) ** 4), 1e24), FITTED)
 
     def locate(self, clustering: Clustering, X: Floats) -> Ints:
         micro, locator = clustering.micro_clusters, self._locator
         if not len(micro):
             return np.full(len(X), NOISE)
-        if locator is None or locator.micro is not micro:
+        if locator is None or locator.clustering is not clustering:
             axis_weights = self._axis_weights(micro)
-            reaches = np.maximum(self._landscape(micro).reaches(), self._parameters.epsilon or 0.0)
+            graph = self._graph(micro)
+            labels = np.empty(len(graph.basins), np.int64)
+            labels[graph.sites.site_of] = clustering.labels
+            reaches = np.maximum(
+                noise.reaches(graph, labels, FITTED)[graph.sites.site_of], self._parameters.epsilon or 0.0
+            )
             locator = self._locator = _Locator(
-                micro, Finder(micro.centers, axis_weights, micro.scales), reaches
+                clustering, Finder(micro.centers, axis_weights, micro.scales), reaches
             )
         slots, squares = locator.find(X, float(locator.reaches.max()))
         within = (slots != NOWHERE) & (squares <= locator.reaches[slots] ** 2)
@@ -81,6 +101,6 @@ class OfflineStep:
 
 
 class _Locator(NamedTuple):
-    micro: MicroClusters
+    clustering: Clustering
     find: Finder
     reaches: Floats

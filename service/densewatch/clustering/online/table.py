@@ -42,18 +42,17 @@ class Rows(NamedTuple):
     def promoted(self, groups: Ints) -> "Rows":
         """One potential micro-cluster for each group, leaving out the rows whose group is negative."""
         members = self.take(groups >= 0)
-        if not len(members.ids):
-            return members
-        return members._replace(potential=np.ones_like(members.potential)).merged(groups[groups >= 0])
+        return members.merged(groups[groups >= 0], 0.0) if len(members.ids) else members
 
-    def merged(self, groups: Ints) -> "Rows":
+    def merged(self, groups: Ints, least_weight: float) -> "Rows":
         """One row for each group, numbered from 0. It keeps the id of its heaviest member."""
         order = np.lexsort((-self.weights, groups))
         members, starts = self.take(order), np.flatnonzero(np.diff(groups[order], prepend=-1))
+        moments = pool_moments(self.weights, self.centers, self.variances, groups)
         return Rows(
             members.ids[starts],
-            *pool_moments(self.weights, self.centers, self.variances, groups),
-            np.logical_or.reduceat(members.potential, starts),
+            *moments,
+            np.logical_or.reduceat(members.potential, starts) | (moments[0] > least_weight),
             np.minimum.reduceat(members.born, starts),
             np.maximum.reduceat(members.last_hit, starts),
         )

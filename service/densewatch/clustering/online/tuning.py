@@ -10,10 +10,13 @@ from scipy.spatial.distance import cdist
 
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.online.index import gather
+from densewatch.clustering.online.store import Store
 from densewatch.clustering.online.table import Rows
 
 LEAST_WEIGHT = 1.2  # two records, not too long apart
-FEW_RECORDS = 3.5  # a typical micro-cluster lighter than this is not worth dividing
+RESTLESS, LOST = 0.05, 0.5  # shares of recent records that fitted no micro-cluster
+STEP = 0.9  # by which epsilon changes at a retuning
+SHELL = 1.25  # times the median radius: the least epsilon
 CROWDED, ROOMY = 0.85, 0.7  # shares of the budget held by potential micro-clusters
 IDLE_HALF_LIVES = 1.5  # an outlier micro-cluster that takes nothing for this long is dropped
 LIKE_SPREADS, LIKE_SPREADS_ON_A_MAP = 3.0, 10.0  # a map has up to three columns, and may be long and narrow
@@ -21,14 +24,19 @@ FINEST = 1e-2  # of the data's spread
 
 
 def spreads(rows: Rows) -> Floats:
-    """Each column's standard deviation over the micro-clusters, with the extreme 2% at each end reined in."""
+    """The size of each column's larger deviations over the micro-clusters, with the extremes reined in.
+
+    This is the standard deviation of a bell. Unlike that, it is not small for a column that is mostly zero.
+    """
     ordered = np.sort(rows.centers, axis=0)
     trimmed = len(ordered) // 50
-    reined = np.clip(ordered, ordered[trimmed], ordered[-1 - trimmed])
-    within = rows.variances.mean(axis=0)
-    # Subtracting a member first gives a constant column exactly 0.
-    robust, plain = ((values - values[0]).var(axis=0) for values in (reined, ordered))
-    return np.sqrt(np.where(robust > 0, robust, plain) + within)  # type: ignore[no-any-return]
+    ordered -= ordered[len(ordered) // 2]  # which leaves a constant column exactly 0
+    low, high = ordered[trimmed], ordered[-1 - trimmed]
+    reined = np.where(low < high, np.clip(ordered, low, high), ordered)
+    squares = (reined - reined.mean(axis=0)) ** 2
+    shares = squares / np.maximum(squares.sum(axis=0), np.finfo(float).tiny)
+    found: Floats = np.sqrt((shares * squares).sum(axis=0) / 3 + rows.variances.mean(axis=0))
+    return found
 
 
 def scales(spreads: Floats) -> Floats:
@@ -62,15 +70,19 @@ def extent(points: Floats) -> float:
     return float(np.sqrt((points - points[0]).var(axis=0).sum()))
 
 
-def next_epsilon(epsilon: float, weights: Floats, radii: Floats, fill: float, novel: float) -> float:
+def next_epsilon(store: Store, potential: Rows, extent: float, novel: float) -> float:
     """Larger while new micro-clusters crowd the budget; smaller if it has room and records to fill it."""
-    if fill > CROWDED and novel > 0.02:
-        return epsilon * max(1.05, 0.8 + 1.5 * novel)
-    if fill > ROOMY or novel > 0.3 or np.median(weights) < FEW_RECORDS:
+    epsilon, fill = store.rules.epsilon, len(potential.ids) / store.budget
+    if novel > RESTLESS and fill > CROWDED:
+        return epsilon / STEP
+    # Where outliers take up the room, a finer epsilon would only add more.
+    if (len(store) / store.budget if novel > RESTLESS else fill) > ROOMY:
         return epsilon
     # In many dimensions records lie on a shell, and an epsilon inside the shell would turn them all away.
-    shell = 1.25 * float(np.median(radii))
-    return min(epsilon, max(shell, epsilon * max((fill / CROWDED) ** 0.25, 0.8)))
+    axis_weights = store.axis_weights(potential)
+    radii = np.sqrt((axis_weights * potential.variances / store.scales**2).sum(axis=1))
+    shell = max(SHELL * float(np.median(radii)), subspace_reach(potential, store.scales, axis_weights))
+    return max(FINEST * extent or epsilon, min(epsilon, shell), STEP * epsilon)
 
 
 def subspace_reach(rows: Rows, scales: Floats, axis_weights: Floats) -> float:
@@ -81,20 +93,21 @@ def subspace_reach(rows: Rows, scales: Floats, axis_weights: Floats) -> float:
     return 2 * float(np.sqrt(squares[discounted].max(initial=0.0)))
 
 
-def worth_keeping(lightest: Rows, rows: Rows) -> bool:
-    return bool(lightest.potential.all() and lightest.weights.mean() > 0.4 * np.median(rows.weights))
-
-
 def gathered(points: Floats, weights: Floats, reach: float, most: int) -> tuple[Ints, float]:
-    """At most `most` groups around the heaviest points, and the first larger reach that gives so few."""
+    """Nearly `most` groups around the heaviest points, or fewer if `reach` gives so few, and their reach."""
     order = np.argsort(-weights, kind="stable")
-    points, growth = points[order], 0.1
+    points, short, growth = points[order], 0.0, 1 / STEP
     reach = reach or FINEST * extent(points)
-    while True:
-        reach *= 1 + growth
-        if (groups := gather(points, reach, most)) is not None:
-            return groups[np.argsort(order)], reach
-        growth = min(1.5 * growth, 1.0)
+    while (groups := gather(points, reach, most)) is None:
+        short, reach, growth = reach, reach * growth, min(growth**2, 2.0)
+    # In many columns distances are much alike, so a little more reach gives far fewer groups.
+    while short and groups.max() < ROOMY * most and reach > 1.01 * short:
+        middle = (short + reach) / 2
+        if (finer := gather(points, middle, most)) is None:
+            short = middle
+        else:
+            groups, reach = finer, middle
+    return groups[np.argsort(order)], reach
 
 
 def least_weight(weights: Floats, budget: int) -> float:

@@ -1,28 +1,10 @@
-"""Labelled data for clustering: the Chameleon files, and generated sets. Noise has the label -1."""
-
-from functools import cache
+"""Generated shapes in noise, and clusters in subspaces. Noise has the label -1."""
 
 import numpy as np
-from scipy.io import arff
 from scipy.ndimage import distance_transform_edt
-
-from benchmarks.common import data_path
 
 WIDTH, HEIGHT = 700, 450
 GAP = 18  # between shapes, about as in the Chameleon sets
-
-
-@cache
-def _arff(name):
-    return arff.loadarff(data_path(f"vectors/cluto-{name}.arff"))[0]
-
-
-def chameleon(name, seed=0):
-    table = _arff(name)
-    x, y, classes = (table[column] for column in table.dtype.names)
-    labels = np.array([-1 if label == b"noise" else int(label) for label in classes])
-    order = np.random.default_rng(seed).permutation(len(labels))
-    return np.column_stack([x, y])[order], labels[order]
 
 
 def shapes(seed, size=10_000, noise=0.08, streaks=True):

@@ -1,0 +1,150 @@
+"""Micro-clusters as a graph of near neighbours, whose links are strong where records are dense."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from densewatch.arrays import Bools, Floats, Floats32, Ints
+from densewatch.clustering.offline.constants import Constants
+from densewatch.clustering.online import tuning
+from densewatch.clustering.online.kernel import SETTLED_WEIGHT
+from densewatch.clustering.online.table import pool_moments
+from densewatch.clustering.summary import MicroClusters
+from densewatch.jit import kernel
+
+MOST_SITES = 2048  # the work is quadratic, so more micro-clusters than this are merged first
+HEAVIEST = 30.0  # times the median weight: a flood counts for no more
+COVERED = 2.8  # the squared radius of a uniform disc, in units of its spread
+NEIGHBOURS = 14  # with the site itself
+MOST_EVIDENCE = 5000.0  # a weight above this makes no estimate steadier, since the sites are no more
+# Duplicates have no width, so they are given these shares of the data's extent and of a typical bandwidth.
+NARROWEST, NARROWEST_OF_TYPICAL = 0.005, 0.3
+
+
+class Sites(NamedTuple):
+    """The micro-clusters, or groups of close ones. Lengths are in `unit`s of the model's scaled units."""
+
+    site_of: Ints  # for each micro-cluster
+    weights: Floats
+    lone: Bools  # single records, where most records are in heavy sites
+    spreads: Floats  # the variance of each in a direction along which its neighbours lie
+    radii: Floats
+    squares: Floats32  # (n, n) squared distances between centres
+    neighbours: Ints  # (n, k) nearest first, starting with the site itself
+    lengths: Floats  # (n, k) the distances to them
+    unit: float
+
+    @classmethod
+    def of(cls, micro: MicroClusters, axis_weights: Floats, most: int) -> "Sites":
+        points, variances = micro.centers / micro.scales, micro.variances / micro.scales**2
+        points -= np.median(points, axis=0)
+        weights, site_of = micro.weights, np.arange(len(micro))
+        if len(micro) > most:
+            first_reach = float(np.sqrt(np.median(variances.sum(axis=1))))
+            site_of, _ = tuning.gathered(points, weights, first_reach, max(most // 2, 1))
+            axis_weights = pool_moments(weights, axis_weights, axis_weights, site_of)[1]
+            weights, points, variances = pool_moments(weights, points, variances, site_of)
+        extent = float(np.sqrt(np.median((axis_weights * (points**2 + variances)).sum(axis=1))))
+        unit = extent or float(abs(points).max()) or 1e-100
+        columns = np.clip(points.T / unit, -1e12, 1e12).astype(np.float32, order="C")
+        # A light site is tight on every axis by chance, so it has no say in which axes count.
+        light = weights < SETTLED_WEIGHT
+        says = np.where(light, 0.0, axis_weights.T).astype(np.float32, order="C")
+        squares = _squares(columns, says, (light * axis_weights.max()).astype(np.float32))
+        variances = np.minimum(variances * axis_weights / unit**2, 1e24)
+        # The root sum of squares is the radius squared on a line, and far less for a ball in many columns.
+        spreads, radii = np.linalg.norm(variances, axis=1), np.sqrt(variances.sum(axis=1))
+        # Where each cluster is one site among lone records, those sites are no floods.
+        settled = float(np.median(weights[~light])) if not light.all() else 0.0
+        lone = (weights < tuning.LEAST_WEIGHT) & (2 * weights[~light].sum() > weights.sum())
+        weights = np.minimum(weights, max(HEAVIEST * np.median(weights), settled))
+        neighbours = _nearest(squares, min(NEIGHBOURS, len(weights)))
+        lengths = np.sqrt(np.take_along_axis(squares, neighbours, 1), dtype=np.float64)
+        # Pooled models overlap. A wide site would be a peak among narrow ones, so it shares its weight out.
+        covered = lengths**2 <= COVERED * spreads[:, None]
+        shares = covered * (weights / covered.sum(axis=1))[:, None]
+        weights = np.bincount(neighbours.ravel(), shares.ravel()).astype(np.float64)
+        return cls(site_of, weights, lone, spreads, radii, squares, neighbours, lengths, unit)
+
+
+class Graph(NamedTuple):
+    sites: Sites
+    bandwidths: Floats  # root mean square distance to the nearest records: small where dense
+    mass: float  # scaled up where the total weight overstates the evidence
+    affinities: Floats  # (n, k) to each neighbour, from 1 down to 0
+    linked_weights: Floats  # of each site's neighbours and itself, by their affinity
+    basins: Ints  # sites that climb to the same peak of density share a number
+
+    @classmethod
+    def of(cls, sites: Sites, resolution: float, constants: Constants) -> "Graph":
+        weights, neighbours = sites.weights, sites.neighbours
+        total, typical = float(weights.sum()), float(np.median(weights))
+        # Enough records to steady the estimate, and enough sites to see across the gaps between them.
+        mass = max(
+            constants.smoothing * np.cbrt(min(total, MOST_EVIDENCE)),
+            min(constants.smoothing_sites * typical, total / 20),
+        )
+        squares, held = sites.lengths**2, weights[neighbours]
+        taken = np.clip(mass - (held.cumsum(axis=1) - held), 0, held)
+        shares = taken / taken.sum(axis=1, keepdims=True)
+        spreads = np.maximum(sites.spreads, (shares * sites.spreads[neighbours]).sum(axis=1))
+        variances = (shares * squares).sum(axis=1) + constants.own_spread * spreads
+        variances += resolution**2 + NARROWEST_OF_TYPICAL**2 * np.median(variances)
+        bandwidths = np.sqrt(variances)
+        widths = constants.link_width * bandwidths[:, None] * bandwidths[neighbours]
+        affinities = np.exp(-((squares / widths) ** constants.link_decay))
+        linked = (affinities * held).sum(axis=1)
+        basins = _basins(
+            neighbours, affinities, np.argsort(-linked / variances, kind="stable"), constants.weakest_climb
+        )
+        return cls(sites, bandwidths, float(mass) * max(total / MOST_EVIDENCE, 1), affinities, linked, basins)
+
+
+@kernel
+def _squares(columns: Floats32, axis_weights: Floats32, fallbacks: Floats32) -> Floats32:
+    """An axis counts for as much as either of the two sites cares about it."""
+    width, count = columns.shape
+    squares = np.zeros((count, count), np.float32)
+    for site in range(count):
+        row, fallback = squares[site], fallbacks[site]
+        for axis in range(width):
+            values, weights = columns[axis], axis_weights[axis]
+            value, weight = values[site], weights[site]
+            for other in range(count):
+                gap = values[other] - value
+                row[other] += gap * gap * max(weight, weights[other], min(fallback, fallbacks[other]))
+    return squares
+
+
+@kernel
+def _nearest(squares: Floats32, count: int) -> Ints:
+    neighbours, best = np.empty((len(squares), count), np.int64), np.empty(count, np.float32)
+    for site in range(len(squares)):
+        row, found = squares[site], neighbours[site]
+        for place in range(count):
+            found[place], best[place] = site, np.inf if place else -1.0
+        limit = best[count - 1]
+        for other in range(len(row)):
+            if row[other] < limit and other != site:
+                place = count - 1
+                while best[place - 1] > row[other]:
+                    best[place], found[place] = best[place - 1], found[place - 1]
+                    place -= 1
+                best[place], found[place] = row[other], other
+                limit = best[count - 1]
+    return neighbours
+
+
+@kernel
+def _basins(neighbours: Ints, affinities: Floats, densest_first: Ints, weakest: float) -> Ints:
+    """Each site joins the denser neighbour that it has most affinity to, or else is a peak."""
+    basins, count = np.full(len(neighbours), -1), 0
+    for site in densest_first:
+        best = weakest
+        for place in range(1, neighbours.shape[1]):
+            if basins[neighbours[site, place]] >= 0 and affinities[site, place] > best:
+                best, basins[site] = affinities[site, place], basins[neighbours[site, place]]
+        if basins[site] < 0:
+            basins[site] = count
+            count += 1
+    return basins
