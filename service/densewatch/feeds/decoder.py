@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -77,7 +77,8 @@ class Decoder:
 
     def decode(self, messages: Sequence[bytes | None], offsets: Ints) -> Batch:
         """Empty messages and tombstones are skipped."""
-        values, offsets = [message or b"" for message in messages], np.asarray(offsets, np.int64)
+        values = cast(list[bytes], list(messages)) if all(messages) else [one or b"" for one in messages]
+        offsets = np.asarray(offsets, np.int64)
         batches, done = [], 0
         while not self._known and done < len(values):
             batches.append(self._consider(int(offsets[done]), values[done]))

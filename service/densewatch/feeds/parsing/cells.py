@@ -35,15 +35,26 @@ class Cells(NamedTuple):
         return content.hex() if kind == RAW else content.decode(errors="replace")
 
 
-def cells_of(records: Sequence[object], spans: Ints) -> Cells:
-    """Index lists of values, or structs of one type whose fields, nested ones included, are the slots.
+class Keys(NamedTuple):
+    """The name of each slot, where records are objects."""
 
-    `spans` holds, for each slot, how many of the following slots lie inside it.
-    """
+    spans: Ints  # how many of the following slots lie inside it
+    bounds: Ints  # of its name in the text
+    text: Bytes
+
+    @classmethod
+    def of(cls, names: Sequence[str], spans: Sequence[int]) -> "Keys":
+        encoded = [name.encode() for name in names]
+        text = np.frombuffer(b"".join(encoded), np.uint8)
+        return cls(np.array(spans, np.int64), np.cumsum([0, *map(len, encoded)]), text)
+
+
+def cells_of(records: Sequence[object], keys: Keys) -> Cells:
+    """Index lists of values, or structs of one type whose fields, nested ones included, are the slots."""
     buffer = np.frombuffer(_pack(records), np.uint8)
-    shape = len(records), len(spans)
+    shape = len(records), len(keys.spans)
     cells = Cells(np.zeros(shape, np.uint8), np.empty(shape, np.int64), buffer, np.empty(shape[0], np.int64))
-    _index(*cells, spans)
+    _index(*cells, *keys, np.empty((shape[1] + 1, 2), np.int64))
     return cells
 
 
@@ -87,7 +98,7 @@ for _first, _kind, _count in ((0x00, INTEGER, 128), (0x80, _MAP, 16), (0x90, LIS
     _HEADS[_first : _first + _count] = [(_kind, 0, value) for value in range(_count)]
 _HEADS[0xE0:] = [(INTEGER, 0, value) for value in range(-32, 0)]
 _HEADS[[0xC0, 0xC2, 0xC3]] = (NULL, 0, 0), (BOOLEAN, 0, 0), (BOOLEAN, 0, 1)
-_HEADS[[0xC4, 0xCB]] = (MISSING, 1, 0), (FLOAT, 8, 0)
+_HEADS[0xCB] = FLOAT, 8, 0
 _HEADS[0xCC:0xD4] = [(INTEGER, size, 0) for size in (1, 2, 4, 8) * 2]
 _HEADS[0xD9:0xDC] = [(TEXT, size, 0) for size in (1, 2, 4)]
 _HEADS[0xDC:0xE0] = [(kind, size, 0) for kind in (LIST, _MAP) for size in (2, 4)]
@@ -115,33 +126,68 @@ def last_text(buffer: Bytes, at: int, end: int) -> tuple[int, int]:
     return start, stop
 
 
+@lean_step
+def _value(buffer: Bytes, at: int) -> tuple[int, int, int]:
+    """The kind at a position, its data as a cell holds it, and the position after the value."""
+    kind, value, at = _head(buffer, at)
+    start = at
+    if kind == LIST:
+        for _ in range(value):
+            inner, length, at = _head(buffer, at)
+            at += length * (inner == TEXT)
+    elif kind == TEXT:
+        at += value
+    return kind, start << LENGTH_BITS | at - start if kind in (TEXT, LIST) else value, at
+
+
+@lean_step
+def _is_named(slot: int, bounds: Ints, names: Bytes, buffer: Bytes, at: int, length: int) -> bool:
+    first = bounds[slot]
+    if bounds[slot + 1] - first != length:
+        return False
+    differences = 0
+    for index in range(length):
+        differences |= names[np.uint64(first + index)] ^ buffer[np.uint64(at + index)]
+    return differences == 0
+
+
 @lean
-def _index(kinds: Bytes, data: Ints, buffer: Bytes, widths: Ints, spans: Ints) -> None:
+def _index(
+    kinds: Bytes,
+    data: Ints,
+    buffer: Bytes,
+    widths: Ints,
+    spans: Ints,
+    bounds: Ints,
+    names: Bytes,
+    outer: Ints,
+) -> None:
     slots = len(spans)
     _, _, at = _head(buffer, 0)
     for row in range(len(widths)):
         container, count, at = _head(buffer, at)
-        keyed = container == _MAP
-        count = slots if keyed else count
-        widths[row] = min(count, slots)
-        slot = 0
-        while slot < count:
-            if keyed:
-                _, length, at = _head(buffer, at)
-                at += length
-            kind, value, at = _head(buffer, at)
-            if kind == TEXT:
-                value, at = at << LENGTH_BITS | value, at + value
-            elif kind == LIST:
-                start = at
-                for _ in range(value):
-                    inner, length, at = _head(buffer, at)
-                    at += length * (inner == TEXT)
-                value = start << LENGTH_BITS | at - start
-            if slot >= slots:
-                if kind != TEXT or value & (1 << LENGTH_BITS) - 1:
-                    widths[row] = slot + 1
-            elif kind != _MAP:
+        widths[row] = slots if container == _MAP else min(count, slots)
+        for slot in range(0 if container == _MAP else count):
+            kind, value, at = _value(buffer, at)
+            if slot < slots:
                 kinds[row, slot], data[row, slot] = kind, value
-                slot += spans[slot]
-            slot += 1
+            elif kind != TEXT or value & (1 << LENGTH_BITS) - 1:
+                widths[row] = slot + 1
+        # An object's fields come in the order of their slots, without those that the record lacks.
+        slot, end, depth = 0, slots, 0
+        while container == _MAP and (count or depth):
+            if count == 0:
+                depth -= 1
+                slot, count, end = end, outer[depth, 0], outer[depth, 1]
+                continue
+            _, length, at = _head(buffer, at)
+            while end - slot > count and not _is_named(slot, bounds, names, buffer, at, length):
+                slot += 1 + spans[slot]
+            kind, value, at = _value(buffer, at + length)
+            count -= 1
+            if kind == _MAP:
+                outer[depth, 0], outer[depth, 1] = count, end
+                slot, count, end, depth = slot + 1, value, slot + 1 + spans[slot], depth + 1
+            else:
+                kinds[row, slot], data[row, slot] = kind, value
+                slot += 1 + spans[slot]

@@ -53,7 +53,7 @@ class ObjectType:
                 kind |= self._struct(inside, depth + 1)
                 self.spans[slot] = len(self.spans) - slot - 1
             fields.append((f"field{slot}", kind, msgspec.field(default=NOT_GIVEN, name=path[-1])))
-        return msgspec.defstruct("Record", fields, gc=False)
+        return msgspec.defstruct("Record", fields, omit_defaults=True, gc=False)
 
 
 def json_records(message: bytes) -> list[bytes]:

@@ -14,7 +14,7 @@ from densewatch.feeds import envelopes
 from densewatch.feeds.layout import FeedLayout, keys_to_try, plain_path
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsing import protobuf
-from densewatch.feeds.parsing.cells import INTEGER, MISSING, Cells, cells_of, cells_of_lines
+from densewatch.feeds.parsing.cells import INTEGER, MISSING, Cells, Keys, cells_of, cells_of_lines
 from densewatch.feeds.parsing.json_text import JSON_ERRORS, SCALAR, ObjectType, json_records, too_deep
 from densewatch.feeds.parsing.reader import Earlier, Reader, feed_of, sources_of
 from densewatch.feeds.schema import (
@@ -84,7 +84,7 @@ class Parser(ABC):
     ) -> None:
         self.layout = layout
         self._names = tuple(".".join(layout.fields[at]) for at in layout.features)
-        self._spans = np.zeros(slots, np.int64)
+        self._keys = Keys.of([""] * slots, [0] * slots)
         self._rows_at_once = max(1, _CELLS_AT_ONCE // slots)
         self._reader = Reader(layout, options, self._slots_of, decimal_marks)
 
@@ -186,7 +186,7 @@ class JsonParser(Parser):
         paths = [path for several in self._paths.values() for path in several]
         self._objects = ObjectType([*(path for path in layout.fields if path in paths), *paths], loose)
         super().__init__(layout, options, len(self._objects.spans))
-        self._spans = np.array(self._objects.spans, np.int64)
+        self._keys = Keys.of([path[-1] for path in self._objects.slots], self._objects.spans)
         self._decode = msgspec.json.Decoder[Any](self._objects.struct).decode
 
     def _slots_of(self, source: Source) -> Sequence[int]:
@@ -203,39 +203,44 @@ class JsonParser(Parser):
             # Each message is parsed alone, so that no neighbour can change what becomes of it.
             texts, places = messages[some], offsets[some]
             rows, failures = self._each(_guarded(texts) if sizes[some].max() > 2 * MAX_NESTING else texts)
-            if not failures:
-                yield Part(cells_of(rows, self._spans), places, texts.__getitem__)
-                continue
-            good = self._recovered(rows, texts, places.tolist(), failures, unparsed)
-            while group := list(islice(good, self._rows_at_once)):
-                found, raw, at = zip(*group, strict=True)
-                yield Part(cells_of(found, self._spans), np.array(at), raw.__getitem__)
+            for found, raw, at in (
+                self._recovered(rows, texts, places, failures, unparsed)
+                if failures
+                else [(rows, texts, places)]
+            ):
+                yield Part(cells_of(found, self._keys), np.asarray(at, np.int64), raw.__getitem__)
 
     def _recovered(
         self,
         rows: list[Any],
         texts: list[bytes],
-        offsets: list[int],
+        offsets: Ints,
         failures: dict[int, tuple[str, str]],
         unparsed: Unused,
-    ) -> Iterator[tuple[Any, bytes, int]]:
-        """Each row with its text and offset. A message that failed as one record is tried as several."""
-        done = 0
+    ) -> Iterator[tuple[list[Any], list[bytes], Any]]:
+        """Rows with their texts and offsets. A message that failed as one record is tried as several."""
+        found, raw, places, done = [], [], [], 0
         for at, failure in failures.items():
-            yield from zip(rows[done:at], texts[done:at], offsets[done:at], strict=True)
-            done, offset, records = at + 1, offsets[at], json_records(texts[at])
+            found += rows[done:at]
+            raw += texts[done:at]
+            places += offsets[done:at].tolist()
+            done, offset, records = at + 1, int(offsets[at]), json_records(texts[at])
             unparsed.skipped += not records
-            for some in self._slices(len(records)):
+            for some in (records[part] for part in self._slices(len(records))):
                 same = records == [texts[at]]
-                inner, errors = ([None], {0: failure}) if same else self._each(_guarded(records[some]))
-                for index, (row, record) in enumerate(zip(inner, records[some], strict=True)):
-                    if row is not None:
-                        yield row, record, offset
-                    elif unparsed.has_room(offset):
+                inner, errors = ([None], {0: failure}) if same else self._each(_guarded(some))
+                for index, error in errors.items():
+                    if unparsed.has_room(offset):
                         unparsed.reject(
-                            offset, *(NESTED_TOO_DEEPLY if too_deep(record) else errors[index]), record
+                            offset, *(NESTED_TOO_DEEPLY if too_deep(some[index]) else error), some[index]
                         )
-        yield from zip(rows[done:], texts[done:], offsets[done:], strict=True)
+                found += [row for row in inner if row is not None]
+                raw += [text for index, text in enumerate(some) if index not in errors]
+                places += [offset] * (len(some) - len(errors))
+                if len(found) >= self._rows_at_once:
+                    yield found, raw, places
+                    found, raw, places = [], [], []
+        yield found + rows[done:], raw + texts[done:], places + offsets[done:].tolist()
 
     def _each(self, texts: list[bytes]) -> tuple[list[Any], dict[int, tuple[str, str]]]:
         rows: list[Any] = []
@@ -278,7 +283,7 @@ class RowParser(Parser):
         offsets, raw = np.arange(len(ends)), raw or _cut(text, starts, ends)
         parts = (
             Part(
-                cells_of_lines(text, starts[some], ends[some], separator[0], len(self._spans)),
+                cells_of_lines(text, starts[some], ends[some], separator[0], len(self._keys.spans)),
                 offsets[some],
                 partial(_shifted, raw, some.start),
             )
@@ -303,7 +308,7 @@ class RowParser(Parser):
                     kept = [index for index, row in enumerate(rows) if row and row != self._header]
                     unparsed.skipped += rows.count(self._header)
                     rows, raw, at = [rows[index] for index in kept], [raw[index] for index in kept], at[kept]
-                yield Part(cells_of(rows, self._spans), at, _encoded(raw))
+                yield Part(cells_of(rows, self._keys), at, _encoded(raw))
 
 
 def _shifted(raw: Callable[[int], bytes], first: int, row: int) -> bytes:
