@@ -95,6 +95,15 @@ def test_schema_registry_frames_protobuf_with_the_place_of_its_message(indexes):
     assert outcome(decode([b"\0\0\0\1\7" + indexes + one for one in bare])) == outcome(decode(bare))
 
 
+def test_a_dump_of_framed_messages_is_read(tmp_path):
+    (tmp_path / "dump").write_bytes(b"\n".join(map(ENVELOPES["Schema Registry"], EVE)))
+    assert outcome(read(tmp_path / "dump")) == outcome(decode(EVE))
+
+
+def test_the_offset_that_beats_add_is_no_feature():
+    assert decode([message({"load": 0.5, "log": {"offset": 4096}})] * 16).columns == ("load",)
+
+
 def test_avro_is_refused_by_name():
     avro = b"\0\0\0\0\7" + b"\x10\x31\x30.0.0.1\x1010.0.0.2\xa0\x1f\x0c"
     assert "Avro" in decode([avro]).rejections[0].detail

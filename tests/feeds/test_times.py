@@ -88,3 +88,8 @@ def test_a_clock_change_moves_no_flow(zone, change, received):
         found += decoder.decode(some, at + np.arange(len(some))).records[["time", "duration"]].tolist()
         decoder.restore(archive.unpack(archive.pack(decoder.state())))
     assert found == expected
+
+
+def test_without_a_time_received_the_flow_before_decides_between_start_and_end():
+    wrapped = [nfdump(NOW, NOW + 2), nfdump(NOW + 3, NOW + 5 - WRAP), nfdump(NOW + 4 + WRAP, NOW + 6)]
+    assert decode(wrapped).records["time"].tolist() == [NOW, NOW + 3, NOW + 6]

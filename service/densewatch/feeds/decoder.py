@@ -99,7 +99,7 @@ class Decoder:
         other = Decoder(self._options)
         other._examiner, other._latest = self._examiner, self._latest
         other._known = [
-            _Known(parser, Earlier(last_time=earlier.last_time)) for parser, earlier in self._known
+            _Known(parser, replace(earlier, connections=Connections())) for parser, earlier in self._known
         ]
         other._shapes_checked = None
         return other
@@ -109,6 +109,7 @@ class Decoder:
             {
                 "layout": msgspec.to_builtins(parser.layout),
                 "last_time": earlier.last_time,
+                "sound_start": earlier.sound_start,
                 "connections": earlier.connections.state(),
             }
             for parser, earlier in self._known
@@ -132,7 +133,10 @@ class Decoder:
                 )
             earlier = self._add(layout).earlier
             if "connections" in stored:
-                earlier.last_time = stored["last_time"]
+                earlier.last_time, earlier.sound_start = (
+                    stored["last_time"],
+                    stored.get("sound_start", np.nan),
+                )
                 earlier.connections.restore(stored["connections"])
         self._latest, self._period = state["latest"], state["period"]
         self._held = [(at, message, self._examiner.examine(at, message)) for at, message in state["held"]]

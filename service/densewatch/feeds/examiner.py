@@ -35,7 +35,10 @@ from densewatch.flows.records import Batch, Rejection, no_records
 
 _RECORDS_TRIED = 256  # of one message
 _MAY_HOLD_FLOWS = re.compile(rb"\d\.\d+\.\d|:[\da-fA-F]*:|srcaddr|\x08")  # an address, a header, or protobuf
-_NO_SYNTAX = "not JSON, goflow2 protobuf or an AWS flow log line (a custom AWS layout needs --header)"
+_NO_SYNTAX = (
+    "not JSON, goflow2 protobuf or an AWS flow log line "
+    "(a custom AWS layout needs --header, and Avro is not read)"
+)
 _AVRO = "after Schema Registry's header comes Avro or an unknown protobuf: have the producer write JSON"
 
 _Fault = tuple[str, str]
@@ -118,7 +121,7 @@ class Examiner:
         try:
             return recognition.json_sample(record, self._options)
         except JSON_ERRORS as error:
-            if record.lstrip()[:1] in b"{[":
+            if record.lstrip()[:1] in (b"{", b"["):
                 return explain_json_error(error)
         if what := recognition.other_form(record[:1024].decode(errors="replace")):
             return UNRECOGNISED, f"it is {what}"

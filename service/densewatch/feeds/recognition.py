@@ -51,10 +51,11 @@ _SHIPPER_FIELDS = {
 }
 # Forms that producers write by default or for people, which have no names or no fixed width.
 _OTHER_FORMS = {
-    r"(?m)^(Date (first seen|flow start) |Flow Record:)|^\d+\|[12]\d{9}(\d{3})?(\|\d+){18,}\s*$": (
+    r"(?m)^(Date (first seen|flow start) |Flow Record:)|\d:\d+ +<?-> +\S+:\d"
+    r"|^\d+\|[12]\d{9}(\d{3})?(\|\d+){18,}\s*$": (
         "nfdump's listing or pipe format: export with `nfdump -o json`"
     ),
-    r"\b(time_received_ns=|src_addr=\S+ dst_addr=|SrcAddr:\S+ DstAddr:)": (
+    r"\b(time_received_ns=|src_addr=\S+ dst_addr=|SrcAddr[:=]\S+ DstAddr[:=])": (
         "goflow2's text: run it with -format=json"
     ),
     r"^\s*StartTime(  .*SrcAddr|.*SrcAddr.*\n\s*\d\d:\d\d:)": (
@@ -63,6 +64,7 @@ _OTHER_FORMS = {
     r"(?m)^netflow,source=": 'Telegraf\'s line protocol: set data_format = "json" in its output',
 }
 _WITH_EXTRACTS = {feed.name for feed in FEEDS if feed.has_numeric_extracts}
+_COMMON = {feed.name for feed in FEEDS if feed.exact_marks}
 _plain = cache(plain)  # for the feeds' own names
 
 
@@ -215,8 +217,12 @@ def no_feed_fits(sample: RawRecord, nearest: Sequence[FeedMatch]) -> InputError:
         )
     needed = ""
     if nearest:
+        # A feed whose names anybody might choose says little, unless it is marked.
+        best = next(
+            (match for match in nearest if match.marked or match.layout.feed not in _COMMON), nearest[0]
+        )
         native = [match for match in nearest if match.layout.feed == "native"]
-        best = nearest[0] if nearest[0].found >= (3 if nearest[0].marked else 5) or not native else native[0]
+        best = best if best.found >= (3 if best.marked else 5) or not native else native[0]
         needed = f": the nearest, {best.layout.feed}, needs {', '.join(best.lacking)}"
     return InputError(
         f"no feed fits{needed}. Fields seen: {listed(['.'.join(path) for path in sample.fields])}. "

@@ -21,7 +21,8 @@ _TELLING_LAST_WORDS = {"class", "target", "date", "ts", "epoch"}
 _WHOLE_NAMES = re.compile(
     r"|t|(start|end|event|unix|epoch)?time(s|ms|us|ns)?|index|idx|row(num|number|no)?|key|seq|offset|"
     r"(is)?(anomaly|outlier|attack|malicious|fraud)|cluster|category|outcome|species|diagnosis|groundtruth|truth|ytrue|"
-    r"(row|record|sample|user|host|device|sensor|flow|class)id"
+    r"(row|record|sample|user|host|device|sensor|flow|class)id|"
+    r"logoffset|logfileinode|ecsversion"  # which Beats add
 )
 _TIME_WORDS = {"time", "at", "start", "end", "seen", "created", "updated", "when"}
 

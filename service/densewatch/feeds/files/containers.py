@@ -11,7 +11,7 @@ import charset_normalizer
 import numpy as np
 
 from densewatch.errors import InputError
-from densewatch.feeds import recognition
+from densewatch.feeds import envelopes, recognition
 from densewatch.feeds.files.blocks import Blocks
 from densewatch.feeds.files.parquet import PARQUET_MAGIC, spooled_parquet
 from densewatch.feeds.files.table_shape import split
@@ -54,6 +54,9 @@ def contents_of(source: Blocks, options: FeedOptions) -> FileContents:
             raise InputError(f"it is {what}")
     if head.startswith(PARQUET_MAGIC):
         return FileContents("messages", spooled_parquet(blocks))
+    if envelopes.has_registry_header(head) and head[5:7] == b'{"':  # as kcat prints a topic
+        texts = _whole_lines(block.decode("latin-1") + "\n" * source.ended for block in blocks)
+        return FileContents("messages", (text.encode("latin-1").split(b"\n") for text in texts))
     for sample in recognition.protobuf_samples(head):
         # The first record need not be a flow: sFlow samples ARP too.
         nearest = recognition.matches(sample, FeedOptions())[0]

@@ -101,7 +101,7 @@ class _TableRows:
         return replace(batch, offsets=batch.offsets + first, rejections=rejections)
 
     def _decode(self, text: str) -> Batch:
-        table, last_time = self._table, self._earlier.last_time
+        table, before = self._table, replace(self._earlier)
         if table.parser is None:
             return no_records(skipped=text.count("\n"))
         separator, lines = table.dialect["delimiter"], []
@@ -120,7 +120,7 @@ class _TableRows:
             _refuse_reordered_header(rows, table)
             self._table = with_marks_of(rows, table, self._options)
             if self._table is not table:
-                self._earlier.last_time = last_time
+                self._earlier = before
                 return self._decode(text)
         return batch
 

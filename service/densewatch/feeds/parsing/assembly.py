@@ -26,12 +26,15 @@ _CLOCK_NEVER_SET = 8e8  # in 1995, before any flow was exported
 _HOUR, _FAR, _YEAR = 3600.0, 2 * 86400.0, 365 * 86400.0
 
 
-def assemble(columns: Columns, usual_rate: int) -> tuple[Array, Bools]:
-    """FLOW rows, and for each role and row whether its value is impossible."""
+def assemble(columns: Columns, usual_rate: int, previous: float) -> tuple[Array, Bools, float]:
+    """FLOW rows, for each role and row whether its value is impossible, and the next `previous`.
+
+    That is the start of the latest flow whose times agreed.
+    """
     flows = np.empty(columns.values.shape[1], FLOW)
     impossible = np.zeros(columns.values.shape, bool)
-    _assemble(columns.values, columns.addresses, usual_rate, flows, impossible)
-    return flows, impossible
+    previous = _assemble(columns.values, columns.addresses, usual_rate, previous, flows, impossible)
+    return flows, impossible, previous
 
 
 @lean_step
@@ -46,10 +49,10 @@ def _wrapped(seconds: float) -> bool:
 
 @lean_step
 def _own_times(
-    start: float, duration: float, end: float, logged: float, received: float
+    start: float, duration: float, end: float, logged: float, received: float, previous: float
 ) -> tuple[float, float]:
     """The start and duration. Where start and end disagree, the one near the third time is believed."""
-    third = logged if math.isnan(received) else received
+    third = received if not math.isnan(received) else logged if not math.isnan(logged) else previous
     if math.isnan(start):
         if duration > _CLOCK_NEVER_SET:  # counted from an unset start
             return duration, math.nan
@@ -82,7 +85,9 @@ def _beside_received(start: float, duration: float, received: float) -> tuple[fl
 
 
 @lean
-def _assemble(values: Floats, addresses: Ints, usual_rate: int, flows: Array, impossible: Bools) -> None:
+def _assemble(
+    values: Floats, addresses: Ints, usual_rate: int, previous: float, flows: Array, impossible: Bools
+) -> float:
     for row in range(len(flows)):
         proto = _whole(values[_PROTO, row])
         if proto != ABSENT and proto not in WITH_PORTS:
@@ -100,8 +105,14 @@ def _assemble(values: Floats, addresses: Ints, usual_rate: int, flows: Array, im
         flow, proto = flows[row], _whole(values[_PROTO, row])
         received = values[_RECEIVED, row] if values[_RECEIVED, row] >= _CLOCK_NEVER_SET else math.nan
         start, duration = _own_times(
-            values[_TIME, row], values[_DURATION, row], values[_END, row], values[_LOGGED, row], received
+            values[_TIME, row],
+            values[_DURATION, row],
+            values[_END, row],
+            values[_LOGGED, row],
+            received,
+            previous,
         )
+        previous = start if start + duration > 0 else previous
         flow["time"], flow["received"] = _beside_received(start, duration, received)
         flow["duration"] = duration
 
@@ -120,3 +131,4 @@ def _assemble(values: Floats, addresses: Ints, usual_rate: int, flows: Array, im
         flow["rev_packets"] = _whole(values[_REV_PACKETS, row])
         flow["sampling_rate"] = _whole(values[_RATE, row]) if values[_RATE, row] >= 1 else usual_rate
         flow["traits"] = max(_whole(values[_TRAITS, row]), 0)
+    return previous

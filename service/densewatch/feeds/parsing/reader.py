@@ -63,7 +63,8 @@ class Earlier:
     """What a stream's earlier records mean for the later ones."""
 
     connections: Connections = field(default_factory=Connections)
-    last_time: float = math.nan
+    last_time: float = math.nan  # tells the two occurrences of a repeated hour apart
+    sound_start: float = math.nan  # decides between a start and an end that disagree
 
 
 class ReadRows(NamedTuple):
@@ -126,7 +127,7 @@ class Reader:
             if feed.perhaps_not_flows:
                 doubtful = feed.perhaps_not_flows(columns) & ~(misshapen | skipped)
                 skipped |= doubtful
-            records, impossible = self._flows(feed, columns)
+            records, impossible = self._flows(feed, columns, earlier)
         else:
             width = len(self._layout.features)
             records, impossible = columns.values[:width].T, np.abs(columns.values) > LARGEST_FEATURE
@@ -143,7 +144,7 @@ class Reader:
             records, times, skipped, doubtful, faulty, partial(self._fault, cells, columns, wrong)
         )
 
-    def _flows(self, feed: Feed, columns: Columns) -> tuple[Array, Bools]:
+    def _flows(self, feed: Feed, columns: Columns, earlier: Earlier) -> tuple[Array, Bools]:
         if feed.adjust:
             with np.errstate(invalid="ignore", over="ignore"):  # impossible values are rejected later
                 feed.adjust(columns)
@@ -154,7 +155,9 @@ class Reader:
         sampling = self._options.sampling
         if sampling == "off":
             columns["sampling_rate"][:] = np.nan
-        return assemble(columns, int(sampling) if sampling.isdigit() else 0)
+        usual_rate = int(sampling) if sampling.isdigit() else 0
+        flows, impossible, earlier.sound_start = assemble(columns, usual_rate, earlier.sound_start)
+        return flows, impossible
 
     def _wrong(self, columns: Columns, impossible: Bools) -> Bools:
         outcomes = columns.outcomes

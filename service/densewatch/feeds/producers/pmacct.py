@@ -6,7 +6,7 @@ _MARKERS = ("purge_init", "purge_close")
 _SHARED = {
     "time": ("timestamp_start", "timestamp_min"),
     "end": ("timestamp_end", "timestamp_max"),
-    "logged": ("stamp_inserted", "timestamp_export"),
+    "logged": ("stamp_inserted", "timestamp_export", "stamp_updated"),
     "received": "timestamp_arrival",
     **{role: role for role in ("bytes", "packets", "tcp_flags", "sampling_rate")},
 }
