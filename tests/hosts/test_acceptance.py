@@ -3,6 +3,7 @@ import pytest
 from densewatch import archive
 from densewatch.demo.incidents import huge_upload, merged, port_scan
 from densewatch.findings import Pattern
+from densewatch.flows.records import clock_times
 from tests.support.attacks import MONDAY
 from tests.support.detection import Watch, alerts_of, waking
 
@@ -55,6 +56,25 @@ def test_accepting_one_rule_leaves_the_others(office, rng):
 
 def test_an_alert_teaches_nothing_so_it_comes_again_unless_accepted(office, rng):
     assert len(alerts_after_accepting(office, port_scan(rng, FIRST), port_scan(rng, LATER), patterns=[])) == 1
+
+
+@pytest.mark.parametrize("source", ["10.0.0.5", "198.51.100.5"])
+def test_after_an_undoing_the_same_scan_alerts_at_once(office, rng, source):
+    flows = merged(
+        office, *(port_scan(rng, start, source=source, size=1024) for start in (FIRST, FIRST + 600))
+    )
+    watch, before = Watch(), clock_times(flows) < FIRST + 300
+    watch.stage.accept([Pattern(rule="scan")])
+    assert not watch.feed(flows[before]).findings
+    watch.stage.accept([])
+    assert [alert.rule for alert in waking(watch.feed(flows[~before]).alerts())] == ["scan"]
+
+
+def test_a_confirmation_beats_an_acceptance(office, rng):
+    watch = Watch()
+    watch.stage.accept([Pattern(rule="scan")], [Pattern(rule="scan", host="10.0.0.6")])
+    scans = [port_scan(rng, FIRST, source=f"10.0.0.{number}") for number in (5, 6)]
+    assert [alert.host for alert in waking(watch.feed(merged(office, *scans)).alerts())] == ["10.0.0.6"]
 
 
 def test_a_format_1_acceptance_of_a_scan_covers_its_probes_and_no_upload(office, rng):

@@ -22,7 +22,9 @@ class Census:
             (owners >= 0) & (hosts["seen"][owners] > age - _PRESENT_SECONDS) if len(hosts) else owners >= 0
         )
         owners, tags = owners[present], services["tag"][present]
-        members, outgoing = np.unique(owners), np.unique(owners[tags >> SIDE_SHIFT == USED_OUTSIDE])
+        members, outgoing = (
+            np.flatnonzero(np.bincount(some)) for some in (owners, owners[tags >> SIDE_SHIFT == USED_OUTSIDE])
+        )
         tags = np.concatenate([tags, np.full(len(members), MEMBERS), np.full(len(outgoing), GOING_OUTSIDE)])
         roles = hosts["role"][np.concatenate([owners, members, outgoing])]
         keys = np.concatenate([[0], tags, (roles << _TAG_BITS | tags)[roles > 0]])

@@ -48,6 +48,7 @@ class Fact(IntFlag):
     OPENS = auto()  # not a further report of a connection
     ONE_SIDED = auto()
     LOPSIDED = auto()  # the client sent several packets for each that came back
+    MANY_PACKETS = auto()  # from the client: more than a probe has
     UPLOAD = auto()
     DOWNLOAD = auto()
     LONG = auto()

@@ -88,9 +88,7 @@ class OpenEpisode:
             limit=float(row["limit"]) * measure.scale,
             usual=float(max(row["usual"], row["before"])) * measure.scale if has_history else None,
             role_usual=self.peer_peak and self.peer_peak * measure.scale,
-            points=tuple(
-                (round(at, 3), float(f"{level * measure.scale:.4g}")) for at, level in self.points.tolist()
-            ),
+            points=tuple(map(tuple, (self.points * (1, measure.scale)).round(3).tolist())),
         )
         # An `info` that grows into a warning leaves behind whatever it was listed with.
         name = f"{self.id:014x}{'i' * (self.severity == 'info')}"

@@ -216,7 +216,10 @@ def measure_levels(
 
         if row["open"]:
             if row["surplus"] >= 0:
-                wait = max(min(age - row["began"], limits.pause) / 12, _SHORTEST_WAIT)
+                wait = max(
+                    min((age - row["began"]) / 4, limits.pause / (12 if row["warnings"] else 3)),
+                    _SHORTEST_WAIT,
+                )
                 row["due"] = min(
                     row["due"], age if row["sums"][2] >= _GROWTH * row["reported"] else age + wait
                 )

@@ -74,7 +74,9 @@ class Meter:
     def observe(self, conversations: Array, rows: Ints, facts: Ints) -> list[Finding]:
         """`rows` are those with the facts that the measure needs."""
         if self._accepted.patterns:
-            rows = rows[~self._accepted.covers(conversations, rows)]
+            rows = rows[
+                ~self._accepted.covers(conversations, rows) | self._confirmed.covers(conversations, rows)
+            ]
         amounts = self.measure.amount(Selection(conversations, rows, facts, self._census))
         amounts, findings, done = amounts.astype(np.float64, copy=False), [], 0
         while done < len(rows):
@@ -90,7 +92,9 @@ class Meter:
                     self.table.rows[self._counters["row"]], conversations[rows[done - 1 : done]]
                 )
             if reason in (levels.CROSSED, levels.WRAPPED) and self._counters["written"] % RECENT == 0:
-                for run in self._episodes.keys() & set(np.unique(self._evidence.traces["run"]).tolist()):
+                for run in sorted(
+                    self._episodes.keys() & self._evidence.traces["run"].tolist() if self._episodes else ()
+                ):
                     self._fold(run, int(self._counters["written"]))
         return findings
 
@@ -111,9 +115,9 @@ class Meter:
             self._counters["due"] = math.inf
         return findings
 
-    def flush(self) -> list[Finding]:
+    def flush(self, *, warnings_only: bool) -> list[Finding]:
         rows = [self.table.rows[number] for number in self.table.numbers_of(self._keys)]
-        return [self._report(row) for row in rows if self._has_news(row)]
+        return [self._report(row) for row in rows if self._has_news(row) and row["warnings"] >= warnings_only]
 
     def forget(self, age: float) -> None:
         rows = self.table.rows

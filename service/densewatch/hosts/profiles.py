@@ -13,7 +13,7 @@ from densewatch.hosts.conversation import Fact
 from densewatch.hosts.pauses import longest_pause
 from densewatch.hosts.rhythm import RHYTHM_FIELDS, compare
 from densewatch.hosts.services import PORT_FACTS, kind_of
-from densewatch.hosts.table import NOWHERE, Slots, Table, find, hashed, is_full, key_of, keyed
+from densewatch.hosts.table import NOWHERE, Slots, Table, conformed, find, hashed, is_full, key_of, keyed
 from densewatch.jit import lean, lean_step
 
 HOUR, DAY = 3600.0, 86_400.0
@@ -62,8 +62,16 @@ _RECENT = np.dtype(
         ("probed", "<f4"),
     ]
 )
-_EXPOSURE = np.dtype(
-    [("probes", "<i8"), ("prober", "<i8"), ("seen", "<f8"), ("client", "<i8"), ("server", "<i8")]
+# How often outsiders probe private addresses, the latest failure from outside, and the latest undoing.
+_NETWORK = np.dtype(
+    [
+        ("probes", "<i8"),
+        ("prober", "<i8"),
+        ("seen", "<f8"),
+        ("client", "<i8"),
+        ("server", "<i8"),
+        ("reviewed", "<f8"),
+    ]
 )
 
 
@@ -89,11 +97,11 @@ class Profiles:
             destinations=Table(DESTINATION, 1 << 19, _worth),
         )
         self._warm_up = warm_up
-        self._recent, self._exposure = np.zeros(_RECENT_SLOTS, _RECENT), np.zeros(1, _EXPOSURE)
+        self._recent, self._network = np.zeros(_RECENT_SLOTS, _RECENT), np.zeros(1, _NETWORK)
 
     def learn(self, conversations: Array) -> None:
         """Mark each conversation, then count it."""
-        done, lately = 0, (self._recent, self._exposure)
+        done, lately = 0, (self._recent, self._network)
         while True:
             slots = (table.slots for table in self.tables)
             done = _learn(conversations, done, self._warm_up, PORT_FACTS, *lately, *slots)
@@ -102,6 +110,10 @@ class Profiles:
             for table in self.tables:
                 table.make_room()
 
+    def refresh(self, age: float) -> None:
+        """Count every pair as tried anew, since what was accepted has not been counted."""
+        self._network["reviewed"] = np.nextafter(age, np.inf)
+
     def forget(self, age: float) -> None:
         for table in self.tables:
             idle = age - table.rows["seen"]
@@ -109,12 +121,15 @@ class Profiles:
 
     def state(self) -> State:
         tables = {name: table.state() for name, table in self.tables._asdict().items()}
-        return tables | {"recent": self._recent, "exposure": self._exposure}
+        return tables | {"recent": self._recent, "network": self._network}
 
     def restore(self, state: State) -> None:
         for name, table in self.tables._asdict().items():
             table.restore(state[name])
-        self._recent, self._exposure = state["recent"].copy(), state["exposure"].copy()
+        self._recent, self._network = (
+            conformed(state["recent"], _RECENT),
+            conformed(state["network"], _NETWORK),
+        )
 
 
 @lean_step
@@ -161,7 +176,7 @@ def _service_facts(service: int, port_facts: Array) -> int:
 
 
 @lean_step
-def _note_failure(one: np.void, client: int, server: int, recent: Array, exposure: np.void) -> int:
+def _note_failure(one: np.void, client: int, server: int, recent: Array, network: np.void) -> int:
     slot, facts = recent[server % len(recent)], 0
     if slot["speaker"] == server and one["age"] - slot["spoke"] < _SPOKE_SECONDS:
         facts |= Fact.SERVER_SPOKE.value
@@ -171,22 +186,23 @@ def _note_failure(one: np.void, client: int, server: int, recent: Array, exposur
     slot["prober"], slot["port"], slot["probed"] = client, one["service"], one["age"]
     if not one["facts"] & Fact.INBOUND.value:
         return facts
-    facts |= Fact.SAME_CLIENT.value * (exposure["client"] == client)
-    facts |= Fact.SAME_SERVER.value * (exposure["server"] == server)
-    attempt = hashed(key_of((np.uint64(client), np.uint64(server)), NOWHERE, one["service"]))
+    facts |= Fact.SAME_CLIENT.value * (network["client"] == client)
+    facts |= Fact.SAME_SERVER.value * (network["server"] == server)
+    period = np.uint64(one["age"] // HOUR), np.uint64(network["reviewed"])
+    attempt = hashed(key_of((np.uint64(client), np.uint64(server)), period, one["service"]))
     facts |= Fact.FRESH.value * (recent[attempt % len(recent)]["tried"] != attempt)
-    exposure["client"], exposure["server"], recent[attempt % len(recent)]["tried"] = client, server, attempt
+    network["client"], network["server"], recent[attempt % len(recent)]["tried"] = client, server, attempt
     if one["facts"] & Fact.PRIVATE_SERVER.value:
         # Behind a gateway that translates addresses, private ones are probed like any others.
-        if not exposure["probes"] or (
-            client != exposure["prober"] and one["age"] > exposure["seen"] + _SPOKE_SECONDS
+        if not network["probes"] or (
+            client != network["prober"] and one["age"] > network["seen"] + _SPOKE_SECONDS
         ):
-            exposure["probes"], exposure["prober"], exposure["seen"] = (
-                exposure["probes"] + 1,
+            network["probes"], network["prober"], network["seen"] = (
+                network["probes"] + 1,
                 client,
                 one["age"],
             )
-        return facts | (Fact.EXPOSED.value if exposure["probes"] > _EXPOSING_PROBES else 0)
+        return facts | (Fact.EXPOSED.value if network["probes"] > _EXPOSING_PROBES else 0)
     return facts | Fact.EXPOSED.value
 
 
@@ -209,10 +225,12 @@ def _use(destination: np.void, one: np.void, client: int) -> int:
 
 
 @lean_step
-def _learn_pair(pair: np.void, one: np.void) -> int:
+def _learn_pair(pair: np.void, one: np.void, reviewed: float) -> int:
     answered = one["facts"] & Fact.ANSWERED.value > 0
     facts = Fact.FIRST_TRY.value * (not pair["flows"])
-    facts |= Fact.FRESH.value * (not pair["flows"] or one["start"] > pair["last"] + HOUR)
+    facts |= Fact.FRESH.value * (
+        pair["seen"] < reviewed or not pair["flows"] or one["start"] > pair["last"] + HOUR
+    )
     facts |= Fact.WORKS.value if pair["answered"] else Fact.NEW_PAIR.value * answered
     if answered and one["facts"] & Fact.OPENS.value:
         facts |= compare(pair, one)
@@ -283,7 +301,7 @@ def _learn(
     warm_up: float,
     port_facts: Array,
     recent: Array,
-    exposure: Array,
+    network: Array,
     hosts: Slots,
     services: Slots,
     pairs: Slots,
@@ -309,12 +327,12 @@ def _learn(
         client_hash = hashed(key_of(client, NOWHERE, 0))
         if one["facts"] & (Fact.ANSWERED.value | Fact.ONE_SIDED.value) == Fact.ONE_SIDED.value:
             one["facts"] |= _note_failure(
-                one, client_hash, hashed(key_of(server, NOWHERE, 0)), recent, exposure[0]
+                one, client_hash, hashed(key_of(server, NOWHERE, 0)), recent, network[0]
             )
         slot = recent[client_hash % len(recent)]
         slot["speaker"], slot["spoke"] = client_hash, one["age"]
         if index >= 0:
-            one["facts"] |= _learn_pair(pairs.rows[index], one)
+            one["facts"] |= _learn_pair(pairs.rows[index], one, network[0]["reviewed"])
         one["facts"] |= _learn_destination(destinations, one, client_hash, warm_up)
         for side in range(2):
             if facts & (Fact.SERVER_OURS.value if side else Fact.CLIENT_OURS.value):

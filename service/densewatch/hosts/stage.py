@@ -36,7 +36,7 @@ from densewatch.versions import Format
 
 _log = logging.getLogger(__name__)
 _FORMAT = Format("host stage")
-_TICK, _MOST_FLOWS = 900.0, 8192
+_TICK, _PAUSE, _MOST_FLOWS = 900.0, 10.0, 8192
 _LONGEST_GAP = 600.0  # by which a gap ages the network, so that an outage of the feed is nobody's silence
 _OURS = Fact.CLIENT_OURS | Fact.SERVER_OURS
 
@@ -73,7 +73,11 @@ class HostStage:
         """Let time pass with no flow."""
         if not (self._ordering.count and stream_time > 0):
             return []
-        return self._take(self._ordering.advance(stream_time), stream_time)
+        findings = self._take(self._ordering.advance(stream_time), stream_time)
+        if self.age - self._exporters.rows["seen"].max(initial=0.0) >= _PAUSE:
+            # The stream may have ended, and then no later flow would bring the last counts out.
+            findings += [finding for meter in self._meters for finding in meter.flush(warnings_only=True)]
+        return findings
 
     def flush(self) -> list[Finding]:
         """At the end of the input: take in what still waits, and report what is unreported."""
@@ -82,11 +86,13 @@ class HostStage:
             findings += self.advance(self._ordering.latest + WAIT_SECONDS + 1)
         if self.age:
             self.roles.cluster(self.profiles.tables, self.age)
-        return findings + [finding for meter in self._meters for finding in meter.flush()]
+        return findings + [finding for meter in self._meters for finding in meter.flush(warnings_only=False)]
 
     def accept(self, patterns: Iterable[Pattern], confirmed: Iterable[Pattern] = ()) -> None:
         """Replace the behaviour that is accepted, and that which may never become usual."""
-        self._patterns = list(patterns), list(confirmed)
+        before, self._patterns = set(self._patterns[0]), (list(patterns), list(confirmed))
+        if before.difference(self._patterns[0]):
+            self.profiles.refresh(self.age)
         accepted = [*self._patterns[0], *self.options.excepted()]
         self._silences.accept(accepted)
         for meter in self._meters:

@@ -30,9 +30,11 @@ class Participants:
         busiest = np.lexsort((low[rows], -counts))[:_TOP]
         keys = zip(high[rows[busiest]].tolist(), low[rows[busiest]].tolist(), strict=True)
         self.top.update(dict(zip(keys, counts[busiest].tolist(), strict=True)))
-        self.top = Counter(dict(self.top.most_common(_TOP)))
+        if len(self.top) > _TOP:
+            self.top = Counter(dict(self.top.most_common(_TOP)))
         self.total += int(counts.sum())
-        self._hashes = np.union1d(self._hashes, hashes)[:_KEPT_HASHES]
+        both = np.sort(np.concatenate([self._hashes, hashes[:_KEPT_HASHES]]), kind="stable")
+        self._hashes = both[np.append(True, both[1:] != both[:-1])][:_KEPT_HASHES]
 
     @property
     def count(self) -> int:
@@ -42,7 +44,7 @@ class Participants:
         return int(float(f"{min(_KEPT_HASHES * 2.0**64 / float(self._hashes[-1]), self.total):.2g}"))
 
     def leader(self, share: float = DOMINANT_SHARE) -> tuple[int, int] | None:
-        return next((key for key, count in self.top.most_common(1) if count >= share * self.total), None)
+        return next((key for key, count in self.top.items() if count >= share * self.total), None)
 
     def state(self) -> State:
         top = np.array([(*key, count) for key, count in self.top.items()], np.uint64)

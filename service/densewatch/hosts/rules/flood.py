@@ -87,7 +87,12 @@ def _carpet(measure: Measure, repeats: Fact) -> Measure:
 
     floor = _CARPET_FACTOR * measure.floor
     return replace(
-        measure, name=f"spread_{measure.name}", needs=Fact.INBOUND, amount=amount, host="region", floor=floor
+        measure,
+        name=f"spread_{measure.name}",
+        needs=measure.needs & ~Fact.SERVER_OURS | Fact.INBOUND,
+        amount=amount,
+        host="region",
+        floor=floor,
     )
 
 
@@ -114,6 +119,7 @@ _PACKETS = replace(
     counts="unwanted packets",
     unit="packets/s",
     scale=1 / _MINUTE,
+    needs=Fact.SERVER_OURS | Fact.MANY_PACKETS,  # a flood of small flows shows in their number
     needs_one_of=Fact.ONE_SIDED | Fact.ICMP | Fact.LOPSIDED,
     unless=Fact.NONE,
     amount=_packets_in,
@@ -130,7 +136,7 @@ _BITS = replace(
     floor=20e6 / 8 * _MINUTE,
 )
 _OUTGOING = {
-    "needs": Fact.CLIENT_OURS | Fact.OUTBOUND,
+    "needs": Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.MANY_PACKETS,
     "part": "client",
     "sentence": _sent,
     "shared_by": "peer",
