@@ -76,6 +76,13 @@ def test_a_flood_that_is_spread_over_a_network_is_one_alert_with_all_its_flows(o
     assert (alert.rule, alert.flows, alert.dst_addr) == ("flood", 6000, None)
 
 
+def test_two_scans_of_one_host_are_no_flood_but_large_packets_to_any_port_are(office, rng):
+    scans = [incidents.port_scan(rng, AT, source=f"10.0.7.{number}") for number in (1, 2)]
+    assert [alert.rule for alert in waking(alerts_on(merged(office, *scans)))] == ["scan", "scan"]
+    flood = changed(incidents.port_scan(rng, AT, source="198.18.0.1"), proto=17, bytes=1400, rev_packets=0)
+    assert [alert.rule for alert in waking(alerts_on(merged(office, flood)))] == ["flood"]
+
+
 def test_a_few_huge_replies_are_a_flood_of_the_host_that_gets_them(office, rng):
     replies = changed(incidents.reflection(rng, AT, size=6), duration=60, packets=3e6, bytes=1.4e9)
     (alert,) = waking(alerts_on(split_by_direction(merged(office, replies))))

@@ -195,4 +195,4 @@ def _write_results(
 
 def _alert_of(store: AlertStore, finding: Finding) -> str | None:
     document = store.document(alert_id(finding))
-    return document and msgspec.json.decode(document)["id"]
+    return str(msgspec.json.decode(document)["id"]) if document else None

@@ -48,7 +48,7 @@ class Fact(IntFlag):
     OPENS = auto()  # not a further report of a connection
     ONE_SIDED = auto()
     LOPSIDED = auto()  # the client sent several packets for each that came back
-    MANY_PACKETS = auto()  # from the client: more than a probe has
+    MANY_PACKETS = auto()  # more than a probe has
     UPLOAD = auto()
     DOWNLOAD = auto()
     LONG = auto()
@@ -87,7 +87,7 @@ class Fact(IntFlag):
     ALIKE = auto()  # sized like nearly all of the pair's last conversations
     RHYTHMIC = auto()  # a visit that keeps the pair's steady beat and size
     SERVER_SPOKE = auto()  # the server was itself a client a moment ago, so this may be an answer to it
-    NEXT_PORT = auto()  # the server's last failure came from the same client, on another port
+    NEXT_PORT = auto()  # the client's last failure at this server was on another port
     SAME_CLIENT = auto()  # the last failure from outside came from this client too
     SAME_SERVER = auto()
     IN_CROWD = auto()  # another failure came to the same service within a second

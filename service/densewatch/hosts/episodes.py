@@ -178,7 +178,7 @@ def _thinned(points: Floats) -> Floats:
     times = points[:, 0] - points[0, 0]
     spans = (times * (_POINTS / 2 / max(times[-1], 1e-9))).astype(np.int64)
     order = np.lexsort((points[:, 1], spans))
-    return points[np.union1d(order[np.diff(spans[order], append=-1) != 0], [0, len(points) - 1])]
+    return points.take(np.union1d(order[np.diff(spans[order], append=-1) != 0], [0, len(points) - 1]), axis=0)
 
 
 def _contrast(gauge: Gauge, occurrences: int) -> str:

@@ -173,7 +173,7 @@ def measure_levels(
             return number, FULL
         client, server = (one["client_hi"], one["client_lo"]), (one["server_hi"], one["server_lo"])
         host, peer = (client, server) if limits.is_client else (server, client)
-        service = np.int64(one["service"]) if limits.by_service else np.int64(0)
+        service = one["service"] * limits.by_service
         index = find(table, key_of(_cut(host, limits.host), _cut(peer, limits.peer), service), amount > 0)
         if index < 0:
             continue

@@ -134,7 +134,7 @@ def _shape(one: np.void) -> int:
     # A download's acknowledgements add up too, but they come in small packets.
     facts = Fact.UPLOAD.value * (one["up_bytes"] > _BULK_BYTES + _ACK_BYTES * one["up_packets"])
     facts |= Fact.DOWNLOAD.value * (one["down_bytes"] > _BULK_BYTES + one["up_bytes"])
-    facts |= Fact.MANY_PACKETS.value * (one["up_packets"] > BRIEF_PACKETS)
+    facts |= Fact.MANY_PACKETS.value * (max(one["up_packets"], one["down_packets"]) > BRIEF_PACKETS)
     facts |= Fact.LOPSIDED.value * (one["up_packets"] > BRIEF_PACKETS * (one["down_packets"] + 1))
     return int(facts | Fact.LONG.value * (one["end"] - one["start"] > _LONG_SECONDS))
 

@@ -29,7 +29,7 @@ _COUNTERS = np.dtype([("first", "<i8"), ("waiting", "<i8"), ("next", "<i8"), ("l
 
 class Pairing:
     def __init__(self) -> None:
-        self._entries, self._heads = np.zeros(_CAPACITY, RECORDS), np.full(2 * _CAPACITY, -1)
+        self._entries, self._heads = np.zeros(_CAPACITY, RECORDS), np.full(2 * _CAPACITY, -1, np.int64)
         self._counters = np.zeros(1, _COUNTERS)
 
     def pair(self, flows: Array, origins: Array, ticks: Ticks, now: float, age: float) -> tuple[Array, Ints]:
@@ -38,7 +38,7 @@ class Pairing:
         conversations = np.zeros(len(flows) + waiting, CONVERSATION)
         joined = np.empty(len(flows), np.int64)
         ring = self._entries, self._heads, self._counters
-        count = _pair(flows, origins, *ticks, now, age, *ring, conversations, joined)
+        count = _pair(flows, origins, ticks.elapsed, ticks.calendar, now, age, *ring, conversations, joined)
         return conversations[:count], joined
 
     def state(self) -> State:
@@ -173,7 +173,7 @@ def _pair(
         protocol, source, target = flow["proto"] & 0xFF, 0, 0
         if flow["proto"] in (TCP, UDP, ABSENT):
             source, target = max(flow["src_port"], 0), max(flow["dst_port"], 0)
-        service = np.int64(protocol) << 32 | np.int64(source) << 16 | target
+        service = protocol << 32 | source << 16 | target
         two_way = flow["rev_packets"] != ABSENT or flow["rev_bytes"] != ABSENT
         exporter = flow["exporter_hi"] ^ flow["exporter_lo"]
         fresh = entries[counters["next"] % _CAPACITY]

@@ -54,12 +54,10 @@ DESTINATION = keyed(
 # Addresses that were lately seen, by hash. A collision only hides one.
 _RECENT = np.dtype(
     [
-        ("spoke", "<f4"),
-        ("speaker", "<i4"),
-        ("prober", "<i4"),
-        ("port", "<i4"),
-        ("tried", "<i4"),
-        ("probed", "<f4"),
+        *[("speaker", "<i4"), ("spoke", "<f4")],  # a client
+        *[("port", "<i4"), ("probed", "<f4")],  # a server's last failure
+        *[("pair", "<i4"), ("pair_port", "<i4")],  # a client's last failure at a server
+        ("tried", "<i4"),  # a probe from outside
     ]
 )
 # How often outsiders probe private addresses, the latest failure from outside, and the latest undoing.
@@ -177,15 +175,18 @@ def _service_facts(service: int, port_facts: Array) -> int:
 
 @lean_step
 def _note_failure(one: np.void, client: int, server: int, recent: Array, network: np.void) -> int:
-    slot, facts = recent[server % len(recent)], 0
+    slot = recent[server % len(recent)]
+    facts = 0
     if slot["speaker"] == server and one["age"] - slot["spoke"] < _SPOKE_SECONDS:
         facts |= Fact.SERVER_SPOKE.value
-    if slot["prober"] == client and slot["port"] != one["service"]:
-        facts |= Fact.NEXT_PORT.value
     facts |= Fact.IN_CROWD.value * (slot["port"] == one["service"] and one["age"] - slot["probed"] < 1)
-    slot["prober"], slot["port"], slot["probed"] = client, one["service"], one["age"]
+    slot["port"], slot["probed"] = one["service"], one["age"]
+    both = hashed(key_of((np.uint64(client), np.uint64(server)), NOWHERE, 0))
+    slot = recent[both % len(recent)]
+    facts |= Fact.NEXT_PORT.value * (slot["pair"] == both and slot["pair_port"] != one["service"])
+    slot["pair"], slot["pair_port"] = both, one["service"]
     if not one["facts"] & Fact.INBOUND.value:
-        return facts
+        return int(facts)
     facts |= Fact.SAME_CLIENT.value * (network["client"] == client)
     facts |= Fact.SAME_SERVER.value * (network["server"] == server)
     period = np.uint64(one["age"] // HOUR), np.uint64(network["reviewed"])
@@ -202,8 +203,8 @@ def _note_failure(one: np.void, client: int, server: int, recent: Array, network
                 client,
                 one["age"],
             )
-        return facts | (Fact.EXPOSED.value if network["probes"] > _EXPOSING_PROBES else 0)
-    return facts | Fact.EXPOSED.value
+        return int(facts) | (Fact.EXPOSED.value if network["probes"] > _EXPOSING_PROBES else 0)
+    return int(facts) | Fact.EXPOSED.value
 
 
 @lean_step
@@ -221,7 +222,7 @@ def _use(destination: np.void, one: np.void, client: int) -> int:
     else:
         destination["users"] += one["facts"] & Fact.FIRST_TRY.value > 0
     users = destination["users"]
-    return Fact.RARE.value * (users <= _RARE_USERS) | Fact.FEW_CLIENTS.value * (users < _FEW_USERS)
+    return int(Fact.RARE.value * (users <= _RARE_USERS) | Fact.FEW_CLIENTS.value * (users < _FEW_USERS))
 
 
 @lean_step

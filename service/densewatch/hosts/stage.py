@@ -141,6 +141,7 @@ class HostStage:
 
     def _components(self) -> dict[str, _Component]:
         return {
+            **{meter.measure.id: meter for meter in self._meters},
             "ordering": self._ordering,
             "pairing": self._pairing,
             "exporters": self._exporters,
@@ -150,7 +151,7 @@ class HostStage:
             "activity": self.activity,
             "census": self._census,
             "silence": self._silences,
-        } | {meter.measure.id: meter for meter in self._meters}
+        }
 
     def _begin(self, first_role: int = 0) -> None:
         options, origin = self.options, self._origin
@@ -214,8 +215,9 @@ class HostStage:
     def _tick(self, now: float, age: float) -> list[Finding]:
         self._ticks += 1
         if age % DAY == 0:
-            for part in (self.profiles, *self._meters):
-                part.forget(age)
+            self.profiles.forget(age)
+            for meter in self._meters:
+                meter.forget(age)
         self.roles.update(self.profiles.tables, age)
         if age % HOUR == 0:
             self._census.take(self.profiles.tables, age)

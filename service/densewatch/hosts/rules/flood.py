@@ -12,11 +12,16 @@ from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text, size_text
 
 _MINUTE, _CARPET_FACTOR = 60.0, 5
-_SMALL_PACKET, _REPLY_PACKETS = 600, 4
+_FLOWS, _PACKET_FLOOR = 120, 1_000 * _MINUTE
+_PROBE_BYTES, _SMALL_PACKET, _REPLY_PACKETS = 200, 600, 4
 
 
 def _attempts(flows: Selection) -> Floats:
-    return np.asarray(flows["sampling_rate"] * flows.has(Fact.OPENS), np.float64)
+    """A port scan counts only for its packets."""
+    is_scan = flows.has(Fact.NEXT_PORT) & (flows["up_bytes"] < _PROBE_BYTES * flows["up_packets"])
+    return np.asarray(
+        flows["sampling_rate"] * flows.has(Fact.OPENS) * np.where(is_scan, _FLOWS / _PACKET_FLOOR, 1.0)
+    )
 
 
 def _recent(flows: Selection, amounts: Array, counted: Bools) -> Floats:
@@ -28,7 +33,7 @@ def _recent(flows: Selection, amounts: Array, counted: Bools) -> Floats:
 def _is_unwanted(flows: Selection) -> Bools:
     # An echo is answered however unwanted. QUIC whose requests go another way is no reflection.
     is_download = flows.has(Fact.STRAY) & (flows["service"] & 0xFFFF == 443)
-    return flows.has(Fact.ONE_SIDED | Fact.ICMP) & ~is_download
+    return np.asarray(flows.has(Fact.ONE_SIDED | Fact.ICMP) & ~is_download)
 
 
 def _bytes(flows: Selection) -> Floats:
@@ -104,10 +109,10 @@ _ATTEMPTS = Measure(
     unit="a minute",
     needs=Fact.SERVER_OURS,
     needs_one_of=Fact.FAILED | Fact.STRAY | Fact.SAMPLED_SYN,
-    unless=Fact.NEXT_PORT | Fact.WORKS,  # a port scan, or clients that retry in an outage
+    unless=Fact.WORKS,  # clients that retry in an outage
     amount=_attempts,
     part="server",
-    floor=120,
+    floor=_FLOWS,
     window=_MINUTE,
     pause=5 * _MINUTE,
     sentence=_connections("failed connection"),
@@ -123,7 +128,7 @@ _PACKETS = replace(
     needs_one_of=Fact.ONE_SIDED | Fact.ICMP | Fact.LOPSIDED,
     unless=Fact.NONE,
     amount=_packets_in,
-    floor=1_000 * _MINUTE,
+    floor=_PACKET_FLOOR,
     sentence=_received,
 )
 _BITS = replace(
@@ -154,6 +159,7 @@ MEASURES = (
         needs=Fact.SERVER_OURS | Fact.INBOUND | Fact.ANSWERED | Fact.OPENS,
         needs_one_of=Fact.NONE,
         unless=Fact.NONE,
+        amount=lambda flows: flows["sampling_rate"],
         floor=1_000,
         sentence=_connections("connection"),
     ),

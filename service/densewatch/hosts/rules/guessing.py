@@ -26,7 +26,7 @@ def _tries(tries: Selection) -> Floats:
 
 def _repeaters(tries: Selection) -> Floats:
     """Each counts once, when its streak begins."""
-    return np.minimum(_tries(tries), tries["streak"] == ALIKE_STREAK)
+    return np.where(tries["streak"] == ALIKE_STREAK, _tries(tries), -1.0)
 
 
 def _sentence(totals: Totals) -> str:
