@@ -11,7 +11,7 @@ from densewatch.kafka.alerts_topic import AlertsTopic
 from densewatch.kafka.clients import Clients
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.outbox import Outbox
-from densewatch.kafka.topics import Cluster, StateTopics
+from densewatch.kafka.topics import KafkaCluster, StateTopics
 from densewatch.pipeline.commands import patterns_in_force
 from tests.alerts.examples import eventually, finding
 from tests.api.service import serving
@@ -23,7 +23,7 @@ EVERY = "/v1/alerts?state=open&state=accepted&state=silenced"
 def emit(rig, *findings):
     """As a worker does."""
     clients, topics = Clients(rig.options), StateTopics.of(rig.options.group)
-    Cluster(clients).ensure_state_topics(topics)
+    KafkaCluster(clients).ensure_state_topics(topics)
     with closing(Outbox(clients, topics)) as outbox:
         outbox.send_findings(findings)
         assert outbox.confirm(30)

@@ -4,7 +4,7 @@ import os
 
 from densewatch.kafka.clients import Clients
 from densewatch.kafka.options import KafkaOptions
-from densewatch.kafka.topics import Cluster
+from densewatch.kafka.topics import KafkaCluster
 
 
 def die_and_then_find_no_broker(starts, address, _stop):
@@ -12,4 +12,4 @@ def die_and_then_find_no_broker(starts, address, _stop):
         marks.write("x")
     if starts.read_text() == "x":
         os._exit(1)
-    Cluster(Clients(KafkaOptions(brokers=address, broker_timeout=0.1)))
+    KafkaCluster(Clients(KafkaOptions(brokers=address, broker_timeout=0.1)))

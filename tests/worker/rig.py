@@ -19,7 +19,7 @@ from densewatch.flows.records import Batch
 from densewatch.kafka.clients import Clients
 from densewatch.kafka.mirror import run_mirror
 from densewatch.kafka.options import KafkaOptions
-from densewatch.kafka.topics import Cluster, StateTopics
+from densewatch.kafka.topics import KafkaCluster, StateTopics
 from densewatch.kafka.worker.consumer import run_worker
 from densewatch.pipeline.blocks import Block
 from densewatch.pipeline.options import StreamOptions
@@ -88,7 +88,7 @@ class Rig:
             self.create_topic(partitions)
 
     def create_topic(self, partitions):
-        count = Cluster(Clients(KafkaOptions(brokers=self.connection["bootstrap.servers"]))).ensure(
+        count = KafkaCluster(Clients(KafkaOptions(brokers=self.connection["bootstrap.servers"]))).ensure(
             self.topic, partitions
         )
         self.logs = [[] for _ in range(count.partitions)]

@@ -11,7 +11,7 @@ from confluent_kafka import admin
 from densewatch.errors import BrokerError, SettingsError
 from densewatch.kafka.clients import Clients
 from densewatch.kafka.options import KafkaOptions
-from densewatch.kafka.topics import Cluster, StateTopics
+from densewatch.kafka.topics import KafkaCluster, StateTopics
 from tests.support.kafka_broker import PASSWORDS
 from tests.support.programs import free_port
 from tests.worker.rig import Rig, until
@@ -143,7 +143,7 @@ def test_a_user_who_may_not_create_topics_is_told_their_names_and_needs_only_the
         secured.work_off(sasl_username="guest")
     assert f"{topics.findings} with cleanup.policy=compact,delete and retention.ms=" in str(refusal.value)
 
-    cluster = Cluster(Clients(KafkaOptions(brokers=secured.connection["bootstrap.servers"])))
+    cluster = KafkaCluster(Clients(KafkaOptions(brokers=secured.connection["bootstrap.servers"])))
     cluster.ensure_state_topics(topics)
     cluster.ensure_flows_topic(topics, 1)
     with pytest.raises(BrokerError, match=f"refuses to add partitions to topic {topics.flows}.*give it 2"):
@@ -161,7 +161,7 @@ def test_a_user_who_may_not_create_topics_is_told_their_names_and_needs_only_the
 def test_an_unreachable_broker_gives_one_message():
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(BrokerError, match=f"cannot reach Kafka at {address}.*refused.*check --brokers"):
-        Cluster(Clients(KafkaOptions(brokers=address, broker_timeout=0.3)))
+        KafkaCluster(Clients(KafkaOptions(brokers=address, broker_timeout=0.3)))
 
 
 @pytest.mark.parametrize(

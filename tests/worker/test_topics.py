@@ -10,7 +10,7 @@ from densewatch.findings import Finding, Pattern, Sample
 from densewatch.kafka import topics as topics_module
 from densewatch.kafka.clients import Clients
 from densewatch.kafka.outbox import Outbox
-from densewatch.kafka.topics import Cluster, StateTopics
+from densewatch.kafka.topics import KafkaCluster, StateTopics
 from densewatch.pipeline.commands import Accept, Undo
 from tests.worker.rig import findings_in
 
@@ -25,7 +25,7 @@ def create(rig, name, **settings):
 def test_a_setting_that_the_cluster_refuses_is_left_out_and_the_others_stay(rig, monkeypatch):
     monkeypatch.setitem(topics_module._CLEANUP["checkpoints"].preferred, "segment.bytes", 1)
     topics = StateTopics.of(rig.topic)
-    Cluster(Clients(rig.options)).ensure_state_topics(topics)
+    KafkaCluster(Clients(rig.options)).ensure_state_topics(topics)
     (answer,) = rig.admin.describe_configs([ConfigResource("topic", topics.checkpoints)]).values()
     settings = {name: entry.value for name, entry in answer.result().items()}
     assert (settings["cleanup.policy"], settings["segment.ms"]) == ("compact", "600000")
@@ -45,7 +45,7 @@ def test_a_topic_that_would_lose_state_is_refused(rig, purpose, policy):
 def test_a_findings_topic_that_would_grow_for_ever_is_named(rig, caplog):
     topics = StateTopics.of(rig.topic)
     create(rig, topics.findings, cleanup_policy="compact")
-    Cluster(Clients(rig.options)).ensure_state_topics(topics)
+    KafkaCluster(Clients(rig.options)).ensure_state_topics(topics)
     assert f"{topics.findings} grows needlessly" in caplog.text
 
 
@@ -56,7 +56,7 @@ def test_findings_and_commands_of_any_size_reach_other_hosts_whole(rig, limit, m
     if limit:
         create(rig, topics.control, cleanup_policy="compact", max_message_bytes=limit)
         create(rig, topics.findings, max_message_bytes=limit)
-    Cluster(clients).ensure_state_topics(topics)
+    KafkaCluster(clients).ensure_state_topics(topics)
     noise = os.urandom(1_500_000).hex()
     finding = Finding(
         "big", rig.topic, 0, 0, "outliers", 0, 0, False, (), samples=(Sample(0, 0, {noise: 1}),)

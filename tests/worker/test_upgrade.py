@@ -14,7 +14,7 @@ from confluent_kafka import TopicPartition
 
 from densewatch.alerts.store import AlertStore
 from densewatch.kafka.clients import Clients
-from densewatch.kafka.topics import Cluster, StateTopics
+from densewatch.kafka.topics import KafkaCluster, StateTopics
 from densewatch.pipeline.partition import Pipeline
 from tests.worker.rig import Rig, findings_in
 
@@ -27,15 +27,15 @@ def played_back(broker, folder, recording, monkeypatch):
     rig.topic, rig.options = topic, rig.options.model_copy(update={"topic": (topic,)})
     rig.create_topic(len(recording["offsets"]))
     rig.send_these([b"read before the upgrade"] * sum(offset for offset, _ in recording["offsets"]))
-    describe = Cluster.describe
+    describe = KafkaCluster.describe
 
     def with_the_recorded_id(*arguments):  # a topic's id cannot be chosen
         found = describe(*arguments)
         return found | ({topic: found[topic]._replace(id=recording["topic_id"])} if topic in found else {})
 
-    monkeypatch.setattr(Cluster, "describe", with_the_recorded_id)
+    monkeypatch.setattr(KafkaCluster, "describe", with_the_recorded_id)
     clients, topics = Clients(rig.options), StateTopics.of(rig.options.group)
-    Cluster(clients).ensure_state_topics(topics)
+    KafkaCluster(clients).ensure_state_topics(topics)
     for purpose, messages in recording["messages"].items():
         for message in messages:
             headers = [tuple(header) for header in message["headers"]]

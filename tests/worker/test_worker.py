@@ -8,9 +8,9 @@ from confluent_kafka import Producer
 
 from densewatch.demo.broker import embedded_broker
 from densewatch.errors import BrokerError
-from densewatch.kafka.checkpoints import Finder, Publisher, Snapshot
+from densewatch.kafka.checkpoints import CheckpointFinder, Publisher, Snapshot
 from densewatch.kafka.clients import Clients
-from densewatch.kafka.topics import Cluster, StateTopics
+from densewatch.kafka.topics import KafkaCluster, StateTopics
 from densewatch.pipeline.commands import Accept, Relearn, Silence, Undo
 from densewatch.state.directory import Progress
 from tests.worker.rig import FIRST_ALERTS, Rig, traffic, until
@@ -105,7 +105,7 @@ def test_spent_commands_leave_kafka_and_a_host_that_was_away_cannot_bring_them_b
         here.add_command(command)
         away.add_command(command)
     with rig.mirroring("here") as mirror:
-        Cluster(Clients(rig.options)).ensure_state_topics(StateTopics.of(rig.topic))
+        KafkaCluster(Clients(rig.options)).ensure_state_topics(StateTopics.of(rig.topic))
         mirror.until(lambda: compacted() >= {acceptance.id, deleted.id}, "the commands")
         for undoing in undoings:
             here.add_command(undoing)
@@ -167,7 +167,7 @@ def test_transaction_markers_are_neither_lag_nor_loss_and_aborted_records_do_not
 
 def test_a_large_checkpoint_travels_whole_and_a_former_member_cannot_replace_it(rig):
     clients, topics, place = Clients(rig.options), StateTopics.of(rig.options.group), (rig.topic, 0)
-    Cluster(clients).ensure_state_topics(topics)
+    KafkaCluster(clients).ensure_state_topics(topics)
 
     def joined():
         consumer = clients.consumer({})
@@ -187,7 +187,7 @@ def test_a_large_checkpoint_travels_whole_and_a_former_member_cannot_replace_it(
         publisher.finish()
     owner.close()
 
-    finder = Finder(clients, topics.checkpoints)
+    finder = CheckpointFinder(clients, topics.checkpoints)
     found, notes = finder.newer_than({place: None})
     finder.close()
     assert notes[place].progress == large.progress

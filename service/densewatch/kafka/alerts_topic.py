@@ -13,7 +13,7 @@ from densewatch.alerts.store import AlertStore
 from densewatch.errors import BrokerError, SettingsError
 from densewatch.kafka.clients import Clients, explained
 from densewatch.kafka.options import KafkaOptions
-from densewatch.kafka.topics import Cluster
+from densewatch.kafka.topics import KafkaCluster
 
 _PER_ROUND = 500
 
@@ -55,7 +55,7 @@ class AlertsTopic:
     def _send_changes(self, stop: threading.Event) -> bool:
         if self._producer is None:
             # A topic that was deleted and created again gets every alert anew.
-            self._output = f"{self._topic} {Cluster(self._clients, stop).ensure(self._topic).id}"
+            self._output = f"{self._topic} {KafkaCluster(self._clients, stop).ensure(self._topic).id}"
             self._producer = self._clients.producer({"partitioner": "murmur2_random"})
         self._producer.poll(0)
         after = self._store.output_position(self._output)

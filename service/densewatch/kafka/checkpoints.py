@@ -165,7 +165,7 @@ def _noted_offset(source: Place, notes: Notes) -> TopicPartition:
     return TopicPartition(*source, own.progress.offset if own else 0, text.rstrip(";"))
 
 
-class Finder:
+class CheckpointFinder:
     """Looks up the newest checkpoints of some partitions."""
 
     def __init__(self, clients: Clients, topic: str) -> None:

@@ -18,10 +18,10 @@ from densewatch.kafka.checkpoints import Snapshot, SnapshotAssembler
 from densewatch.kafka.clients import AccessError, Clients, OccasionalLog, explained
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.outbox import Outbox
-from densewatch.kafka.topics import SHARD_SUFFIX, Cluster, StateTopics, source_of
+from densewatch.kafka.topics import SHARD_SUFFIX, KafkaCluster, StateTopics, source_of
 from densewatch.pipeline.commands import Command, spent
 from densewatch.pipeline.partition import Pipeline
-from densewatch.state.directory import StateDirectory, Store
+from densewatch.state.directory import CheckpointStore, StateDirectory
 from densewatch.state.status import ShardStatus, Status
 
 _log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def run_mirror(kafka: KafkaOptions, state: StateDirectory, stop: threading.Event
     clients, troubles = Clients(kafka), OccasionalLog(_log)
     while not stop.is_set():
         try:
-            mirror = Mirror(clients, Cluster(clients, stop), state, models=True)
+            mirror = Mirror(clients, KafkaCluster(clients, stop), state, models=True)
         except AccessError:
             raise
         except BrokerError as error:
@@ -52,7 +52,9 @@ class Mirror:
     Where the options name topics, what the group holds on others is left out.
     """
 
-    def __init__(self, clients: Clients, cluster: Cluster, state: StateDirectory, *, models: bool) -> None:
+    def __init__(
+        self, clients: Clients, cluster: KafkaCluster, state: StateDirectory, *, models: bool
+    ) -> None:
         self._clients, self._state, self._journal = clients, state, state.journal
         self._topics = topics = StateTopics.of(clients.options.group)
         self._inputs = clients.options.topic
@@ -180,7 +182,7 @@ class Mirror:
         for key, whole in latest.items():
             of_shard = SHARD_SUFFIX in key
             for _, status in self._decoded([whole], ShardStatus if of_shard else Status):
-                store: Store[Any] = (
+                store: CheckpointStore[Any] = (
                     self._state.shard(status.topic, status.shard)
                     if of_shard
                     else self._state.partition(status.topic, status.partition)

@@ -14,7 +14,7 @@ from densewatch.clock import Clock
 from densewatch.errors import BrokerError, InputError, SettingsError
 from densewatch.kafka.clients import Clients
 from densewatch.kafka.options import KafkaOptions
-from densewatch.kafka.topics import Cluster
+from densewatch.kafka.topics import KafkaCluster
 
 if TYPE_CHECKING:
     from densewatch.feeds.files import Messages
@@ -38,7 +38,7 @@ def send(
     """
     pace = _Pace(speed, rate)
     clients = Clients(kafka)
-    count = Cluster(clients).ensure(topic, partitions).partitions
+    count = KafkaCluster(clients).ensure(topic, partitions).partitions
     if partitions and partitions != count:
         _log.warning("topic %s exists already, and keeps its %d partitions", topic, count)
     sender = _Sender(clients, topic, count)

@@ -75,7 +75,7 @@ class TopicFacts(NamedTuple):
     partitions: int
 
 
-class Cluster:
+class KafkaCluster:
     """Connects at once, and raises BrokerError if it cannot."""
 
     def __init__(self, clients: Clients, stop: threading.Event | None = None) -> None:

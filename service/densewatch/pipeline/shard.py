@@ -24,7 +24,6 @@ class Shard:
         self.stage: HostStage | None = None  # built at the first flow, which a topic of vectors never has
         self.relearnt_at, self.revision = 0.0, 0  # as for a partition
         self._reviews: set[str] = set()  # the ids of the acceptances and confirmations that it holds
-        self._is_told = False  # the stage stores no patterns, and is told them again after a restart
         self._commands: Sequence[Command] = ()
 
     def step(self) -> list[Finding] | None:
@@ -53,9 +52,9 @@ class Shard:
             reviews = {review.id for review in (*standing(ours, Accept), *standing(ours, Confirm))}
             undone = {command.target for command in ours if isinstance(command, Undo)}
             changed |= bool(reviews - self._reviews or undone & self._reviews)
-            if changed or not self._is_told:
+            if changed:
                 self.stage.accept(*patterns_in_force(ours, self.topic))
-                self._reviews, self._is_told = reviews, True
+                self._reviews = reviews
         self.revision = max([self.revision + changed, *(int(1000 * c.created) for c in ours)])
         self.relearnt_at = relearnt_at
 

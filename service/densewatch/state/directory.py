@@ -55,7 +55,7 @@ class _Owner(msgspec.Struct):
     group: str = ""
 
 
-class Store(Generic[_Status]):
+class CheckpointStore(Generic[_Status]):
     """The checkpoints and status of a partition or a shard."""
 
     _status_type: type[_Status]
@@ -117,7 +117,7 @@ class Store(Generic[_Status]):
             return None
 
 
-class PartitionStore(Store[Status]):
+class PartitionStore(CheckpointStore[Status]):
     _status_type = Status
 
     @cached_property
@@ -130,7 +130,7 @@ class PartitionStore(Store[Status]):
         super().write_packed(progress, packed, durable=durable)
 
 
-class ShardStore(Store[ShardStatus]):
+class ShardStore(CheckpointStore[ShardStatus]):
     """Shard n of a host stage runs beside partition n."""
 
     _status_type = ShardStatus

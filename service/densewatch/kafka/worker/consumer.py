@@ -12,7 +12,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from densewatch.arrays import Ints
 from densewatch.errors import BrokerError, SettingsError, StateError
 from densewatch.findings import Finding
-from densewatch.kafka.checkpoints import Finder, Publisher
+from densewatch.kafka.checkpoints import CheckpointFinder, Publisher
 from densewatch.kafka.clients import (
     ASSIGNMENT_STRATEGY,
     AccessError,
@@ -24,7 +24,7 @@ from densewatch.kafka.clients import (
 from densewatch.kafka.mirror import Mirror
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.outbox import Outbox
-from densewatch.kafka.topics import Cluster, Place, StateTopics
+from densewatch.kafka.topics import KafkaCluster, Place, StateTopics
 from densewatch.kafka.worker.allocator import MANY_PARTITIONS, spare_memory
 from densewatch.kafka.worker.batches import by_partition, separate_errors
 from densewatch.kafka.worker.compiling import CompilationAbandoned, between_compiler_passes
@@ -74,7 +74,7 @@ def run_worker(
         raise SettingsError(f"the worker writes to topic {looped.pop()}, so it cannot also read it")
     state.claim(kafka.group)
     try:
-        cluster = Cluster(clients, stop)
+        cluster = KafkaCluster(clients, stop)
     except BrokerError:
         if stop.is_set():
             return
@@ -100,7 +100,7 @@ def run_worker(
                         watch.refresh(1.0)
             with (
                 closing(Outbox(clients, topics)) as outbox,
-                closing(Finder(clients, topics.checkpoints)) as finder,
+                closing(CheckpointFinder(clients, topics.checkpoints)) as finder,
             ):
                 recovery = Recovery(state, stream_options, finder, mirror.has_commands)
                 _Worker(clients, state, watch, outbox, recovery, stopping).run()

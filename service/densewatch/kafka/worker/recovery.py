@@ -11,7 +11,7 @@ from typing import Any
 from densewatch import archive
 from densewatch.arrays import State
 from densewatch.errors import BrokerError, CorruptStateError, NewerStateError, SettingsError, StateError
-from densewatch.kafka.checkpoints import Finder, Snapshot
+from densewatch.kafka.checkpoints import CheckpointFinder, Snapshot
 from densewatch.kafka.topics import Place, TopicFacts, shard_place
 from densewatch.kafka.worker.shard_task import ShardTask
 from densewatch.kafka.worker.task import PartitionTask, Task
@@ -19,7 +19,7 @@ from densewatch.pipeline.commands import Command, Relearn
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Pipeline
 from densewatch.pipeline.shard import Shard
-from densewatch.state.directory import PartitionStore, Progress, ShardStore, StateDirectory, Store
+from densewatch.state.directory import CheckpointStore, PartitionStore, Progress, ShardStore, StateDirectory
 
 _log = logging.getLogger(__name__)
 _COMMAND_SECONDS = 5.0
@@ -30,7 +30,7 @@ class Recovery:
         self,
         state: StateDirectory,
         stream_options: Callable[[str], StreamOptions],
-        finder: Finder,
+        finder: CheckpointFinder,
         has_commands: threading.Event,
     ) -> None:
         self._state, self._stream_options, self._finder = state, stream_options, finder
@@ -167,7 +167,7 @@ def _is_relearning(stored: State, commands: Sequence[Command]) -> bool:
     return any(created > stored["relearnt_at"] for created in asked)
 
 
-def _local_progress(store: Store[Any]) -> Progress | None:
+def _local_progress(store: CheckpointStore[Any]) -> Progress | None:
     try:
         checkpoint, damaged = store.inspect_checkpoints()
         for path in damaged:
@@ -179,7 +179,7 @@ def _local_progress(store: Store[Any]) -> Progress | None:
     return Progress.of(checkpoint) if checkpoint else None
 
 
-def _adopt(snapshot: Snapshot, store: Store[Any]) -> State | None:
+def _adopt(snapshot: Snapshot, store: CheckpointStore[Any]) -> State | None:
     name = f"the checkpoint of {snapshot.place[0]}/{store.partition} in Kafka"
     try:
         checkpoint = archive.unpack(snapshot.packed)

@@ -16,7 +16,7 @@ from densewatch.kafka.topics import Place
 from densewatch.pipeline.blocks import Block
 from densewatch.pipeline.commands import Command
 from densewatch.pipeline.partition import Outcome, Pipeline
-from densewatch.state.directory import PartitionStore, Progress, Store
+from densewatch.state.directory import CheckpointStore, PartitionStore, Progress
 from densewatch.state.status import ShardStatus, Status
 
 _RECENT_RECORDS = 2000  # the half-life of the recent rejected share
@@ -27,7 +27,7 @@ class Task(ABC):
     """What checkpoints and reports need."""
 
     usual_silence: ClassVar[float] = 0.0  # seconds for which it may wait when all is well
-    store: Store[Any]
+    store: CheckpointStore[Any]
     topic_id: str | None
     era: int = 0
 

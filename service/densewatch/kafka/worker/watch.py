@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from densewatch.errors import BrokerError, SettingsError
 from densewatch.flows.records import MOST_PARTITIONS
-from densewatch.kafka.topics import Cluster, Place, StateTopics, TopicFacts
+from densewatch.kafka.topics import KafkaCluster, Place, StateTopics, TopicFacts
 
 _log = logging.getLogger(__name__)
 _REFRESH_SECONDS, _END_SECONDS = 2.0, 0.4
@@ -23,7 +23,7 @@ class Ends(NamedTuple):
 
 
 class TopicWatch:
-    def __init__(self, cluster: Cluster, topics: Sequence[str]) -> None:
+    def __init__(self, cluster: KafkaCluster, topics: Sequence[str]) -> None:
         self._cluster, self._topics = cluster, topics
         self._missing: set[str] = set()
         self.facts: dict[str, TopicFacts] = {}  # as last seen, even if the topic has since been deleted
