@@ -81,7 +81,7 @@ def test_roles_hold_every_host_once_and_links_every_answered_flow(hosts_api):
     roles = hosts_api.get(f"{TOPIC}/roles").json()
     assert sum(role["size"] for role in roles["items"]) + roles["unassigned"] == len(addresses(hosts_api))
     assert len({role["title"] for role in roles["items"]}) == len(roles["items"])
-    assert sum(role["size"] for role in roles["items"] if role["label"].startswith("Uses tcp/554")) == 8
+    assert sum(role["size"] for role in roles["items"] if role["label"].startswith("Uses RTSP")) == 8
     for port, outside in ((993, False), (443, True)):
         links = [link for link in roles["links"] if link["services"][0]["port"] == port]
         assert {link["target"] is None for link in links} == {outside}

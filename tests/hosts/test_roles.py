@@ -109,6 +109,13 @@ def test_odd_networks_describe_only_roles_that_have_members(seed):
         assert set(watch.stage.roles.services["role"].tolist()) <= roles
 
 
+def test_hosts_that_differ_only_in_how_much_they_do_share_a_role():
+    busy = Role(("10.0.3.1", 4), (replace(BROWSING, every=5), replace(MAIL, every=2000)))
+    other = Role(("10.0.4.1", 4), (replace(BROWSING, every=2000), replace(MAIL, every=5)))
+    roles = live(Watch(), {"busy": busy, "other": other, "cameras": CAMERAS}, 0, 4.1 / 24)
+    assert roles["10.0.2.1"] != roles["10.0.3.1"] == roles["10.0.4.1"] != -1
+
+
 def test_neither_batches_nor_a_restart_change_roles_or_activity():
     flows = simulate(SMALL | {"late": Role(("10.0.7.1", 3), (VIDEO,), lifetime=5 * HOUR)}, MONDAY, 1.3 * DAY)
     whole, cut = Watch().feed(flows), Watch().feed(flows[:2000], block=77)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from densewatch.arrays import Array, Floats, Ints
 from densewatch.clustering.lineage import label_members
@@ -16,6 +17,7 @@ from densewatch.clustering.summary import NOISE
 _PASSES = (0.16, 0.32), (0.4, 0.55), (0.8, 0.55)
 _SUBNET_PASS, _FEWEST_IN_SUBNET = (0.12, 0.24), 12
 _REACH = 0.5  # from a centre, within which a host belongs to its group
+_LEAST_WEIGHT = 0.1  # in a group's mean, for a service to be one of its own
 _MOST_MICRO_CLUSTERS = 1000
 
 
@@ -57,7 +59,17 @@ def group(vectors: Floats, subnets: Ints) -> tuple[Ints, Centers]:
         groups[left], centers = found.locate(rest, max(epsilon, _REACH)), centers.plus(found)
     for number in np.flatnonzero(np.bincount(groups + 1)[1:] >= 2 * _FEWEST_IN_SUBNET).tolist():
         centers = _divide(number, vectors, subnets, groups, centers)
-    return groups, centers
+    numbers = _same_services(vectors, groups, centers.groups.max(initial=NOISE) + 1)
+    return label_members(groups, numbers), Centers(centers.places, numbers[centers.groups])
+
+
+def _same_services(vectors: Floats, groups: Ints, count: int) -> Ints:
+    """A number for each group, shared by those that differ only in how much they use their services."""
+    members = np.flatnonzero(groups != NOISE)
+    sums = csr_array((np.ones(len(members)), (groups[members], members)), (count, len(groups))) @ vectors
+    services = abs(sums) > _LEAST_WEIGHT * np.bincount(groups[members], minlength=count)[:, None]
+    firsts: dict[bytes, int] = {}
+    return np.array([firsts.setdefault(row.tobytes(), n) for n, row in enumerate(services)], np.int64)
 
 
 def _cluster(vectors: Floats, epsilon: float, link: float, earlier: Centers) -> Centers:

@@ -36,7 +36,11 @@ def defining_services(usage: Usage, roles: Ints) -> Array:
 
 
 def labels(services: Mapping[int, Sequence[int]]) -> dict[int, str]:
-    """A distinct label for each role, from the tags of its services. Labels that are alike grow longer."""
+    """A distinct label for each role, from the tags of its services. Labels that are alike grow longer.
+
+    Services with no port are a last resort, since that a host answers pings says little about it.
+    """
+    services = {role: [tag for tag in tags if tag & 0xFFFF] or tags for role, tags in services.items()}
     texts = {role: _label(tags[:_SHORTEST_LABEL]) for role, tags in services.items()}
     for length in range(_SHORTEST_LABEL + 1, _LONGEST_LABEL + 1):
         texts |= {role: _label(services[role][:length]) for role in _repeated(texts)}
