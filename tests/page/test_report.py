@@ -57,6 +57,7 @@ def test_the_timeline_draws_what_each_interval_held(page, tmp_path):
         + flows(5 * hour, hour, 600, 443, 9000)
     )
     open_report(page, tmp_path, lines)
+    expect(page.get_by_label("Across")).to_have_value("bytes")  # as these flows are one-way
     timeline, tooltip = page.locator("#timeline"), page.locator("#tooltip")
     timeline.scroll_into_view_if_needed()
     for share, text in ((0.5, "Nothing was counted"), (0.92, r"\dHTTPS \d+$")):

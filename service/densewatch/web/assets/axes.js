@@ -11,6 +11,7 @@ const UNITS = {
   seconds: { text: seconds, marks: [0, 1, 10, 60, 600, 3600, 86400] },
 };
 const MISSING = -1; // where a flow that lacks the quantity lies on its axis
+const SIZES = ["bytes_sent", "bytes_returned"];
 const POWER_ITERATIONS = 30;
 
 /** Every axis on offer, as `{name, title, read(features), ticks(low, high), logarithmic}`. */
@@ -23,7 +24,20 @@ export function axesOf(map) {
     ticks: scales.has(feature) ? unitTicks(scales.get(feature)) : linearTicks,
     logarithmic: scales.has(feature),
   }));
-  return map.features.length > 2 ? [...single, ...principalAxes(map.items)] : single;
+  const [sent, returned] = SIZES.map((size) => single.find(({ name }) => name === size));
+  const larger = (point) => Math.max(sent.read(point), returned.read(point));
+  return [
+    ...single,
+    ...(scales.size ? [{ ...sent, name: "bytes", title: "bytes, larger direction", read: larger }] : []),
+    ...(map.features.length > 2 ? principalAxes(map.items) : []),
+  ];
+}
+
+/** The names of the two to open on. One-way flows have one size each, so by both sizes they would lie on two lines. */
+export function defaultAxes({ axes, features, items, default_axes }) {
+  const oneWay = items.filter(({ center }) => SIZES.some((size) => center[features.indexOf(size)] < 0));
+  if (axes.length && oneWay.length > items.length / 2) return ["bytes", "service_port"];
+  return default_axes ?? [features[0], features[0]];
 }
 
 function unitTicks({ unit, steps, floor }) {

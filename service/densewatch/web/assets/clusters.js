@@ -39,7 +39,7 @@ function commonest(shares = [], draw = String, distinct = null) {
       leaders.map(({ value }) => draw(value)),
       ", ",
     ),
-    covered < 0.9 && muted(", …"),
+    covered < 0.9 && muted(",\u00a0…"),
   ];
 }
 

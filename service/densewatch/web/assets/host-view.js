@@ -114,7 +114,7 @@ function services(side, rows) {
     `services-${side}`,
     `Services ${side}`,
     null,
-    rows.length ? table(columns, rows) : empty("None."),
+    rows.length ? table(columns, rows) : empty("None that was answered."),
   );
 }
 
@@ -132,6 +132,7 @@ function conversations(which, title, host) {
       title: "Service",
       cell: (row) => [
         serviceTag(row),
+        row.answered === 0 && [" ", chip("plain", "unanswered")],
         row.period != null && [" ", chip("info", `every ${seconds(row.period)}`)],
       ],
     },

@@ -1,6 +1,6 @@
 // The map: micro-clusters coloured by cluster, with the highest-scoring recent outliers marked.
 
-import { axesOf } from "./axes.js";
+import { axesOf, defaultAxes } from "./axes.js";
 import {
   boxWithin,
   chart,
@@ -23,7 +23,7 @@ const MARGIN = { left: 64, right: 16, top: 6, bottom: 40 };
 const [DOT_REACH, CROSS_REACH] = [20, 6]; // how near the pointer must be, in pixels
 
 // Axes are fitted once for a topic and their ranges only grow, so that the map holds still.
-let subject, axes, ranges;
+let subject, axes, usual, ranges;
 let [points, crosses] = [[], []];
 
 /** `colors` is whatever the clusters' colours follow from. */
@@ -40,10 +40,10 @@ export function mapPanel({ holdsFlows }, { last: picture, error }, { focus, focu
     clusters: { clusters },
   } = picture;
   const fresh = JSON.stringify([map.topic, map.features]);
-  if (fresh !== subject) [subject, axes, ranges] = [fresh, axesOf(map), new Map()];
+  if (fresh !== subject) [subject, axes, usual, ranges] = [fresh, axesOf(map), defaultAxes(map), new Map()];
 
   const named = (name) => axes.find((axis) => axis.name === name);
-  const [usualX, usualY] = map.default_axes ?? [axes[0].name, axes[0].name];
+  const [usualX, usualY] = usual;
   const [x, y] = [named(place().x) ?? named(usualX), named(place().y) ?? named(usualY)];
   const choices = axes.map(({ name, title }) => [name, title]);
   const pickers = [

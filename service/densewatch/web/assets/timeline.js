@@ -30,7 +30,7 @@ import { empty, muted, panel, picker } from "./parts.js";
 import { place } from "./place.js";
 import { linearTicks, timeTicks } from "./ticks.js";
 
-const MARGIN = { left: 64, right: 16, top: 32, bottom: 22 };
+const MARGIN = { left: 64, right: 22, top: 32, bottom: 22 };
 const PERIODS = [
   [300, "5 minutes"],
   [3600, "Hour"],
