@@ -15,7 +15,7 @@ SPEED = (
     "host_views",
     "worker_memory",
 )
-QUALITY = ("clustering_quality", "hybrid_quality", "flow_clusters", "detection")
+QUALITY = ("clustering_quality", "clustering_battery", "hybrid_quality", "flow_clusters", "detection")
 
 
 def main():

@@ -24,3 +24,19 @@ class Score(NamedTuple):
     @classmethod
     def mean(cls, scores):
         return cls(*np.mean(list(scores), axis=0))
+
+
+def agreement(truth, labels):
+    """The adjusted Rand index. If there is one true class, the largest cluster's share instead."""
+    if np.ptp(truth) == 0:
+        return np.bincount(labels + 1)[1:].max(initial=0) / len(labels)
+    # From the counts of pairs, which is many times quicker than scikit-learn's function.
+    truth, width = truth.astype(np.int64), labels.max() + 2
+    counts = np.bincount((truth + 1) * width + labels + 1, minlength=(truth.max() + 2) * width).reshape(
+        -1, width
+    )
+    both, classes, clusters = (
+        np.sum(n * (n - 1.0)) for n in (counts, counts.sum(axis=1), counts.sum(axis=0))
+    )
+    chance = classes * clusters / (len(labels) * (len(labels) - 1))
+    return (both - chance) / ((classes + clusters) / 2 - chance)

@@ -1,4 +1,4 @@
-"""Generated tables with known classes, of many kinds and sizes. Noise has the label -1.
+"""Tables with known classes, of many kinds and sizes. Three come with scikit-learn.
 
 Each kind takes a random generator and returns its classes, as a list of arrays of rows.
 """
@@ -232,13 +232,11 @@ def breast_cancer(_):
     return _by_class(*datasets.load_breast_cancer(return_X_y=True))
 
 
-FITTING = (
+KINDS = (
     *(few_small_bells, many_small_bells, overlapping_bells, bells_along_a_curve, unequal_bells, wide_bells),
     *(moons, spirals, rings, bridged_discs, bars_and_ball, core_and_shell, dense_beside_sparse, stripes),
     *(touching_balls, ball_in_a_cup, bells_in_a_ring, narrow_gap),
     *(bells_in_noise, crowded_bells, one_bell, one_box, hosts, iris, wine, digits),
-)
-SET_ASIDE = (
     *(heavy_tails, skewed, touching_diamonds, random_walks),
     *(curves_in_many_columns, mixed_units, breast_cancer),
 )

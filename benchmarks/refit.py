@@ -1,0 +1,106 @@
+"""Fits the offline step's constants again, and cross-validates the fit.
+
+    python -m benchmarks.refit [GENERATIONS [FOLDS]]
+
+Each set is learnt once, so a trial costs only the offline step. The search is an evolution strategy on the
+logarithms. It starts from round numbers, not from the constants in use, which have seen every fold. A fold
+holds whole kinds of data, so its score says how the constants do on kinds that they were not fitted to.
+"""
+
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.common import print_table
+from densewatch import DenStream
+from densewatch.clustering.offline import noise
+from densewatch.clustering.offline.bottlenecks import join_basins
+from densewatch.clustering.offline.constants import FITTED, Constants
+from densewatch.clustering.offline.graph import MOST_SITES, NARROWEST, Graph, Sites
+from densewatch.clustering.online.index import Finder
+from tests.support import tables
+from tests.support.cluster_scores import agreement
+from tests.support.public_vectors import battery, chameleon, kdd99
+from tests.support.shapes import hard_shapes, shapes
+
+SEEDS, SCORED = range(3), 5000
+PAIRS, FIRST_STEP = 6, 0.25  # of mirrored trials in a generation, and their spread in logarithms
+START = Constants(*(float(f"{value:.1g}") for value in FITTED))
+
+
+class Case(NamedTuple):
+    sites: Sites
+    nearest: np.ndarray  # the site of each scored record
+    distances: np.ndarray
+    truth: np.ndarray
+
+    @classmethod
+    def of(cls, model, X, truth):
+        micro = model.micro_clusters()
+        even, rows = np.ones_like(micro.centers), slice(-SCORED, None)
+        nearest, squares = Finder(micro.centers, even, micro.scales)(np.ascontiguousarray(X[rows]), np.inf)
+        return cls(Sites.of(micro, even, MOST_SITES), nearest, np.sqrt(squares), truth[rows])
+
+    def score(self, constants):
+        graph = Graph.of(self.sites, NARROWEST, constants)
+        groups = noise.without_noise(graph, join_basins(graph, [1.0], constants)[0], 1.0, None, constants)
+        within = self.distances <= noise.reaches(graph, groups, constants)[self.nearest]
+        return agreement(self.truth, np.where(within, groups[self.nearest], -1))
+
+
+def kinds():
+    sets = {name: [data] for name, data in battery().items()}
+    sets |= {kind.__name__: [tables.table(kind, seed) for seed in SEEDS] for kind in tables.KINDS}
+    sets |= {name: [chameleon(name, seed) for seed in SEEDS] for name in ("t4-8k", "t7-10k")}
+    sets |= {kind.__name__: [kind(seed) for seed in SEEDS] for kind in (shapes, hard_shapes)}
+    cases = {
+        name: [Case.of(DenStream().partial_fit(X), X, y) for X, y in each] for name, each in sets.items()
+    }
+    return cases | {"KDD'99": list(intrusions())}
+
+
+def intrusions():
+    X, classes = kdd99()
+    truth, model, seen = np.unique(classes, return_inverse=True)[1], DenStream(), 0
+    for end in [end for end in range(SCORED, len(X), 1000) if np.ptp(truth[end - SCORED : end])][::8]:
+        yield Case.of(model.partial_fit(X[seen:end]), X[:end], truth[:end])
+        seen = end
+
+
+def mean_score(some_kinds, constants):
+    return float(np.mean([np.mean([case.score(constants) for case in cases]) for cases in some_kinds]))
+
+
+def fit(some_kinds, generations):
+    random, logs = np.random.default_rng(0), np.log(START)
+
+    def constants(values):
+        return Constants(*np.exp(values).tolist())
+
+    for step in np.linspace(FIRST_STEP, FIRST_STEP / 3, generations):
+        moves = step * random.normal(size=(PAIRS, len(logs)))
+        trials = logs + np.vstack([moves, -moves])
+        ranks = np.argsort([mean_score(some_kinds, constants(trial)) for trial in trials])
+        logs = np.average(trials[ranks[PAIRS:]], axis=0, weights=1 + np.arange(PAIRS))
+    return constants(logs)
+
+
+def main(generations=12, folds=3):
+    everything = list(kinds().values())
+
+    def validate(fold):
+        rest = [cases for number, cases in enumerate(everything) if number % folds != fold]
+        found, left_out = fit(rest, generations), everything[fold::folds]
+        return fold, mean_score(rest, found), *(mean_score(left_out, each) for each in (START, found, FITTED))
+
+    header = ["Fold", "Fitted kinds", "Left out: round numbers", "Refitted", "Constants in use"]
+    print_table("Mean ARI, cross-validated", header, map(validate, range(folds)))
+    found = fit(everything, generations)
+    rows = [*zip(Constants._fields, FITTED, found, strict=True)]
+    rows.append(("mean ARI", mean_score(everything, FITTED), mean_score(everything, found)))
+    print_table("Fitted to everything", ["Constant", "In use", "Refitted"], rows)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
