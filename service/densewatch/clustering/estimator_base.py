@@ -21,7 +21,7 @@ from densewatch.errors import StateError
 from densewatch.jit import lean
 
 LARGEST_VALUE = 1e100  # sums of squares of anything larger overflow
-_LEARNT = ("_engine", "_clock", "_lineage", "_answers", "_last_batch", "_last_labels", "_mutex")
+_LEARNT = ("_engine", "_clock", "_lineage", "_answers", "_last_batch", "_last_labels", "_spare", "_mutex")
 
 AnEngine = TypeVar("AnEngine", bound=Engine)
 
@@ -33,6 +33,7 @@ class StreamEstimator(ClusterMixin, BaseEstimator, Parameters, Generic[AnEngine]
     _engine: AnEngine
     _last_batch: Floats | None = None  # a copy, since labels are worked out only if they are asked for
     _last_labels: Ints | None = None
+    _spare: Floats | None = None  # the copy before, to be written over: fresh memory costs more than copying
 
     def fit(self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None) -> Self:
         """Forget everything, then learn the rows in order."""
@@ -204,12 +205,13 @@ class StreamEstimator(ClusterMixin, BaseEstimator, Parameters, Generic[AnEngine]
     ) -> tuple[Floats, Floats | None]:
         """Check a batch, and make ready to learn it."""
         reset = afresh or not self.__sklearn_is_fitted__()
-        rows = self._rows(X, reset=reset, fewest=int(afresh))
+        rows = self._rows(X, reset=reset, fewest=int(afresh), copy=True)
         times = None if timestamps is None else _seconds(timestamps, len(rows))
         if reset:
             self._start(rows.shape[1])
         self._answers.clear()
-        self._last_batch, self._last_labels = rows, None
+        reusable = self._last_batch is not None and self._last_batch.shape == rows.shape
+        self._spare, self._last_batch, self._last_labels = self._last_batch if reusable else None, rows, None
         return rows, times
 
     def _learn(self, rows: Floats, times: Floats | None) -> None:
@@ -218,8 +220,7 @@ class StreamEstimator(ClusterMixin, BaseEstimator, Parameters, Generic[AnEngine]
     def _elapsed(self, times: Floats | None) -> Floats | None:
         return None if times is None else self._clock.advance(times).elapsed
 
-    def _rows(self, X: Any, *, reset: bool, fewest: int = 0) -> Floats:
-        """A checked copy."""
+    def _rows(self, X: Any, *, reset: bool, fewest: int = 0, copy: bool = False) -> Floats:
         # scikit-learn's validation costs more than learning a small batch, so plain arrays skip it.
         plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype == np.float64 and X.size
         if plain and reset:
@@ -228,8 +229,13 @@ class StreamEstimator(ClusterMixin, BaseEstimator, Parameters, Generic[AnEngine]
             X = validate_data(
                 self, X, reset=reset, dtype=np.float64, ensure_min_samples=fewest, ensure_all_finite=False
             )
-        rows = np.empty(X.shape)
-        if not _copy_in_range(np.ascontiguousarray(X).reshape(-1), rows.reshape(-1)):
+        given: Floats = np.require(X, requirements=["C", "W"])
+        rows = given
+        if copy:
+            rows = (
+                self._spare if self._spare is not None and self._spare.shape == X.shape else np.empty(X.shape)
+            )
+        if not _in_range(given.reshape(-1), rows.reshape(-1), copy):
             raise ValueError(
                 f"X contains NaN, infinity or a value beyond {LARGEST_VALUE:g}; nothing was learnt"
             )
@@ -237,10 +243,11 @@ class StreamEstimator(ClusterMixin, BaseEstimator, Parameters, Generic[AnEngine]
 
 
 @lean
-def _copy_in_range(values: Floats, copy: Floats) -> bool:
+def _in_range(values: Floats, copy: Floats, copying: bool) -> bool:
     count = 0  # counting, unlike stopping at the first fault, compiles to vector instructions
     for position in range(len(values)):
-        copy[position] = values[position]
+        if copying:
+            copy[position] = values[position]
         count += abs(values[position]) <= LARGEST_VALUE
     return count == len(values)
 

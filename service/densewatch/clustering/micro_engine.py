@@ -203,6 +203,7 @@ class MicroClusterEngine(Engine):
         typical = rows.take(rows.potential != lost)
         if len(typical.ids):
             self._follow_spreads(rows if lost else typical, store.rules.decay * (time - epoch.time))
+        store.reindex()
         if len(typical.ids) and not lost:
             epsilon = tuning.next_epsilon(store, typical, math.hypot(*self._spreads / store.scales), novel)
         least = self.parameters.least_weight() or tuning.least_weight(rows.weights, store.budget)
@@ -212,8 +213,6 @@ class MicroClusterEngine(Engine):
         store = self._current()
         self._spreads = tuning.follow_spreads(self._spreads, tuning.spreads(rows), half_lives)
         store.scales, store.tight_variance = self._scales(), self._tight_variance()
-        if self.parameters.standardize or store.rules.projected:
-            store.reindex()
 
     def _seed(self, store: Store) -> bool:
         """Turn any groups among the outlier micro-clusters into potential ones."""

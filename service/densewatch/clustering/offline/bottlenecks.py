@@ -64,7 +64,8 @@ def join_basins(graph: Graph, granularities: Sequence[float], constants: Constan
     pieces = Pieces(labels, first[:count], following, members, touching, *np.zeros((2, size)), twins)
     answers = []
     # Where density spans orders of magnitude, a dip must be deep in proportion.
-    unevenness = math.sqrt(np.cov(logs, aweights=sites.weights, ddof=0))
+    shares = sites.weights / sites.weights.sum()
+    unevenness = math.sqrt(shares @ (logs - shares @ logs) ** 2)
     extra_depth = constants.uneven_depth * (1 - constants.evenness / max(unevenness, constants.evenness))
     constants = constants._replace(least_depth=constants.least_depth + extra_depth)
     for granularity in granularities:

@@ -15,6 +15,7 @@ from densewatch.jit import kernel
 MOST_SITES = 2048  # the work is quadratic, so more micro-clusters than this are merged first
 HEAVIEST = 30.0  # times the median weight: a flood counts for no more
 COVERED = 2.8  # the squared radius of a uniform disc, in units of its spread
+LANES = 32
 NEIGHBOURS = 14  # with the site itself
 MOST_EVIDENCE = 5000.0  # a weight above this makes no estimate steadier, since the sites are no more
 # Duplicates have no width, so they are given these shares of the data's extent and of a typical bandwidth.
@@ -26,6 +27,7 @@ class Sites(NamedTuple):
 
     site_of: Ints  # for each micro-cluster
     weights: Floats
+    typical_weight: float
     lone: Bools  # single records, where most records are in heavy sites
     spreads: Floats  # the variance of each in a direction along which its neighbours lie
     radii: Floats
@@ -37,14 +39,14 @@ class Sites(NamedTuple):
     @classmethod
     def of(cls, micro: MicroClusters, axis_weights: Floats, most: int) -> "Sites":
         points, variances = micro.centers / micro.scales, micro.variances / micro.scales**2
-        points -= np.median(points, axis=0)
+        points -= np.sort(points, axis=0)[len(points) // 2]
         weights, site_of = micro.weights, np.arange(len(micro))
         if len(micro) > most:
-            first_reach = float(np.sqrt(np.median(variances.sum(axis=1))))
+            first_reach = _median(variances.sum(axis=1)) ** 0.5
             site_of, _ = tuning.gathered(points, weights, first_reach, max(most // 2, 1))
             axis_weights = pool_moments(weights, axis_weights, axis_weights, site_of)[1]
             weights, points, variances = pool_moments(weights, points, variances, site_of)
-        extent = float(np.sqrt(np.median((axis_weights * (points**2 + variances)).sum(axis=1))))
+        extent = float(np.sqrt(_median((axis_weights * (points**2 + variances)).sum(axis=1))))
         unit = extent or float(abs(points).max()) or 1e-100
         columns = np.clip(points.T / unit, -1e12, 1e12).astype(np.float32, order="C")
         # A light site is tight on every axis by chance, so it has no say in which axes count.
@@ -55,16 +57,18 @@ class Sites(NamedTuple):
         # The root sum of squares is the radius squared on a line, and far less for a ball in many columns.
         spreads, radii = np.linalg.norm(variances, axis=1), np.sqrt(variances.sum(axis=1))
         # Where each cluster is one site among lone records, those sites are no floods.
-        settled = float(np.median(weights[~light])) if not light.all() else 0.0
+        settled = _median(weights[~light]) if not light.all() else 0.0
         lone = (weights < tuning.LEAST_WEIGHT) & (2 * weights[~light].sum() > weights.sum())
-        weights = np.minimum(weights, max(HEAVIEST * np.median(weights), settled))
+        weights = np.minimum(weights, max(HEAVIEST * _median(weights), settled))
         neighbours = _nearest(squares, min(NEIGHBOURS, len(weights)))
         lengths = np.sqrt(np.take_along_axis(squares, neighbours, 1), dtype=np.float64)
         # Pooled models overlap. A wide site would be a peak among narrow ones, so it shares its weight out.
         covered = lengths**2 <= COVERED * spreads[:, None]
         shares = covered * (weights / covered.sum(axis=1))[:, None]
         weights = np.bincount(neighbours.ravel(), shares.ravel()).astype(np.float64)
-        return cls(site_of, weights, lone, spreads, radii, squares, neighbours, lengths, unit)
+        return cls(
+            site_of, weights, _median(weights), lone, spreads, radii, squares, neighbours, lengths, unit
+        )
 
 
 class Graph(NamedTuple):
@@ -78,7 +82,7 @@ class Graph(NamedTuple):
     @classmethod
     def of(cls, sites: Sites, resolution: float, constants: Constants) -> "Graph":
         weights, neighbours = sites.weights, sites.neighbours
-        total, typical = float(weights.sum()), float(np.median(weights))
+        total, typical = float(weights.sum()), sites.typical_weight
         # Enough records to steady the estimate, and enough sites to see across the gaps between them.
         mass = max(
             constants.smoothing * np.cbrt(min(total, MOST_EVIDENCE)),
@@ -89,7 +93,7 @@ class Graph(NamedTuple):
         shares = taken / taken.sum(axis=1, keepdims=True)
         spreads = np.maximum(sites.spreads, (shares * sites.spreads[neighbours]).sum(axis=1))
         variances = (shares * squares).sum(axis=1) + constants.own_spread * spreads
-        variances += resolution**2 + NARROWEST_OF_TYPICAL**2 * np.median(variances)
+        variances += resolution**2 + NARROWEST_OF_TYPICAL**2 * _median(variances)
         bandwidths = np.sqrt(variances)
         widths = constants.link_width * bandwidths[:, None] * bandwidths[neighbours]
         affinities = np.exp(-((squares / widths) ** constants.link_decay))
@@ -98,6 +102,11 @@ class Graph(NamedTuple):
             neighbours, affinities, np.argsort(-linked / variances, kind="stable"), constants.weakest_climb
         )
         return cls(sites, bandwidths, float(mass) * max(total / MOST_EVIDENCE, 1), affinities, linked, basins)
+
+
+def _median(values: Floats) -> float:
+    """The upper one, which NumPy finds several times sooner than its own."""
+    return float(np.sort(values)[len(values) // 2])
 
 
 @kernel
@@ -118,20 +127,36 @@ def _squares(columns: Floats32, axis_weights: Floats32, fallbacks: Floats32) -> 
 
 @kernel
 def _nearest(squares: Floats32, count: int) -> Ints:
-    neighbours, best = np.empty((len(squares), count), np.int64), np.empty(count, np.float32)
-    for site in range(len(squares)):
+    size = len(squares)
+    neighbours, best = np.empty((size, count), np.int64), np.empty(count, np.float32)
+    lows, near = np.empty(LANES, np.float32), np.empty(size + 1, np.int64)
+    for site in range(size):
         row, found = squares[site], neighbours[site]
+        # The least of each lane bounds the neighbours' distance, with none of a search's unforeseeable branches.
+        for lane in range(LANES):
+            lows[lane] = np.inf
+        for start in range(size // LANES):
+            block = row[start * LANES :]
+            for lane in range(LANES):
+                lows[lane] = block[lane] if block[lane] < lows[lane] else lows[lane]
+        limit, candidates = np.float32(np.inf), 0
+        for lane in range(LANES):
+            within = 0
+            for other in range(LANES):
+                within += lows[other] <= lows[lane]
+            limit = min(limit, lows[lane] if within >= count else limit)
+        for other in range(size):
+            near[candidates] = other
+            candidates += row[other] <= limit
         for place in range(count):
             found[place], best[place] = site, np.inf if place else -1.0
-        limit = best[count - 1]
-        for other in range(len(row)):
-            if row[other] < limit and other != site:
+        for other in near[:candidates]:
+            if row[other] < best[count - 1] and other != site:
                 place = count - 1
                 while best[place - 1] > row[other]:
                     best[place], found[place] = best[place - 1], found[place - 1]
                     place -= 1
                 best[place], found[place] = row[other], other
-                limit = best[count - 1]
     return neighbours
 
 

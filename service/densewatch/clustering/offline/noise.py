@@ -53,7 +53,7 @@ def _sparseness(graph: Graph, labels: Ints, constants: Constants) -> tuple[Float
     sites, labels = graph.sites, np.unique(labels, return_inverse=True)[1]
     # In many columns a heavy site's records are spaced far wider than its bandwidth. And a site beside a
     # cluster borrows its bandwidth, so weak links and a light weight count against it.
-    support = graph.linked_weights * np.minimum(sites.weights, np.median(sites.weights))
+    support = graph.linked_weights * np.minimum(sites.weights, sites.typical_weight)
     sparseness = np.log(np.maximum(graph.bandwidths, sites.radii)) - constants.support_power * np.log(support)
     weights = np.where(sites.lone, 0.01, 1) * sites.weights
     order, totals = np.lexsort((sparseness, labels)), np.bincount(labels, weights)
@@ -61,5 +61,5 @@ def _sparseness(graph: Graph, labels: Ints, constants: Constants) -> tuple[Float
     dense, usual, sparse = sparseness[
         order.take(np.searchsorted(weights[order].cumsum(), below), mode="clip")
     ]
-    contrast = float(np.average(sparse - dense, weights=totals)) / constants.soft_contrast
+    contrast = float((sparse - dense) @ totals / totals.sum()) / constants.soft_contrast
     return sparseness, usual[labels], constants.softest * min(contrast, 1.0) ** SOFTNESS_POWER

@@ -80,9 +80,8 @@ class Store:
         return done
 
     def prune(self, time: float) -> None:
-        """Bring the weights to `time`, and drop the micro-clusters that have faded."""
+        """Bring the weights to `time`, and drop the micro-clusters that have faded. Then call `reindex`."""
         kernel.prune(self._table, self._index, self.rules, time)
-        self.reindex()
 
     def replace(self, rows: Rows) -> None:
         size = len(rows.ids)

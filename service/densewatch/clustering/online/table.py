@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from densewatch.arrays import Array, Bools, Floats, Ints
 
@@ -63,12 +64,9 @@ def pool_moments(
 ) -> tuple[Floats, Floats, Floats]:
     """The weight, centre and variances of each group. Groups are numbered from 0, and none is empty."""
     totals = np.bincount(groups, weights).astype(np.float64)
-    shares = (weights / np.maximum(totals, np.finfo(float).tiny)[groups])[:, None]
-
-    def mean(values: Floats) -> Floats:
-        return np.column_stack([np.bincount(groups, column) for column in (shares * values).T])
-
+    shares = weights / np.maximum(totals, np.finfo(float).tiny)[groups]
+    averaging = csc_array((shares, groups, np.arange(len(groups) + 1)))
     # Measuring from a member keeps the centre of identical records exact.
     origins = centers[np.unique(groups, return_index=True)[1]]
-    pooled = origins + mean(centers - origins[groups])
-    return totals, pooled, mean(variances + (centers - pooled[groups]) ** 2)
+    pooled = origins + averaging @ (centers - origins[groups])
+    return totals, pooled, averaging @ (variances + (centers - pooled[groups]) ** 2)
