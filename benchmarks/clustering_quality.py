@@ -190,7 +190,7 @@ def sensitivity(X, truth):
     for model in (DenStream(), DenStream(0.1)):
         counts = [len(model.partial_fit(part).micro_clusters()) for part in np.array_split(X, len(X) // 1000)]
         panel.plot(counts, label=f"{model}: at most {max(counts)}")
-    panel.set(xlabel="thousands of KDD'99 records", ylabel="potential micro-clusters")
+    panel.set(xlabel="thousands of KDD'99 records", ylabel="micro-clusters")
     panel.legend()
     figure.savefig(result_path("micro-cluster-count.png"), dpi=90)
 

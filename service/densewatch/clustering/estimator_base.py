@@ -56,7 +56,7 @@ class StreamEstimator(ClusterMixin, BaseEstimator, Parameters, Generic[AnEngine]
         return engine.locate(clustering, rows)
 
     def micro_clusters(self) -> MicroClusters:
-        """The potential micro-clusters now."""
+        """The micro-clusters that clusters are now formed from."""
         with self._lock:
             return self._engine.micro_clusters() if self.__sklearn_is_fitted__() else MicroClusters.empty()
 

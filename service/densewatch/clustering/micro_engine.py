@@ -195,16 +195,16 @@ class MicroClusterEngine(Engine):
         store.prune(time)
         self._epoch = _Epoch(position, time, store.founded)
         novel = (store.founded - epoch.founded) / (position - epoch.start)
-        if novel > tuning.RESTLESS and self._seed(store):
+        if novel > tuning.SOME_NOVEL and self._seed(store):
             return
         rows, epsilon = store.rows, store.rules.epsilon
         # When most records fit nowhere, the outlier micro-clusters are the ones that describe the stream.
-        lost = novel > tuning.LOST
-        typical = rows.take(rows.potential != lost)
+        mostly_novel = novel > tuning.MOSTLY_NOVEL
+        typical = rows.take(rows.potential != mostly_novel)
         if len(typical.ids):
-            self._follow_spreads(rows if lost else typical, store.rules.decay * (time - epoch.time))
+            self._follow_spreads(rows if mostly_novel else typical, store.rules.decay * (time - epoch.time))
         store.reindex()
-        if len(typical.ids) and not lost:
+        if len(typical.ids) and not mostly_novel:
             epsilon = tuning.next_epsilon(store, typical, math.hypot(*self._spreads / store.scales), novel)
         least = self.parameters.least_weight() or tuning.least_weight(rows.weights, store.budget)
         store.rules = self._rules(epsilon, least)
@@ -242,8 +242,10 @@ class MicroClusterEngine(Engine):
         rows, epsilon, epoch = store.rows, store.rules.epsilon, self._epoch
         most = store.budget - max(store.budget // 16, int(np.count_nonzero(~rows.potential)) // 4)
         by_weight = np.argsort(rows.weights, kind="stable")
-        lost = store.founded - epoch.founded > tuning.LOST * max(position - epoch.start, SHORTEST_EPOCH / 2)
-        if self._tuned and (lost or rows.potential[by_weight[:-most]].all()):
+        mostly_novel = store.founded - epoch.founded > tuning.MOSTLY_NOVEL * max(
+            position - epoch.start, SHORTEST_EPOCH / 2
+        )
+        if self._tuned and (mostly_novel or rows.potential[by_weight[:-most]].all()):
             groups, epsilon = tuning.gathered(rows.centers / store.scales, rows.weights, epsilon, most)
             rows = rows.merged(groups, store.rules.least_weight / store.fading(rows.last_hit.max()))
         else:
@@ -294,7 +296,7 @@ class MicroClusterEngine(Engine):
         unset = self.parameters.least_weight() is None and self.parameters.resolution is None
         everything = self._tuned and (unset or self.warming_up)
         heavy = rows.potential & (rows.weights >= store.rules.least_weight)
-        live = np.flatnonzero(heavy | everything & (rows.weights > 0) & (rows.ids >= self._outliers_from))
+        live = np.flatnonzero(heavy | everything & (rows.weights > 1e-6) & (rows.ids >= self._outliers_from))
         rows = rows.take(live[np.argsort(rows.ids[live])])
         micro = MicroClusters(rows.ids, rows.centers, rows.weights, rows.variances, store.scales.copy())
         if not store.rules.projected:

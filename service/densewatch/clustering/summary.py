@@ -13,7 +13,7 @@ NOISE = -1
 
 @dataclass(frozen=True, slots=True)
 class MicroClusters:
-    """A copy of a model's potential micro-clusters, in the units of its input."""
+    """A copy of the micro-clusters that clusters are formed from, in the units of the input."""
 
     ids: Ints  # rise with creation time and are never reused
     centers: Floats  # (n, d)

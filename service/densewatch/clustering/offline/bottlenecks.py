@@ -38,8 +38,8 @@ class Pieces(NamedTuple):
     members: Ints  # scratch, like the rest
     touching: Ints
     contact: Floats
-    depths: Floats
-    twins: Ints
+    depths: Floats  # how far through its piece each site lies, from a boundary
+    twins: Ints  # for each piece, its boundary with the one just joined
 
 
 def join_basins(graph: Graph, granularities: Sequence[float], constants: Constants) -> list[Ints]:
@@ -61,7 +61,8 @@ def join_basins(graph: Graph, granularities: Sequence[float], constants: Constan
     boundaries = np.zeros(len(keys), BOUNDARY)
     boundaries["one"], boundaries["other"], boundaries["depth"] = *np.divmod(keys, count), -np.inf
     first, following, members, touching, twins = np.empty((5, size), np.int64)
-    pieces = Pieces(labels, first[:count], following, members, touching, *np.zeros((2, size)), twins)
+    contact, depths = np.zeros((2, size))
+    pieces = Pieces(labels, first[:count], following, members, touching, contact, depths, twins)
     answers = []
     # Where density spans orders of magnitude, a dip must be deep in proportion.
     shares = sites.weights / sites.weights.sum()

@@ -132,7 +132,7 @@ def _nearest(squares: Floats32, count: int) -> Ints:
     lows, near = np.empty(LANES, np.float32), np.empty(size + 1, np.int64)
     for site in range(size):
         row, found = squares[site], neighbours[site]
-        # The least of each lane bounds the neighbours' distance, with none of a search's unforeseeable branches.
+        # The least of each lane gives a bound on the neighbours' distance, without a branch.
         for lane in range(LANES):
             lows[lane] = np.inf
         for start in range(size // LANES):

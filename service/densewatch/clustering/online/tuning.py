@@ -14,7 +14,7 @@ from densewatch.clustering.online.store import Store
 from densewatch.clustering.online.table import Rows
 
 LEAST_WEIGHT = 1.2  # two records, not too long apart
-RESTLESS, LOST = 0.05, 0.5  # shares of recent records that fitted no micro-cluster
+SOME_NOVEL, MOSTLY_NOVEL = 0.05, 0.5  # shares of recent records that fitted no micro-cluster
 STEP = 0.9  # by which epsilon changes at a retuning
 SHELL = 1.25  # times the median radius: the least epsilon
 CROWDED, ROOMY = 0.85, 0.7  # shares of the budget held by potential micro-clusters
@@ -73,10 +73,10 @@ def extent(points: Floats) -> float:
 def next_epsilon(store: Store, potential: Rows, extent: float, novel: float) -> float:
     """Larger while new micro-clusters crowd the budget; smaller if it has room and records to fill it."""
     epsilon, fill = store.rules.epsilon, len(potential.ids) / store.budget
-    if novel > RESTLESS and fill > CROWDED:
+    if novel > SOME_NOVEL and fill > CROWDED:
         return epsilon / STEP
     # Where outliers take up the room, a finer epsilon would only add more.
-    if (len(store) / store.budget if novel > RESTLESS else fill) > ROOMY:
+    if (len(store) / store.budget if novel > SOME_NOVEL else fill) > ROOMY:
         return epsilon
     # In many dimensions records lie on a shell, and an epsilon inside the shell would turn them all away.
     axis_weights = store.axis_weights(potential)
