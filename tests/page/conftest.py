@@ -20,7 +20,7 @@ OFFLINE = (
 
 
 # Not for the session: Playwright keeps an event loop running, which other tests cannot share.
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     expect.set_options(timeout=60_000)
     chromium = require("chromium")
@@ -77,12 +77,19 @@ def api(state):
         yield api
 
 
-@pytest.fixture(scope="package")
-def network(tmp_path_factory):
-    """The URLs of the live page and of a report, both on the same desks and cameras."""
+@pytest.fixture(scope="session")
+def worked_network(tmp_path_factory):
     folder = tmp_path_factory.mktemp("network")
     (folder / "names.csv").write_text(f"{INVENTORY}{DESK},{MARKUP},desks\n", "utf-8")
     (folder / "flows.json").write_bytes(b"\n".join(messages_of(FLOWS)))
     analyze_files([folder / "flows.json"], StreamOptions(), folder / "out", inventory=folder / "names.csv")
-    with serving(work(StateDirectory(folder / "state")), inventory=folder / "names.csv") as api:
+    work(StateDirectory(folder / "state")).journal.close()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def network(worked_network, tmp_path_factory):
+    """The URLs of the live page and of a report, both on the same desks and cameras."""
+    folder = shutil.copytree(worked_network, tmp_path_factory.mktemp("network") / "copy")
+    with serving(StateDirectory(folder / "state"), inventory=folder / "names.csv") as api:
         yield {"live": str(api.base_url), "report": (folder / "out" / "report.html").as_uri()}

@@ -88,7 +88,7 @@ def test_a_report_draws_vectors_of_any_width_from_every_model(page, tmp_path, mo
     expect(page.locator("#clusters .legend")).to_contain_text(f"{model} · record 6,000")
     assert {page.get_by_label(side, exact=True).input_value() for side in ("Across", "Up")} <= {*columns}
     assert not any(word in page.locator("main").inner_html() for word in ("NaN", "undefined"))
-    for view in ("Overview", "Outliers", "Status"):
+    for view in ("Overview", "Alerts", "Outliers", "Status"):
         follow(page, view)
         expect(page.locator("nav [aria-current]")).to_have_text(view)
         assert not re.search("traffic|partition|flow|host", page.inner_text("body"), re.IGNORECASE)

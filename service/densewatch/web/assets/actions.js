@@ -6,7 +6,7 @@ import { html } from "./dom.js";
 import { counted } from "./format.js";
 import { notice } from "./parts.js";
 import { matchText } from "./silences.js";
-import { RULES, VERDICTS } from "./terms.js";
+import { rulesOf, VERDICTS } from "./terms.js";
 
 const UNITS = { 60: "minutes", 3600: "hours", 86400: "days", 604800: "weeks" };
 const NETWORK = { placeholder: "any; or an address or network" };
@@ -55,7 +55,7 @@ export function silence({ topic, ...suggested }, holdsFlows) {
         field("Port", text("port", { type: "number", min: 0, max: 65535, placeholder: "any" })),
         field("Zone", text("zone", { placeholder: "any" })),
       ],
-      field("Rule", select("rule", { "": "Any", ...RULES }, suggested.rule)),
+      field("Rule", select("rule", { "": "Any", ...rulesOf(holdsFlows) }, suggested.rule)),
       field(
         "For",
         input("duration", { type: "number", min: 0, step: "any", value: 1, required: true }),

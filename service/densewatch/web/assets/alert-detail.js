@@ -40,7 +40,11 @@ function heading(page, alert) {
   return html(
     "section.heading",
     { id: "alert", key: alert.id },
-    html("p.line", alertChips(alert, page.isLive), joined(alert.rules.map(ruleName))),
+    html(
+      "p.line",
+      alertChips(alert, page.isLive),
+      joined(alert.rules.map((rule) => ruleName(rule, page.holdsFlows))),
+    ),
     html("h2", withLinks(alert.summary, addressesOf(alert))),
     page.actions && buttons(page, alert),
     facts([

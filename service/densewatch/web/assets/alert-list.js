@@ -40,8 +40,10 @@ export function alertChips({ severity, state, review }, isLive) {
   ];
 }
 
+const linkToAlert = ({ id }) => linkTo({ alert: id });
+
 /** `linkOf(alert)` is where a click leads, and `before(alert)` what stands at the start of its row. */
-export const alertList = (alerts, { isLive, linkOf, current, before }) =>
+export const alertList = ({ isLive, holdsFlows }, alerts, { linkOf = linkToAlert, current, before } = {}) =>
   html(
     "ul.alerts",
     byUrgency(alerts, isLive).map((alert) =>
@@ -59,7 +61,7 @@ export const alertList = (alerts, { isLive, linkOf, current, before }) =>
           html(
             "span.line",
             alertChips(alert, isLive),
-            html("span", joined([ruleName(alert.rule), alert.name])),
+            html("span", joined([ruleName(alert.rule, holdsFlows), alert.name])),
             html("time", momentText(alertSpan(alert)[0])),
           ),
           html("span", alert.summary),
@@ -90,7 +92,7 @@ export const alertMarks = (alerts, start, across, top) =>
       };
       return svg(
         "a",
-        { key: alert.id, href: linkTo({ alert: alert.id }), tabindex: -1 },
+        { key: alert.id, href: linkToAlert(alert), tabindex: -1 },
         svg(`rect.incident.${alert.severity}`, shape),
         svg("title", alert.summary),
       );

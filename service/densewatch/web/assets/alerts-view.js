@@ -7,7 +7,7 @@ import { count } from "./format.js";
 import { button, empty, panel, picker, whenRead } from "./parts.js";
 import { adjust, linkWith, place } from "./place.js";
 import { reviewRows, silenceRows } from "./silences.js";
-import { RULES, SEVERITIES, VERDICTS } from "./terms.js";
+import { rulesOf, SEVERITIES, VERDICTS } from "./terms.js";
 
 const [FIRST_LIMIT, LAST_LIMIT] = [100, 1000];
 const MOST_IN_BULK = 1000;
@@ -36,15 +36,14 @@ export function alertsView(page) {
         Object.entries(FILTERS).map(([value, [label]]) => [value, label]),
       ),
     picker("severity", "Severity", [["", "Any severity"], ...SEVERITIES.map((name) => [name, name])]),
-    picker("rule", "Rule", [["", "Any rule"], ...Object.entries(RULES)]),
+    picker("rule", "Rule", [["", "Any rule"], ...Object.entries(rulesOf(page.holdsFlows))]),
   ];
   const list = ({ items, hasMore }) => [
     page.actions && items.length > 0 && bulkBar(page, items),
     html(
       "div.scroll",
       items.length === 0 && empty(Object.values(filter).some(Boolean) ? "No such alerts." : "No alerts."),
-      alertList(items, {
-        isLive: page.isLive,
+      alertList(page, items, {
         current: alert,
         linkOf: ({ id }) => linkWith({ alert: id }),
         before: page.actions && ((one) => checkbox(page, [one], "Select this alert")),

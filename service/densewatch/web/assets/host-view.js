@@ -73,11 +73,11 @@ function heading({ isLive }, address, answer, host) {
   return html("section.heading", { id: "host" }, title, whenRead(answer, describe));
 }
 
-function alertsPanel({ isLive }, answer) {
+function alertsPanel(page, answer) {
   const list = ({ items }) =>
     items.length
-      ? alertList(items, { isLive, linkOf: ({ id }) => linkTo({ alert: id }) })
-      : empty(isLive ? "No alert names it, silenced ones aside." : "No alert names it.");
+      ? alertList(page, items)
+      : empty(page.isLive ? "No alert names it, silenced ones aside." : "No alert names it.");
   return panel("host-alerts", "Alerts", null, html("div.scroll", whenRead(answer, list)));
 }
 

@@ -117,17 +117,16 @@ function sliders({ granularities, isLive }, { history, at, granularity, move }) 
 }
 
 function alertsPanel(page, answer) {
-  const { isLive } = page;
   const all = (text) => html("a", { href: linkTo({ view: "alerts" }) }, text);
   const list = ({ items, hasMore }) => [
     items.length === 0 && empty("No alerts to list."),
-    alertList(items, { isLive, linkOf: ({ id }) => linkTo({ alert: id }) }),
+    alertList(page, items),
     hasMore && empty(`Only ${count(items.length)} are listed here.`),
   ];
   return panel(
     "alerts",
     "Alerts",
-    all(isLive ? "Review" : "Filter"),
+    all(page.isLive ? "Review" : "Filter"),
     html("div.scroll", whenRead(answer, list)),
     inactiveNote(page),
   );

@@ -4,7 +4,7 @@ import { words } from "./format.js";
 
 export const SEVERITIES = ["critical", "warning", "info"];
 
-export const RULES = {
+const RULES = {
   scan: "Scan",
   flood: "Flood",
   guessing: "Password guessing",
@@ -18,7 +18,10 @@ export const RULES = {
   new_traffic: "New traffic",
   outliers: "Outliers",
 };
-export const ruleName = (rule) => RULES[rule] ?? words(rule);
+const VECTOR_RULES = { new_traffic: "New cluster", outliers: "Outliers" };
+
+export const rulesOf = (holdsFlows) => (holdsFlows ? RULES : VECTOR_RULES);
+export const ruleName = (rule, holdsFlows = true) => rulesOf(holdsFlows)[rule] ?? words(rule);
 
 export const VERDICTS = {
   acknowledged: {
