@@ -94,3 +94,5 @@ def test_all_text_has_enough_contrast_in_both_themes(page, state, api):
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
         assert page.evaluate(FAINT) == [], scheme
+    page.evaluate("document.body.style.setProperty('--info', '#445')")
+    assert "info" in page.evaluate(FAINT)[0]
