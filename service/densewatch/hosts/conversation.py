@@ -80,6 +80,7 @@ class Fact(IntFlag):
     KNOWN_SERVICE = auto()  # an inside server has answered someone on this service
     NEW_PAIR = auto()  # the pair's first answer
     NEW_FOR_CLIENT = auto()  # the client's first answer on this service, on this side of the network
+    NARROW_CLIENT = auto()  # it has used only a handful of services, as a device does
     MANY_SERVERS = auto()  # the client has used this service on many
     NEW_SERVICE = auto()  # the service was first answered within the last hour, after the warm-up
     RARE = auto()  # at most three home hosts use the server

@@ -19,7 +19,7 @@ from densewatch.jit import lean, lean_step
 HOUR, DAY = 3600.0, 86_400.0
 USED_INSIDE, USED_OUTSIDE, OFFERED = range(3)  # a service's tag is its side times 2^24, plus the service
 SIDE_SHIFT = 24
-_RARE_USERS, _FEW_USERS, _MANY_SERVERS = 3, 8, 10
+_RARE_USERS, _FEW_USERS, _MANY_SERVERS, _FEW_SERVICES = 3, 8, 10, 5
 _SPOKE_SECONDS, _RECENT_SLOTS = 300.0, 1 << 14
 _EXPOSING_PROBES = 3  # from different outsiders, minutes apart
 _OURS, _UNASKED = int(Fact.CLIENT_OURS | Fact.SERVER_OURS), int(Fact.STRAY | Fact.ONE_SIDED | Fact.OPENS)
@@ -30,6 +30,7 @@ _TIMES = [(name, "<f8") for name in ("born", "seen", "first", "last")]
 HOST = keyed(
     *_TIMES,
     *((name, "<f8") for name in ("flows", "sent", "received")),
+    ("services_used", "<i8"),
     ("role", "<i8"),  # 0 for none, or else its id plus 1
     ("placed_at", "<f8"),  # its flows when a role was last sought for it
     ("unfit_since", "<f8"),  # the network's age since which it has been unlike its role, or 0
@@ -288,7 +289,10 @@ def _learn_host(hosts: Slots, services: Slots, one: np.void, as_client: bool) ->
         if row["flows"]:
             row["longest_pause"] = longest_pause(row["longest_pause"], age - row["seen"], age - row["born"])
         elif as_client:
-            one["facts"] |= Fact.NEW_FOR_CLIENT.value
+            one["facts"] |= Fact.NEW_FOR_CLIENT.value | Fact.NARROW_CLIENT.value * (
+                host["services_used"] <= _FEW_SERVICES
+            )
+            host["services_used"] += 1
         row["peers"], row["failures"] = row["peers"] + (facts & Fact.NEW_PAIR.value > 0), 0
         _count(row, one, as_client)
     elif index >= 0 and facts & Fact.FAILED.value and facts & Fact.WORKS.value:

@@ -1,5 +1,7 @@
 """Whether a pair's conversations repeat in size, and come at a steady beat."""
 
+import math
+
 import numpy as np
 
 from densewatch.hosts.conversation import Fact
@@ -16,7 +18,7 @@ RHYTHM_FIELDS = [
 ]
 _VISIT_SECONDS = 2.0  # connections that begin this close together are one visit
 _SHORTEST_GAP, _LONGEST_GAP = 0.35, 1.8  # of the period: jitter of up to a half, and the estimate's error
-_SIZE_RATIO = 1.3
+_ALIKE_RATIO, _BEAT_RATIO = 1.3, 2.0  # of sizes; a beat is evidence too, so it allows for padding
 _REMEMBERED, _STEADY_SHARE = 24, 0.8
 ALIKE_STREAK, BEAT_STREAK = 2, 3  # conversations that it takes to see one size, and one beat
 LONGEST_STREAK = 8
@@ -24,8 +26,8 @@ _SETTLED = 8  # visits after which the typical values move no faster
 
 
 @lean_step
-def _near(value: float, typical: float) -> bool:
-    return value <= _SIZE_RATIO * typical and typical <= _SIZE_RATIO * value
+def _ratio(value: float, typical: float) -> float:
+    return max(value + 1, typical + 1) / min(value + 1, typical + 1)
 
 
 @lean_step
@@ -40,7 +42,8 @@ def _follow(typical: float, value: float, count: int) -> float:
 def compare(pair: np.void, one: np.void) -> int:
     """Count an answered conversation, and return its facts."""
     up, down, gap = one["up_bytes"], one["down_bytes"], one["start"] - pair["visited"]
-    alike = pair["visits"] > 0 and _near(up, pair["up_size"]) and _near(down, pair["down_size"])
+    ratio = max(_ratio(up, pair["up_size"]), _ratio(down, pair["down_size"])) if pair["visits"] else math.inf
+    alike = ratio <= _ALIKE_RATIO
     pair["alike"] = pair["alike"] + 1 if alike else 0
     pair["alike_since"] = pair["alike_since"] if alike else one["start"]
     one["streak"], one["streak_seconds"] = pair["alike"], one["start"] - pair["alike_since"]
@@ -58,7 +61,7 @@ def compare(pair: np.void, one: np.void) -> int:
     on_beat = _SHORTEST_GAP * pair["period"] <= gap <= _LONGEST_GAP * pair["period"]
     if pair["visits"] and gap > 0:
         pair["period"] = _follow(pair["period"], gap, count + on_beat)
-    kept = alike and (on_beat or pair["visits"] == 1)
+    kept = ratio <= _BEAT_RATIO and (on_beat or pair["visits"] == 1)
     pair["steady"] = (pair["steady"] << 1 | kept) & (1 << _REMEMBERED) - 1
     steady = 0
     for visit in range(_REMEMBERED):

@@ -3,6 +3,7 @@
 from densewatch.hosts.conversation import Fact
 from densewatch.hosts.measure import Measure
 from densewatch.hosts.pauses import FULL_DAY
+from densewatch.hosts.profiles import HOUR
 from densewatch.hosts.totals import Totals
 
 
@@ -15,9 +16,10 @@ MEASURES = (
         rule="lateral",
         name="new_servers",
         counts="first contacts on ports for remote administration",
-        unit="an hour",
+        unit="in four hours",
         needs=Fact.CLIENT_OURS | Fact.INSIDE | Fact.REMOTE_ADMIN | Fact.NEW_PAIR | Fact.FEW_CLIENTS,
         floor=5,
+        window=4 * HOUR,
         wait=FULL_DAY,
         early=6.0,
         trusted=0,  # in the warm-up, everything is a first contact

@@ -30,8 +30,11 @@ def _foreign(uses: Selection) -> Bools:
 
 
 def _sensitive(uses: Selection) -> Floats:
+    is_device = uses.has(Fact.NARROW_CLIENT) & ~uses.has(Fact.EVERYDAY) & (uses["client_role"] > 0)
     leaves = uses.has(Fact.OUTBOUND) & _is_unlike_role(uses, GOING_OUTSIDE)
-    return np.where(_foreign(uses) & (leaves | uses.has(Fact.REMOTE_ADMIN | Fact.DATABASE)), 1.0, -1.0)
+    return np.where(
+        _foreign(uses) & (leaves | is_device | uses.has(Fact.REMOTE_ADMIN | Fact.DATABASE)), 1.0, -1.0
+    )
 
 
 def _contacts(uses: Selection) -> Floats:
