@@ -17,16 +17,16 @@ from tests.support.detection import Watch
 from tests.support.public_flows import real
 
 
-def many_hosts(hour, hosts=100_000):
-    """An hour of an office in which each host has about ten flows."""
-    flows = normal_traffic(MONDAY + hour * HOUR, HOUR, 10 * hosts / HOUR, seed=hour)
-    flows["src_lo"] = ipv4("10.64.0.0") + np.random.default_rng(hour).integers(hosts, size=len(flows))
+def many_hosts(step, hosts=100_000):
+    """Six minutes of an office in which each host has about ten flows an hour."""
+    flows = normal_traffic(MONDAY + step * 360, 360, 10 * hosts / HOUR, seed=step)
+    flows["src_lo"] = ipv4("10.64.0.0") + np.random.default_rng(step).integers(hosts, size=len(flows))
     return flows
 
 
 def forged(minute, inside):
     rng = np.random.default_rng(minute)
-    flood = forged_flood(rng, MONDAY + 60 * minute, size=500_000)
+    flood = forged_flood(rng, MONDAY + 60 * minute, size=100_000)
     flood["src_lo"] = ipv4("10.0.0.0" if inside else "11.0.0.0") + rng.integers(1 << 24, size=len(flood))
     return merged(flood, normal_traffic(MONDAY + 60 * minute, 60, 20, seed=minute))
 
@@ -36,9 +36,9 @@ STREAMS = {
     "A week of the simulated company, 500 hosts": lambda: (
         simulate(company(5), MONDAY + n * DAY, DAY) for n in range(7)
     ),
-    "100,000 hosts, 8 hours": lambda: map(many_hosts, range(8)),
-    "Forged outside addresses": lambda: (forged(minute, inside=False) for minute in range(20)),
-    "Forged home addresses": lambda: (forged(minute, inside=True) for minute in range(20)),
+    "100,000 hosts, 8 hours": lambda: map(many_hosts, range(80)),
+    "Forged outside addresses": lambda: (forged(minute, inside=False) for minute in range(60)),
+    "Forged home addresses": lambda: (forged(minute, inside=True) for minute in range(60)),
 }
 
 
@@ -51,7 +51,10 @@ def measure(name):
         seconds += time.process_time() - started
         peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
     stored = len(archive.pack(watch.stage.state())) / 1e6
-    print(watch.count, round(watch.count / seconds), peaks[len(peaks) // 2], peaks[-1], f"{stored:.1f}")
+    saving = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    print(
+        watch.count, round(watch.count / seconds), peaks[len(peaks) // 2], peaks[-1], saving, f"{stored:.1f}"
+    )
 
 
 def rows():
@@ -72,6 +75,7 @@ if __name__ == "__main__":
             "A second",
             "Peak MiB of the process, halfway",
             "At the end",
+            "While saving",
             "Checkpoint (MB)",
         ]
         print_table("The host stage", header, rows())

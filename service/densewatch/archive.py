@@ -22,7 +22,8 @@ from densewatch.errors import CorruptStateError, NewerStateError
 FORMAT_VERSION = 2  # of the container; each component inside has its own, in `densewatch.versions`
 _MAGIC = b"densewch"
 _HEADER = struct.Struct("<8sII")
-_ARRAY_EXTENSION = 1
+_ARRAY_EXTENSION, _LARGE_ARRAY_EXTENSION = 1, 2
+_LARGE_BYTES = 4 << 20  # such an array is compressed where it lies, for a plain copy would double its memory
 
 
 def pack(state: State) -> bytes:
@@ -77,12 +78,17 @@ def _encode_array(value: object) -> object:
         return value.item()
     if not isinstance(value, np.ndarray) or value.dtype.hasobject:
         raise NotImplementedError(f"cannot store a {type(value).__name__}")
-    parts = _describe(value.dtype), value.shape, value.tobytes()
-    return msgspec.msgpack.Ext(_ARRAY_EXTENSION, msgspec.msgpack.encode(parts))
+    if value.nbytes < _LARGE_BYTES:
+        code, content = _ARRAY_EXTENSION, value.tobytes()
+    else:
+        code, content = _LARGE_ARRAY_EXTENSION, zstandard.compress(value.ravel().view(np.uint8).data, level=1)
+    return msgspec.msgpack.Ext(code, msgspec.msgpack.encode((_describe(value.dtype), value.shape, content)))
 
 
-def _decode_array(_code: int, data: memoryview) -> object:
+def _decode_array(code: int, data: memoryview) -> object:
     description, shape, content = msgspec.msgpack.decode(data, type=tuple[str, list[int], memoryview])
+    if code == _LARGE_ARRAY_EXTENSION:
+        content = memoryview(zstandard.decompress(content))
     return np.frombuffer(content, _dtype(description)).reshape(shape).copy()
 
 

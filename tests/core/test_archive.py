@@ -42,3 +42,11 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         archive.write_atomically(path, b"new")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_large_array_of_named_fields_comes_back_whole_and_writable():
+    rows = np.zeros((600_000, 2), [("key", "<u8"), ("count", "<i4")])[:, 0]
+    rows["key"] = np.arange(len(rows))
+    found = archive.unpack(archive.pack({"rows": rows}))["rows"]
+    assert np.array_equal(found, rows)
+    assert found.flags.writeable

@@ -46,7 +46,7 @@ class Pairing:
         return {"entries": self._entries.take(live % _CAPACITY), "counters": self._counters}
 
     def restore(self, state: State) -> None:
-        self._counters = conformed(state["counters"], _COUNTERS)
+        self._counters = conformed(state["counters"], _COUNTERS).copy()
         live = np.arange(self._counters["first"][0], self._counters["next"][0])
         self._entries[live % _CAPACITY] = entries = conformed(state["entries"], RECORDS)
         self._heads[:] = -1

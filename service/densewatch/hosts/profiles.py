@@ -92,7 +92,7 @@ class Profiles:
         self.tables = Tables(
             hosts=Table(HOST, 1 << 18, _worth),
             services=Table(SERVICE, 1 << 20, _worth),
-            pairs=Table(PAIR, 3 << 19, _worth),
+            pairs=Table(PAIR, 1 << 20, _worth),
             destinations=Table(DESTINATION, 1 << 19, _worth),
         )
         self._warm_up = warm_up
@@ -126,8 +126,8 @@ class Profiles:
         for name, table in self.tables._asdict().items():
             table.restore(state[name])
         self._recent, self._network = (
-            conformed(state["recent"], _RECENT),
-            conformed(state["network"], _NETWORK),
+            conformed(state["recent"], _RECENT).copy(),
+            conformed(state["network"], _NETWORK).copy(),
         )
 
 

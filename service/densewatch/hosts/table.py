@@ -53,8 +53,11 @@ class Table:
             self._fill(rows)
 
     def keep(self, wanted: Bools) -> None:
+        """In place, for a copy of a large table would double its memory."""
         if not wanted.all():
-            self._fill(self.rows.compress(wanted))
+            self.slots.size[0] = _compact(_words(self.rows), wanted)
+            self.slots.places[:] = 0
+            _index(self.slots.places, _words(self.rows))
 
     def numbers_of(self, keys: Array) -> Ints:
         """The row of each key, or -1. `keys` has the fields of KEY."""
@@ -91,6 +94,8 @@ def keys_of(count: int, **fields: Any) -> Array:
 
 def conformed(stored: Array, dtype: np.dtype[Any]) -> Array:
     """Stored rows in today's layout, matched by field name. New fields are zero."""
+    if stored.dtype == dtype:
+        return stored
     rows = np.zeros(len(stored), dtype)
     for name in set(dtype.names or ()) & set(stored.dtype.names or ()):
         rows[name] = stored[name]
@@ -144,6 +149,18 @@ def find(table: Slots, key: Key, add: bool) -> int:
 @lean_step
 def _key_at(words: Array, row: int) -> Key:
     return words[row, 0], words[row, 1], words[row, 2], words[row, 3], words[row, 4]
+
+
+@lean
+def _compact(words: Array, wanted: Bools) -> int:
+    kept = 0
+    for row in range(len(words)):
+        for word in range(words.shape[1]):
+            value, words[row, word] = words[row, word], ZERO
+            if wanted[row]:
+                words[kept, word] = value
+        kept += wanted[row]
+    return kept
 
 
 @lean

@@ -47,6 +47,12 @@ def _from_outside(excess: Excess) -> Severity:
     return "info" if is_routine and not is_news else "warning"
 
 
+def _unless_crawled(excess: Excess) -> Severity:
+    """A crawler asks a public server for like pages too, but it is soon done."""
+    is_brief = excess.ratio < 3 and excess.seconds < HOUR
+    return "info" if is_brief and not excess.first["facts"] & Fact.PRIVATE_SERVER else "warning"
+
+
 _LOGINS = Measure(
     rule="guessing",
     name="logins",
@@ -81,7 +87,14 @@ MEASURES = (
         peer="any",
         severity=_from_outside,
     ),
-    replace(_REQUESTS, name="requests_in", needs=_INBOUND | Fact.TCP, part="server", peer="any"),
+    replace(
+        _REQUESTS,
+        name="requests_in",
+        needs=_INBOUND | Fact.TCP,
+        part="server",
+        peer="any",
+        severity=_unless_crawled,
+    ),
     replace(
         _REQUESTS,
         name="spraying",

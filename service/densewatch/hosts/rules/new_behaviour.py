@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from densewatch.arrays import Bools, Floats, Ints
-from densewatch.flows.features import FIRST_EPHEMERAL_PORT
+from densewatch.flows.features import FIRST_EPHEMERAL_PORT, FIRST_REGISTERED_PORT
 from densewatch.hosts.census import GOING_OUTSIDE, MEMBERS
 from densewatch.hosts.conversation import Fact
 from densewatch.hosts.measure import Measure, Selection
@@ -30,7 +30,9 @@ def _foreign(uses: Selection) -> Bools:
 
 
 def _sensitive(uses: Selection) -> Floats:
-    is_device = uses.has(Fact.NARROW_CLIENT) & ~uses.has(Fact.EVERYDAY) & (uses["client_role"] > 0)
+    # Calls pick a new high UDP port each time.
+    is_fixed = uses.has(Fact.TCP) | (uses["service"] & 0xFFFF < FIRST_REGISTERED_PORT)
+    is_device = uses.has(Fact.NARROW_CLIENT) & ~uses.has(Fact.EVERYDAY) & is_fixed & (uses["client_role"] > 0)
     leaves = uses.has(Fact.OUTBOUND) & _is_unlike_role(uses, GOING_OUTSIDE)
     return np.where(
         _foreign(uses) & (leaves | is_device | uses.has(Fact.REMOTE_ADMIN | Fact.DATABASE)), 1.0, -1.0
