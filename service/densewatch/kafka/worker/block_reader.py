@@ -15,7 +15,7 @@ from densewatch.pipeline.merge import Merge
 _log = logging.getLogger(__name__)
 _MESSAGES = 64
 _SETTINGS = {
-    "fetch.wait.max.ms": 50,  # a partition that is resumed waits for the fetch that is under way
+    "fetch.wait.max.ms": 200,  # a partition that is resumed waits for the fetch that is under way
     "fetch.max.bytes": 4 << 20,
     "topic.metadata.refresh.interval.ms": 3000,
 }
