@@ -110,7 +110,10 @@ class Clients:
         return self.consumer({"queued.max.messages.kbytes": 8192} | defaults, fixed)
 
     def producer(self, defaults: Settings, fixed: Settings | None = None) -> Producer:
-        return self._make(Producer, {"enable.idempotence": True} | defaults, fixed)
+        # A broker takes any batch as a new producer's first. If it has refused the one before, as it may
+        # while leaders move, librdkafka counts that as delivered too (confluent-kafka-go issue 921).
+        safe = {"enable.idempotence": True, "max.in.flight.requests.per.connection": 1}
+        return self._make(Producer, safe | defaults, fixed)
 
     def close(self, consumer: Consumer) -> None:
         """Leaving a group waits for its coordinator, which may be gone."""

@@ -16,7 +16,6 @@ from densewatch.kafka.worker.task import Task
 _log = logging.getLogger(__name__)
 _BUSY_SHARE, _IDLE_SHARE = 0.08, 0.8  # of the worker's time that checkpoints may take
 _PAUSE_SECONDS = 1.5  # without records, after which Kafka need not wait for the interval
-_CONFIRM_SECONDS = 1.0
 # Bytes a second that one task's checkpoints may average, which spaces out those of a large shard.
 _DISK_RATE, _KAFKA_RATE = 10e6, 1e6
 _TRANSACTION_BYTES = 16 << 20
@@ -57,7 +56,7 @@ class Saver:
             least = max(task.packed_bytes / _DISK_RATE, 0.0 if caught_up else interval)
             save = task.saved != task.progress and now - task.packed_at >= least
             if self._credit > 0 and (publish or save):
-                if not self._outbox.confirm(_CONFIRM_SECONDS):
+                if not self._outbox.confirm(self._options.broker_timeout / 2):
                     _note_failure(task for task in tasks if task.published != task.progress)
                     return
                 started = time.monotonic()
