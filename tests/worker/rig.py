@@ -235,7 +235,7 @@ class Rig:
         fresh = [Shard(stream, self.topic, number) for number in range(len(stores))]
         findings = self.feed(stored + fresh, log)
         for one, other in zip(stored, fresh, strict=True):
-            assert not differences(one.state(), other.state()), f"shard {one.number}"
+            assert not (paths := differences(one.state(), other.state())), f"shard {one.number}: {paths}"
         era = checkpoints[0]["era"]
         findings = [
             [msgspec.structs.replace(f, id=f"{f.id}~{era}") if era else f for f in some] for some in findings
