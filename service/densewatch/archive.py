@@ -89,7 +89,8 @@ def _decode_array(code: int, data: memoryview) -> object:
     description, shape, content = msgspec.msgpack.decode(data, type=tuple[str, list[int], memoryview])
     if code == _LARGE_ARRAY_EXTENSION:
         content = memoryview(zstandard.decompress(content))
-    return np.frombuffer(content, _dtype(description)).reshape(shape).copy()
+    # Copied as bytes, since a copy of records would leave their padding with whatever the memory held.
+    return np.frombuffer(bytearray(content), _dtype(description)).reshape(shape)
 
 
 # Spelling and parsing a dtype cost more than copying most arrays.

@@ -50,3 +50,8 @@ def test_a_large_array_of_named_fields_comes_back_whole_and_writable():
     found = archive.unpack(archive.pack({"rows": rows}))["rows"]
     assert np.array_equal(found, rows)
     assert found.flags.writeable
+
+
+def test_records_with_padding_come_back_bit_for_bit():
+    rows = np.frombuffer(bytes(range(160)), np.dtype([("flag", "i1"), ("count", "i8")], align=True))
+    assert archive.unpack(archive.pack({"rows": rows}))["rows"].tobytes() == rows.tobytes()
