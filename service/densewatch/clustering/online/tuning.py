@@ -36,6 +36,10 @@ def spreads(rows: Rows) -> Floats:
     squares = (reined - reined.mean(axis=0)) ** 2
     shares = squares / np.maximum(squares.sum(axis=0), np.finfo(float).tiny)
     found: Floats = np.sqrt((shares * squares).sum(axis=0) / 3 + rows.variances.mean(axis=0))
+    # Whoever scaled each row to length 1 has given the columns one unit already.
+    lengths = np.einsum("ij,ij->i", rows.centers, rows.centers) + rows.variances.sum(axis=1)
+    if 2 * np.count_nonzero(abs(lengths - 1) < 1e-4) > len(lengths):
+        found[found > 0] = found.max()
     return found
 
 
