@@ -84,8 +84,10 @@ def _join(links: Links, pieces: Pieces, boundaries: Array, granularity: float, c
     for site in range(len(pieces.labels)):
         left += pieces.first[pieces.labels[site]] < 0
         _add(pieces, pieces.labels[site], site)
+    # Pieces that do not touch pass no test, so they make the tests no more lenient.
+    untested = left - _needed_to_span(boundaries, pieces.twins) - 1
     while True:
-        strictness = (1 - constants.leniency * math.sqrt(left / len(pieces.first))) / granularity
+        strictness = (1 - constants.leniency * math.sqrt((left - untested) / len(pieces.first))) / granularity
         weakest, least = -1, -math.log(granularity)
         for number in range(size):
             excess = boundaries[number]["depth"] - boundaries[number]["limit"] * strictness
@@ -103,6 +105,23 @@ def _join(links: Links, pieces: Pieces, boundaries: Array, granularity: float, c
                 settled = False
         if settled:
             return size
+
+
+@lean_step
+def _needed_to_span(boundaries: Array, parents: Ints) -> int:
+    """How many joins would leave no boundary."""
+    for piece in range(len(parents)):
+        parents[piece] = piece
+    joins = 0
+    for number in range(len(boundaries)):
+        one, other = boundaries[number]["one"], boundaries[number]["other"]
+        while parents[one] != one:
+            one = parents[one]
+        while parents[other] != other:
+            other = parents[other]
+        parents[max(one, other)] = min(one, other)
+        joins += one != other
+    return joins
 
 
 @lean_step
