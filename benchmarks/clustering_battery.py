@@ -2,8 +2,8 @@
 
     python -m benchmarks.clustering_battery [--without-peers]
 
-HDBSCAN has its defaults and all the records at once. River's models make one pass over columns scaled to
-[0, 1], and each set gets the best of a small grid, chosen with the true labels.
+HDBSCAN sees all the records at once. River's models make one pass over columns scaled to [0, 1]. On each set,
+each of them gets the best of a small grid, chosen with the true labels.
 """
 
 import sys
@@ -38,7 +38,7 @@ def peers(X, truth):
         )
 
     return (
-        agreement(truth, HDBSCAN(copy=True).fit_predict(X)),
+        max(agreement(truth, HDBSCAN(size, copy=True).fit_predict(X)) for size in (5, 15, 50)),
         best(grids["DenStream"]),
         best(grids["DBSTREAM"]),
     )

@@ -285,3 +285,8 @@ def test_wide_micro_clusters_pooled_with_narrow_ones_are_no_peaks():
         coarse.partial_fit(blobs(8000, seed + 1, [(30, 0), (0, 30)])[0])
         pool = MicroClusters.concatenate([fine.micro_clusters(), coarse.micro_clusters()])
         assert fine.group(pool, "hierarchical").max() == 2
+
+
+def test_rows_of_length_one_are_not_stretched():
+    scales = DenStream().fit(tables.table(tables.hosts, 0)[0]).micro_clusters().scales
+    assert scales.max() < 1.1 * scales.min()

@@ -10,7 +10,7 @@ from densewatch.errors import SettingsError
 from densewatch.versions import known_fields
 
 PAPER_MU, PAPER_BETA, PAPER_SPEED = 10.0, 0.2, 1000
-GIVEN_EPSILON_KAPPA, DISCOUNT = 2.0, 100.0  # how many times one kind of axis outweighs the other
+DISCOUNT, KAPPA_WITH_EPSILON = 100.0, 2.0  # how many times one kind of axis outweighs the other
 MOST_INITIAL_RECORDS = 5000  # the papers' initialisations compare every pair
 
 
@@ -129,7 +129,7 @@ class HDDStreamParameters(MicroClusterParameters):
     def variant(self) -> Variant:
         tight_variance = None if self.delta is None else self.delta**2
         if self.epsilon is not None:
-            kappa = self.kappa or GIVEN_EPSILON_KAPPA
+            kappa = self.kappa or KAPPA_WITH_EPSILON
             rules = _projected_rules(self.pi, preferred_weight=1 / kappa)
             return Variant(self.decay, self.stream_speed, rules, True, (kappa, 1.0), tight_variance)
         # Dividing by kappa discounts the very axes that tell clusters apart. PreDeCon multiplies by it.

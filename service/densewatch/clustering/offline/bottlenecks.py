@@ -68,15 +68,23 @@ def join_basins(graph: Graph, granularities: Sequence[float], constants: Constan
     shares = sites.weights / sites.weights.sum()
     unevenness = math.sqrt(shares @ (logs - shares @ logs) ** 2)
     extra_depth = constants.uneven_depth * (1 - constants.evenness / max(unevenness, constants.evenness))
-    constants = constants._replace(least_depth=constants.least_depth + extra_depth)
     for granularity in granularities:
-        boundaries = boundaries[: _join(links, pieces, boundaries, float(granularity), constants)]
+        boundaries = boundaries[
+            : _join(links, pieces, boundaries, float(granularity), extra_depth, constants)
+        ]
         answers.append(labels.copy())
     return answers
 
 
 @lean
-def _join(links: Links, pieces: Pieces, boundaries: Array, granularity: float, constants: Constants) -> int:
+def _join(
+    links: Links,
+    pieces: Pieces,
+    boundaries: Array,
+    granularity: float,
+    extra_depth: float,
+    constants: Constants,
+) -> int:
     """Join pieces until only bottlenecks divide them. Returns how many boundaries are left."""
     size, left = len(boundaries), 0
     for piece in range(len(pieces.first)):
@@ -88,7 +96,7 @@ def _join(links: Links, pieces: Pieces, boundaries: Array, granularity: float, c
     untested = left - _needed_to_span(boundaries, pieces.twins) - 1
     while True:
         strictness = (1 - constants.leniency * math.sqrt((left - untested) / len(pieces.first))) / granularity
-        weakest, least = -1, -math.log(granularity)
+        weakest, least = -1, extra_depth / granularity - math.log(granularity)
         for number in range(size):
             excess = boundaries[number]["depth"] - boundaries[number]["limit"] * strictness
             if excess < least:

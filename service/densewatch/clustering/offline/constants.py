@@ -21,15 +21,15 @@ class Constants(NamedTuple):
     deviations: float = 3.35
     leniency: float = 0.88  # the share of that limit that is waived if every boundary is a bottleneck
     # The limit rises, by at most `uneven_depth`, as log bandwidths vary by more than `evenness`.
-    evenness: float = 0.42
-    uneven_depth: float = 10.0
+    evenness: float = 0.44
+    uneven_depth: float = 7.0
     # A site is noise if its log bandwidth exceeds its cluster's by more than `fence` plus the softness.
-    fence: float = 0.58
+    fence: float = 0.53
     support_power: float = 0.14  # how much a site's own weight, and that linked to it, lower that bandwidth
-    softest: float = 1.5  # the softness of bells, whose tails are no noise
-    soft_contrast: float = 0.365  # the log range of bandwidths within a cluster that marks a bell
+    softest: float = 1.75  # the softness of bells, whose tails are no noise
+    soft_contrast: float = 0.37  # the log range of bandwidths within a cluster that marks a bell
     # A record belongs with the nearest site if within this many of its bandwidths, or of its radii.
-    reach: float = 0.72
+    reach: float = 0.68
     reach_radii: float = 3.4
 
 
