@@ -10,7 +10,7 @@ from densewatch.demo.incidents import ipv4, merged, port_scan
 from densewatch.demo.traffic import normal_traffic
 from tests.support.kafka_broker import broker_address
 
-PIECE, PIECE_SECONDS, READINGS = 100_000, 200, 5
+PIECE, PIECE_SECONDS, READINGS = 100_000, 200, 3
 
 
 def ordinary(number):
@@ -41,7 +41,7 @@ def measure(brokers, traffic, partitions, records):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=5_000_000, help="for each row")
+    parser.add_argument("--records", type=int, default=1_500_000, help="for each row")
     records = parser.parse_args().records
     header = (
         "Traffic",

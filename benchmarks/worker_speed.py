@@ -1,6 +1,5 @@
 """Workers on real Kafka, beside a loop that only consumes and decodes, and beside the usual River stack."""
 
-import argparse
 import contextlib
 import json
 import math
@@ -19,52 +18,58 @@ from benchmarks.feed_speed import Goflow2
 from benchmarks.workers import START, Site, cpu_seconds, native
 from densewatch.cli.runtime import tune_interpreter
 from densewatch.demo.incidents import forged_flood, merged, port_scan
+from densewatch.demo.network import DAY, company, simulate
 from densewatch.demo.traffic import normal_traffic
 from densewatch.kafka.worker.consumer import BATCH_MESSAGES, BATCH_SECONDS, CONSUMER_SETTINGS
+from tests.support.attacks import MONDAY
 from tests.support.feed_writers import MESSAGES
 from tests.support.kafka_broker import broker_address
 from tests.support.programs import free_port
+from tests.support.public_flows import real
 
-PARTITIONS, STREAM_RATE = 2, 2000
-# Warm-up is shortened, since ten minutes at these rates would be most of the run.
+PARTITIONS, STREAM_RATE, GENERATED_FLOWS, COMPANY_DAYS = 2, 2000, 480_000, 3
+# For generated traffic the warm-up is shortened, since ten minutes at its rate would be most of the run.
 LEARNT_SECONDS, SHORT_WARM_UP = 30, ("--warm-up-seconds", "20")
-RIVER_RECORDS, REAL_WARM_UP = 10_000, 45_000
-OTHER_FEEDS = ("goflow2 v2 protobuf", "native JSON", "Zeek JSON", "pmacct", "Suricata flow", "AWS VPC", "ECS")
-LIVE_RATE, LIVE_SCANS, SCAN_INTERVAL = 20_000, 30, 0.5
+RIVER_RECORDS, HEAD_START = 10_000, 20_000
+LIVE_RATE, LIVE_SCANS, SCAN_INTERVAL = 20_000, 10, 0.5
+goflow2 = MESSAGES["goflow2 v2 JSON"]
 
 
-def time_workers(site, warm_up, messages, workers=1):
-    """Flows a second, CPU seconds a flow, micro-clusters a partition and the share of outliers.
+def time_workers(site, head, backlog, flags, workers):
+    """Flows a second through both stages, and CPU seconds a flow.
 
-    The flows are a backlog, which builds up while the workers are paused.
+    `head` has the workers load their kernels. The backlog builds up while they are paused.
     """
-    # The run is short, so it checkpoints ten times as often as by default, lest it leave that work out.
-    flags = "--checkpoint-interval", "1", "--kafka-setting", "session.timeout.ms=60000"
-    processes = [site.start_worker(*flags, *SHORT_WARM_UP) for _ in range(workers)]
+    site.send([head])
+    flags = *flags, "--kafka-setting", "session.timeout.ms=60000"
+    processes = [site.start_worker(*flags) for _ in range(workers)]
     for process in processes:
         site.until(lambda log=process.log: "at offset" in log.read_text())
-    site.send([warm_up])
     site.finish()
     for process in processes:
         process.send_signal(signal.SIGSTOP)
-    site.send([messages])
-    used, started = sum(map(cpu_seconds, processes)), time.time()
+    site.send([backlog])
+    times, used = [], []
+
+    def note_cpu():
+        times.append(time.time())
+        used.append(sum(map(cpu_seconds, processes)))
+
+    note_cpu()
     for process in processes:
         process.send_signal(signal.SIGCONT)
-    seconds = site.finish() - started
-    used = sum(map(cpu_seconds, processes)) - used
-    statuses = site.state.statuses()
-    accepted = sum(status.tally.accepted for status in statuses)
+    read_at = site.finish(meanwhile=note_cpu)
+    accepted = sum(status.tally.accepted for status in site.state.statuses())
     assert accepted > 0.98 * site.sent, "the feed was not understood"
     for process in processes:
         site.kill(process)
-    micro_clusters = sum(status.micro_clusters for status in statuses) // len(statuses)
-    outliers = sum(status.tally.outliers for status in statuses) / accepted
-    return len(messages) / seconds, used / len(messages), micro_clusters, f"{outliers:.2%}"
+    # The last flows wait idle for time markers, so after the last record is read only work is counted.
+    seconds = read_at - times[0] + used[-1] - np.interp(read_at, times, used)
+    return len(backlog) / seconds, (used[-1] - used[0]) / len(backlog)
 
 
 def time_loop(site, handle, count):
-    """The first two for a bare consumer with the worker's settings, from its first messages on."""
+    """The same for a bare consumer with the worker's settings, from its first messages on."""
     settings = {"bootstrap.servers": site.brokers, "group.id": "loop"}
     with contextlib.closing(
         Consumer(CONSUMER_SETTINGS | settings | {"enable.auto.commit": False})
@@ -97,45 +102,56 @@ def river_stack():
     return handle
 
 
-def throughput(brokers, count):
-    """Rows of a name, flows a second and CPU seconds a flow. The bare loop comes first."""
-    busy_from = START + LEARNT_SECONDS
-    earlier = normal_traffic(START, LEARNT_SECONDS, STREAM_RATE)
-    flows = normal_traffic(busy_from, count / STREAM_RATE, STREAM_RATE, seed=1)
-    goflow2, decode = MESSAGES["goflow2 v2 JSON"], msgspec.json.Decoder(Goflow2).decode_lines
-    warm_up, messages = goflow2(earlier), goflow2(flows)
+def bare_loop(site):
+    decode = msgspec.json.Decoder(Goflow2).decode_lines
+    return max(time_loop(site, lambda values: decode(b"\n".join(values)), site.sent) for _ in range(2))
 
-    def measured(*arguments, partitions=PARTITIONS):
-        with Site(brokers, partitions) as site:
-            return time_workers(site, *arguments)
 
+def compare(brokers, name, messages, partitions, *flags, workers=1, head=HEAD_START, loop=None):
+    """A row for the workers beside `loop`, which by default is timed on the same topic."""
+    with Site(brokers, partitions) as site:
+        rate, cpu = time_workers(site, messages[:head], messages[head:], flags, workers)
+        loop = loop or bare_loop(site)
+    return name, partitions, len(messages) - head, rate, loop[0], rate / loop[0], cpu * 1e6, loop[1] * 1e6
+
+
+def real_traffic(brokers):
+    isp = goflow2(real("ugr16-isp-day"))
+    yield compare(brokers, "An ISP's day", isp, 8)
+    yield compare(brokers, "An ISP's day", isp, 64)
+    yield compare(brokers, "An ISP's day, two workers", isp, 8, workers=2)
+    del isp
+    yield compare(brokers, "LUFlow, five days out of twelve", goflow2(real_flows()), 8)
+    days = simulate(company(), MONDAY, COMPANY_DAYS * DAY)
+    yield compare(brokers, f"The simulated company, {COMPANY_DAYS} days", goflow2(days), 8)
+
+
+def generated_traffic(brokers):
+    flows = normal_traffic(START, LEARNT_SECONDS + GENERATED_FLOWS / STREAM_RATE, STREAM_RATE)
+    messages, head = goflow2(flows), LEARNT_SECONDS * STREAM_RATE
     with Site(brokers, PARTITIONS) as site:
         site.send([messages])
-        loops = [time_loop(site, lambda values: decode(b"\n".join(values)), count) for _ in range(3)]
-        yield "Consume and decode with msgspec, nothing else (best of 3)", *max(loops)
-        yield (
-            "confluent-kafka, json, River DenStream and Half-Space Trees",
-            *time_loop(site, river_stack(), RIVER_RECORDS),
-        )
-    yield "One worker, goflow2 v2 JSON (best of 3)", *max(measured(warm_up, messages) for _ in range(3))
-    yield "Two workers (best of 3)", *max(measured(warm_up, messages, 2) for _ in range(3))
-    yield "One worker, 8 partitions", *measured(warm_up, messages, partitions=8)
-    messages[::100] = [message[:500] for message in messages[::100]]
-    yield "One worker, 1% bad records", *measured(warm_up, messages)
+        loop, (rate, cpu) = bare_loop(site), time_loop(site, river_stack(), RIVER_RECORDS)
+    yield (
+        "The River stack",
+        PARTITIONS,
+        RIVER_RECORDS,
+        rate,
+        loop[0],
+        rate / loop[0],
+        cpu * 1e6,
+        loop[1] * 1e6,
+    )
 
-    fewer = flows[: count // 3]
-    flood = forged_flood(np.random.default_rng(0), busy_from, size=len(fewer), seconds=10)
-    flooded = merged(flood, fewer[: 10 * STREAM_RATE])
-    yield "One worker, a flood from forged sources", *measured(warm_up, goflow2(flooded))
-    # Part of the work goes by stream time, so a sparse stream's backlog costs more for each flow.
-    for name, speed in (("12 days", 1), ("2 minutes", 10_000)):
-        real = real_flows()
-        ends = real["time"] + real["duration"]
-        real["time"] = ends[0] + (ends - ends[0]) / speed - real["duration"]
-        real = goflow2(real)
-        yield f"One worker, LUFlow spread over {name}", *measured(real[:REAL_WARM_UP], real[REAL_WARM_UP:])
-    for name in OTHER_FEEDS:
-        yield f"One worker, {name}", *measured(MESSAGES[name](earlier), MESSAGES[name](fewer))
+    def row(name, messages):
+        return compare(brokers, name, messages, PARTITIONS, *SHORT_WARM_UP, head=head, loop=loop)
+
+    yield row("goflow2 JSON", messages)
+    messages[::100] = [message[:500] for message in messages[::100]]
+    yield row("1% bad records", messages)
+    flood = forged_flood(np.random.default_rng(0), START + LEARNT_SECONDS, size=200_000, seconds=10)
+    yield row("A flood from forged sources", goflow2(merged(flood, flows[: head + 10 * STREAM_RATE])))
+    yield row("goflow2 protobuf", MESSAGES["goflow2 v2 protobuf"](flows[: len(flows) // 2]))
 
 
 def alert_delays(brokers):
@@ -186,10 +202,10 @@ def timings(brokers):
         site.send(one_each)
         started, worker = time.time(), site.start_worker()
         yield "Start to first record, new group", site.finish() - started, "s"
-        time.sleep(3)
+        time.sleep(1)
         used = cpu_seconds(worker)
-        time.sleep(10)
-        yield "Idle worker, 8 partitions", (cpu_seconds(worker) - used) * 10, "% of a core"
+        time.sleep(5)
+        yield "Idle worker, 8 partitions", (cpu_seconds(worker) - used) * 20, "% of a core"
         site.kill(worker)
         started = time.time()
         site.start_worker()
@@ -198,20 +214,12 @@ def timings(brokers):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--flows", type=int, default=480_000)
-    count = parser.parse_args().flows
     tune_interpreter()  # the loops get the same advantage as the worker
-
-    def beside_the_loop(rows):
-        loop = None
-        for name, rate, cpu, *learnt in rows:
-            loop = loop or rate
-            yield name, rate, rate / loop, cpu * 1e6, *(learnt or ("", ""))
-
+    rates = "Flows/s", "The bare loop's", "Against the loop"
+    header = "Traffic", "Partitions", "Flows", *rates, "CPU µs a flow", "The loop's"
     with broker_address(full_jit=True) as brokers:
-        header = "Path", "Flows/s", "Against the first row", "CPU µs a flow", "Micro-clusters", "Outliers"
-        print_table("Throughput on Kafka", header, beside_the_loop(throughput(brokers, count)))
+        print_table("Real and simulated networks", header, real_traffic(brokers))
+        print_table("Generated traffic", header, generated_traffic(brokers))
         print_table("Delays and idling", ("Measure", "Value", "Unit"), timings(brokers))
 
 

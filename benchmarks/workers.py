@@ -76,17 +76,20 @@ class Site(contextlib.ExitStack):
             for process in self.processes:
                 if process.poll() is not None:
                     sys.exit(f"{process.args} ended:\n{process.log.read_text()}")
-            time.sleep(0.1 + self.partitions / 500)
+            time.sleep(0.05)
         return result
 
-    def finish(self):
-        """Waits for the workers to read everything. Returns the time at which they had."""
+    def finish(self, meanwhile=lambda: None):
+        """Waits for both stages to take everything. Returns the time at which the last record was read."""
 
-        def all_read():
+        def all_taken():
+            meanwhile()
+            if not any(sum(shard.offsets) == self.sent for shard in self.state.shard_statuses()):
+                return None
             statuses = self.state.statuses()
             return sum(status.offset for status in statuses) == self.sent and statuses
 
-        return max(status.last_record_at or 0.0 for status in self.until(all_read))
+        return max(status.last_record_at or 0.0 for status in self.until(all_taken))
 
     def _delete_topics(self):
         admin = AdminClient({"bootstrap.servers": self.brokers, "log_level": 3})
