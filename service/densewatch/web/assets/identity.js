@@ -16,7 +16,7 @@ export function assignColors(tracked, others) {
   const uses = Array(COLORS).fill(0);
   colors = new Map();
   for (const id of new Set([...ascending(tracked), ...ascending(others)])) {
-    const own = (Math.floor(id / 1000) + 5 * (id % 1000)) % COLORS; // an id is a serial number, then a partition
+    const own = Math.floor(id / 1000) % COLORS; // an id is a serial number, then a partition
     const next = uses.indexOf(Math.min(...uses), own);
     colors.set(id, next >= 0 ? next : uses.indexOf(Math.min(...uses)));
     uses[colors.get(id)]++;
