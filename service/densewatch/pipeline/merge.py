@@ -60,11 +60,11 @@ class _Queue:
         self.entries.append(_Entry(block, clock_times(block.flows) if len(block) else _MARKER_TIME, position))
         self.rows += len(block) or _MARKER_ROWS
 
-    def front(self) -> list[_Entry]:
+    def front(self, enough: int) -> list[_Entry]:
         entries, rows = [], 0
         for entry in self.entries:
             entries.append(entry)
-            if (rows := rows + len(entry.times)) > _ROUND_ROWS:
+            if (rows := rows + len(entry.times)) > enough:
                 break
         return entries
 
@@ -96,6 +96,7 @@ class _Rows(NamedTuple):
     heads: Ints  # this and the rest are for each partition
     stops: Ints  # the first row that may not be taken in this round
     ends: Ints
+    steady: Ints  # between the head and this row, no marker comes and the clock does not fall
     furthest: Floats
 
 
@@ -212,9 +213,10 @@ class Merge:
 
     def _rows(self, queues: list[_Queue]) -> _Rows:
         entries, bounds, row = list[_Entry](), [], 0
+        share = max(_ROUND_ROWS // len(queues), 2 * _FAR_ROWS)  # so that a round fits the processor's cache
         for queue in queues:
             head, stop = row, None
-            for entry in queue.front():
+            for entry in queue.front(share):
                 if stop is None and entry.block.partitions > self.partitions:
                     stop = row
                 entries.append(entry)
@@ -230,6 +232,7 @@ class Merge:
             heads,
             stops,
             ends,
+            heads.copy(),
             np.array([queue.furthest for queue in queues]),
         )
 
@@ -268,17 +271,17 @@ def _key(rows: _Rows, partition: int) -> tuple[float, float]:
     clock = stream_times[head] if stream_times[head] > 0 else 0.0
     key = key if clock < key < math.inf else clock
     if key > furthest + _JUMP_SECONDS:
-        for row in range(head + 1, head + _FAR_ROWS):
+        # In a sparse stream most rows are jumps, so the rows ahead are not searched again for each.
+        rows.steady[partition] = max(rows.steady[partition], head + 1)
+        for row in range(rows.steady[partition], head + _FAR_ROWS):
             if row == end:
                 return math.nan, furthest
             if times[row] == math.inf:
                 break
-            if (
-                stream_times[row] < stream_times[row - 1]
-                and stream_times[row] < key - LONGEST_GAP
-                and furthest
-            ):
+            falls = stream_times[row] < stream_times[row - 1]
+            if falls and stream_times[row] < key - LONGEST_GAP and furthest:
                 return furthest, furthest  # the clock comes back, so these dates are strays
+            rows.steady[partition] += rows.steady[partition] == row and not falls
     return key, max(furthest, clock)
 
 
