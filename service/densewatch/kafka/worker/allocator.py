@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-MANY_PARTITIONS = 32
+MANY_PARTITIONS = 100  # sparing saves under 1 MiB for each, and its page faults cost a sixth of the speed
 _M_MMAP_THRESHOLD, _OWN_PAGES_BYTES = -3, 32 * 1024  # see mallopt(3)
 
 
