@@ -1,5 +1,6 @@
 """A host that is over its limit, beside the other hosts of the same measure: what decides its severity."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,7 +21,7 @@ class Excess:
     first: np.void  # the conversation that took it over
     rows: Array  # of every host
     census: Census
-    recent_peers: Array
+    recent_peers: Callable[[], Array]
 
     @property
     def level(self) -> float:
@@ -46,7 +47,7 @@ class Excess:
 
     @property
     def peers(self) -> int:
-        return len(np.unique(self.recent_peers))
+        return len(np.unique(self.recent_peers()))
 
     @property
     def usual(self) -> float:

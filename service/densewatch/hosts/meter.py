@@ -197,7 +197,7 @@ class Meter:
             first[0],
             self.table.rows,
             self._census,
-            self._peers_of(row),
+            lambda: self._peers_of(row),
         )
 
     def _peers_of(self, row: np.void) -> Array:

@@ -41,10 +41,11 @@ class Services:
         self._total, self._young = self._total * fade + int(np.count_nonzero(weights)), young
         if len(new := _count(points, services, weights, self._keys, self._counts)):
             kept = self._counts[:, _ALL] >= _FORGOTTEN_FLOWS
-            keys, added = self._keys[kept], np.unique(services[new])
-            places = keys.searchsorted(added)
-            self._keys = np.insert(keys, places, added)
-            self._counts = np.insert(self._counts[kept], places, 0.0, axis=0)
+            added = np.unique(services[new])
+            keys = np.concatenate([self._keys[kept], added])
+            counts = np.concatenate([self._counts.compress(kept, axis=0), np.zeros((len(added), 3))])
+            order = keys.argsort(kind="stable")
+            self._keys, self._counts = keys[order], counts.take(order, axis=0)
             _count(points[new], services[new], weights[new], self._keys, self._counts)
 
     def state(self) -> State:
