@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -50,7 +51,8 @@ def _cached(function: Function, **options: bool) -> Function:
         _warn_once("no folder for them is writable. Set NUMBA_CACHE_DIR to one that is")
         return cast(Function, njit())
     # Numba checks only the kernel's own file, so after an upgrade it would run the old callees and constants.
-    index: Any = getattr(getattr(compiled, "_cache", None), "_cache_file", None)
+    stored: Any = getattr(compiled, "_cache", None)
+    index: Any = getattr(stored, "_cache_file", None)
     if hasattr(index, "_source_stamp") and hasattr(index, "_version"):
         index._source_stamp = _digest(function.__module__, Path(function.__code__.co_filename))
         # Only the version is compared before the index is unpickled, which fails if a class in it has gone.
@@ -58,7 +60,15 @@ def _cached(function: Function, **options: bool) -> Function:
     elif not numba.config.DISABLE_JIT:
         _warn_once(f"Numba {numba.__version__} cannot be told when they are stale. See constraints.txt")
         return cast(Function, njit())
+    if hasattr(stored, "_load_overload"):
+        stored.load_overload = partial(_load, stored)
     return cast(Function, compiled)
+
+
+def _load(stored: Any, signature: Any, context: Any) -> Any:
+    """Numba's own loader first imports the whole compiler, and SciPy with it, which only a miss needs."""
+    rtsys.initialize(context)
+    return stored._load_overload(signature, context)
 
 
 @cache
