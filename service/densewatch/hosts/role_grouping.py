@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from densewatch.arrays import Array, Floats, Ints
 from densewatch.clustering.lineage import label_members
 from densewatch.clustering.micro_engine import MicroClusterEngine
 from densewatch.clustering.online.index import Finder
+from densewatch.clustering.online.table import group_sums
 from densewatch.clustering.parameters import DenStreamParameters, Variant
 from densewatch.clustering.summary import NOISE
 
@@ -66,7 +66,7 @@ def group(vectors: Floats, subnets: Ints) -> tuple[Ints, Centers]:
 def _same_services(vectors: Floats, groups: Ints, count: int) -> Ints:
     """A number for each group, shared by those that differ only in how much they use their services."""
     members = np.flatnonzero(groups != NOISE)
-    sums = csr_array((np.ones(len(members)), (groups[members], members)), (count, len(groups))) @ vectors
+    sums = group_sums(vectors[members], np.ones(len(members)), groups[members], count)
     services = abs(sums) > _LEAST_WEIGHT * np.bincount(groups[members], minlength=count)[:, None]
     firsts: dict[bytes, int] = {}
     return np.array([firsts.setdefault(row.tobytes(), n) for n, row in enumerate(services)], np.int64)

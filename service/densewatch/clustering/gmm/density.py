@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
+import scipy  # its parts load on first use
 
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.summary import NOISE
@@ -18,7 +18,7 @@ CORE_SHARES = (0.7, 0.25, 0.05)
 def dense_groups(points: Floats, weights: Floats, least: float) -> Iterator[Ints]:
     """The indices of each dense group that stands for at least `least` records, coarsest groups first."""
     chosen, masses = sample(weights, MOST_POINTS)
-    distances = squareform(pdist(points.T[chosen]))
+    distances = scipy.spatial.distance.squareform(scipy.spatial.distance.pdist(points.T[chosen]))
     # A point that stands for several draws is that many of its own neighbours.
     wanted = np.clip(NEIGHBOURS - np.ceil(masses).astype(np.int64), 0, len(chosen) - 1)
     reach = np.sort(distances)[np.arange(len(chosen)), wanted]

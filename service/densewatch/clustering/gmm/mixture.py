@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.optimize import brentq
+import scipy  # its parts load on first use
 
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.gmm import kernels
@@ -58,14 +57,21 @@ class Mixture:
         """The log density that has this p-value. They rise together, so it stands for the threshold."""
         tops = self._peaks + np.log(self._shares)
         bounds = tops.min() - DEEPEST_DROP, tops.max()
-        return float(brentq(lambda level: self.p_values(np.array([level]))[0] - threshold, *bounds))
+        return float(
+            scipy.optimize.brentq(lambda level: self.p_values(np.array([level]))[0] - threshold, *bounds)
+        )
 
     def groups(self, reach: float) -> Ints:
         """Number from 0 the sets of components whose mean Bhattacharyya distance is within `reach`."""
         distances = kernels.separations(self._gaussians.means, self._gaussians.covariances, 2 * reach)
         if (distances > reach).all():
             return np.arange(len(self._shares))
-        groups: Ints = fcluster(linkage(distances, "average"), reach, "distance").astype(np.int64) - 1
+        groups: Ints = (
+            scipy.cluster.hierarchy.fcluster(
+                scipy.cluster.hierarchy.linkage(distances, "average"), reach, "distance"
+            ).astype(np.int64)
+            - 1
+        )
         return groups
 
     def _parts(self, size: int) -> Iterator[slice]:

@@ -4,8 +4,7 @@ Every move is accepted by the BIC of the window under the Gaussians and a unifor
 """
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import chdtri
+import scipy  # its parts load on first use
 
 from densewatch.arrays import Bools, Floats, Ints
 from densewatch.clustering.discoveries import ORDINARY_ABOVE
@@ -63,7 +62,7 @@ class Search:
         def loss(share: float) -> float:
             return float(-weights @ np.log(share * noise + (1 - share) * members))
 
-        share = minimize_scalar(loss, bounds=(least, 1 - least), options={"xatol": 1e-3}).x
+        share = scipy.optimize.minimize_scalar(loss, bounds=(least, 1 - least), options={"xatol": 1e-3}).x
         # The background must earn its share and its box too, or it shaves the edges off a lone cluster.
         if loss(least) - loss(share) < 2 * np.log(self._records):
             share = least
@@ -76,7 +75,9 @@ class Search:
         """
         points, weights, _ = self._window
         peaks, ranks = earlier.shapes()
-        inside = earlier.log_densities(points) > (peaks - chdtri(ranks, ORDINARY_ABOVE) / 2)[:, None]
+        inside = (
+            earlier.log_densities(points) > (peaks - scipy.special.chdtri(ranks, ORDINARY_ABOVE) / 2)[:, None]
+        )
         quotas = (inside @ weights + 1) / (1 - ORDINARY_ABOVE)
         quotas *= min(1.0, 0.99 * self._records / max(quotas.sum(), 1.0))
         self.fit = em.fit(self._window, earlier.with_counts(quotas), 1, 0.0, np.inf)

@@ -3,9 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
+import scipy  # its parts load on first use
 
 from densewatch.arrays import Bools, Floats, Ints
 from densewatch.clustering.summary import NOISE
@@ -22,14 +20,14 @@ class Preference(NamedTuple):
 
 def dbscan(points: Floats, weights: Floats, reach: float, mu: float) -> Ints:
     """DenStream's definitions 4.1 to 4.3: a core is heavy by its own weight."""
-    return _connect(KDTree(points).query_pairs(reach, output_type="ndarray"), weights >= mu)
+    return _connect(scipy.spatial.KDTree(points).query_pairs(reach, output_type="ndarray"), weights >= mu)
 
 
 def predecon(
     points: Floats, variances: Floats, weights: Floats, reach: float, mu: float, preference: Preference
 ) -> Ints:
     """PreDeCon on weighted points. Their own variances count, or a lone one would prefer every axis."""
-    pairs = KDTree(points).query_pairs(reach, output_type="ndarray")
+    pairs = scipy.spatial.KDTree(points).query_pairs(reach, output_type="ndarray")
     n_preferred, near = _preferences(
         points, variances, weights, pairs, float(reach), *map(float, preference[:3])
     )
@@ -87,9 +85,9 @@ def _connect(pairs: Ints, core: Bools) -> Ints:
     """Chains of neighbouring cores are clusters. Any other point joins its first core neighbour's."""
     count = len(core)
     between_cores = pairs[core[pairs].all(axis=1)]
-    graph = coo_array((np.ones(len(between_cores)), between_cores.T), shape=(count, count))
+    graph = scipy.sparse.coo_array((np.ones(len(between_cores)), between_cores.T), shape=(count, count))
     groups = np.full(count + 1, NOISE)
-    components = connected_components(graph, directed=False)[1]
+    components = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
     groups[:-1][core] = np.unique(components[core], return_inverse=True)[1]
     sponsors = np.where(core, np.arange(count), count)
     for source, target in (pairs.T, pairs.T[::-1]):

@@ -6,7 +6,7 @@ neighbours along the preferred axes alone.
 """
 
 import numpy as np
-from scipy.special import chdtri
+import scipy  # its parts load on first use
 
 from densewatch.arrays import Bools, Floats, Ints
 from densewatch.clustering.summary import NOISE
@@ -51,7 +51,7 @@ def _group_around(points: Floats, seed: int, tight_variance: float) -> Bools | N
     group = _grown(points, members, tight_variance, 4.0, 2.0)
     # On many axes the members lie on a thin shell. If it is wide, only a close edge shuts out strangers.
     axes = int(tight.sum())
-    if group is None and (edge := chdtri(axes, BEYOND_EDGE) / axes) < 4:
+    if group is None and (edge := scipy.special.chdtri(axes, BEYOND_EDGE) / axes) < 4:
         if np.count_nonzero(points[members].var(axis=0) > tight_variance) < FEWEST_AXES:
             return None
         group = _grown(points, members, tight_variance, edge, min(2, 8 ** (2 / axes)))

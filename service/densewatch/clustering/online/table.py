@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csc_array
 
 from densewatch.arrays import Array, Bools, Floats, Ints
+from densewatch.jit import kernel
 
 
 class Rows(NamedTuple):
@@ -65,8 +65,22 @@ def pool_moments(
     """The weight, centre and variances of each group. Groups are numbered from 0, and none is empty."""
     totals = np.bincount(groups, weights).astype(np.float64)
     shares = weights / np.maximum(totals, np.finfo(float).tiny)[groups]
-    averaging = csc_array((shares, groups, np.arange(len(groups) + 1)))
     # Measuring from a member keeps the centre of identical records exact.
     origins = centers[np.unique(groups, return_index=True)[1]]
-    pooled = origins + averaging @ (centers - origins[groups])
-    return totals, pooled, averaging @ (variances + (centers - pooled[groups]) ** 2)
+    pooled = origins + group_sums(centers - origins[groups], shares, groups, len(totals))
+    spreads = variances + (centers - pooled[groups]) ** 2
+    return totals, pooled, group_sums(spreads, shares, groups, len(totals))
+
+
+def group_sums(rows: Array, weights: Floats, groups: Ints, count: int) -> Floats:
+    """The weighted sum of the rows in each of `count` groups."""
+    sums = np.zeros((count, rows.shape[1]))
+    _add_rows(sums, np.ascontiguousarray(rows, np.float64), weights, groups.astype(np.int64))
+    return sums
+
+
+@kernel
+def _add_rows(sums: Floats, rows: Floats, weights: Floats, groups: Ints) -> None:
+    for row in range(len(rows)):
+        for axis in range(rows.shape[1]):
+            sums[groups[row], axis] += weights[row] * rows[row, axis]

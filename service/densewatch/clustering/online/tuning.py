@@ -6,7 +6,7 @@ A micro-cluster counts once however heavy it is, so a flood cannot take the meas
 import logging
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # its parts load on first use
 
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.online.index import gather
@@ -64,7 +64,7 @@ def neighbour_distance(points: Floats) -> float:
     distinct = np.unique(points, axis=0)
     if len(distinct) < 2:
         return 0.0
-    distances = np.sort(cdist(distinct[:: 1 + len(distinct) // 128], distinct), axis=1)
+    distances = np.sort(scipy.spatial.distance.cdist(distinct[:: 1 + len(distinct) // 128], distinct), axis=1)
     spacing = float(np.median(distances[:, min(1 + len(distinct) // 10, 4)]))
     # Among a few distinct points the neighbours may be whole clusters apart.
     return min(spacing, extent(distinct) * min(len(distinct) / 100, 1.0))
