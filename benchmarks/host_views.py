@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import print_table
-from densewatch.demo.network import HOUR, Habit, Role, simulate
+from densewatch.demo.network import HOUR, Habit, HostGroup, simulate
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.shard import Shard
 from densewatch.state.directory import StateDirectory
@@ -39,7 +39,8 @@ def large_network():
     common += [Habit(("10.0.0.10", 1), port, 2400, 900, 900, 1) for port in (88, 389, 445)]
     own = [Habit((f"10.0.1.{1 + n}", 1), 5000 + n, 1200, 900, 900, 1) for n in range(3 * len(SIZES))]
     return {
-        n: Role((f"10.{1 + n}.0.1", size), (*common, *own[3 * n : 3 * n + 3])) for n, size in enumerate(SIZES)
+        n: HostGroup((f"10.{1 + n}.0.1", size), (*common, *own[3 * n : 3 * n + 3]))
+        for n, size in enumerate(SIZES)
     }
 
 

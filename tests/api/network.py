@@ -3,7 +3,7 @@
 import numpy as np
 
 from densewatch.demo.incidents import merged, port_scan
-from densewatch.demo.network import HOUR, Habit, Role, simulate
+from densewatch.demo.network import HOUR, Habit, HostGroup, simulate
 from densewatch.flows.records import Batch
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.topic import TopicPipeline
@@ -13,14 +13,14 @@ from tests.support.streams import write_checkpoint
 
 DESK, MAIL = "10.0.1.1", "10.0.0.2"
 NETWORK = {
-    "desks": Role(
+    "desks": HostGroup(
         (DESK, 12),
         (
             Habit((MAIL, 1), 993, 60, 2000, 9000, 1),
             Habit(("198.18.0.1", 1), 443, 120, 900, 2000, 1, spread=0, timing="steady"),
         ),
     ),
-    "cameras": Role(("10.0.2.1", 8), (Habit(("10.0.0.3", 1), 554, 100, 90_000, 900, 1),)),
+    "cameras": HostGroup(("10.0.2.1", 8), (Habit(("10.0.0.3", 1), 554, 100, 90_000, 900, 1),)),
 }
 SCAN = port_scan(np.random.default_rng(0), START + 2 * HOUR, source="10.0.1.5")
 FLOWS = merged(simulate(NETWORK, START, 3 * HOUR), SCAN)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from densewatch import archive
-from densewatch.demo.network import DAY, HOUR, Habit, Role, company, simulate
+from densewatch.demo.network import DAY, HOUR, Habit, HostGroup, company, simulate
 from densewatch.hosts.options import HostOptions
 from densewatch.hosts.profiles import OFFERED, SIDE_SHIFT, USED_OUTSIDE
 from densewatch.hosts.role_labels import labels
@@ -20,7 +20,7 @@ def habit(server, port, every=900):
 
 
 BROWSING, MAIL, VIDEO = habit("198.18.0.1", 443), habit("10.0.0.2", 993), habit("10.0.0.3", 554)
-DESKS, CAMERAS = Role(("10.0.1.1", 12), (BROWSING, MAIL)), Role(("10.0.2.1", 6), (VIDEO,))
+DESKS, CAMERAS = HostGroup(("10.0.1.1", 12), (BROWSING, MAIL)), HostGroup(("10.0.2.1", 6), (VIDEO,))
 SMALL = {"desks": DESKS, "cameras": CAMERAS}
 
 
@@ -47,14 +47,18 @@ def test_the_first_roles_come_after_a_quarter_of_an_hour():
 def test_a_new_host_joins_its_role_before_the_next_clustering():
     watch = Watch()
     live(watch, SMALL, 0, 2.1)
-    roles = live(watch, SMALL | {"new": Role(("10.0.7.7", 1), (replace(VIDEO, every=120),))}, 2.1, 1 / 24)
+    roles = live(
+        watch, SMALL | {"new": HostGroup(("10.0.7.7", 1), (replace(VIDEO, every=120),))}, 2.1, 1 / 24
+    )
     assert roles["10.0.7.7"] == roles["10.0.2.1"] != -1
 
 
 def test_many_new_hosts_of_a_new_kind_bring_the_clustering_forward():
     watch = Watch()
     before = live(watch, SMALL, 0, 2.1)
-    roles = live(watch, SMALL | {"new": Role(("10.0.7.1", 8), (habit("10.0.0.9", 1883, 60),))}, 2.1, 1 / 24)
+    roles = live(
+        watch, SMALL | {"new": HostGroup(("10.0.7.1", 8), (habit("10.0.0.9", 1883, 60),))}, 2.1, 1 / 24
+    )
     (role,) = {roles[f"10.0.7.{n}"] for n in range(1, 9)}
     assert role not in {-1, *before.values()}
 
@@ -64,7 +68,9 @@ def test_many_new_hosts_of_a_new_kind_bring_the_clustering_forward():
 def test_hosts_that_change_keep_their_role_for_days_and_take_no_other_with_them(infected, habits):
     watch = Watch()
     before = live(watch, SMALL, 0, 8.1)
-    changed = SMALL | {"infected": Role(("10.0.2.1", infected), tuple(replace(h, every=60) for h in habits))}
+    changed = SMALL | {
+        "infected": HostGroup(("10.0.2.1", infected), tuple(replace(h, every=60) for h in habits))
+    }
     during = live(watch, changed, 8.1, 3)
     hosts = true_roles(SMALL, MONDAY)
     assert [during[address] for address in hosts] == [before[address] for address in hosts]
@@ -75,8 +81,8 @@ def test_hosts_that_change_keep_their_role_for_days_and_take_no_other_with_them(
 
 def test_a_few_servers_are_not_absorbed_by_thousands_of_desktops():
     quick = replace(BROWSING, every=100), replace(MAIL, every=100)
-    network = {f"desks {n}": Role((f"10.1.{n}.1", 250), quick) for n in range(8)}
-    network["builders"] = Role(("10.2.0.1", 4), (*quick, habit("10.0.0.8", 22, 100)))
+    network = {f"desks {n}": HostGroup((f"10.1.{n}.1", 250), quick) for n in range(8)}
+    network["builders"] = HostGroup(("10.2.0.1", 4), (*quick, habit("10.0.0.8", 22, 100)))
     truth = {address: name[:5] for address, name in true_roles(network, MONDAY).items()}
     assert role_agreement(live(Watch(), network, 0, 1.1 / 24), truth) == 1
 
@@ -86,8 +92,8 @@ def test_kinds_that_overlap_are_told_apart_only_by_their_subnets(other, kinds):
     common = tuple(habit("10.0.0.2", port, 300) for port in range(1, 9))
     optional = tuple(replace(habit("10.0.0.2", port, 1500), share=0.5) for port in (20, 21))
     network = {
-        "office": Role(("10.0.1.1", 40), common + optional),
-        "ward": Role((other, 40), (*common, *optional, habit("10.0.0.4", 2598, 1300))),
+        "office": HostGroup(("10.0.1.1", 40), common + optional),
+        "ward": HostGroup((other, 40), (*common, *optional, habit("10.0.0.4", 2598, 1300))),
     }
     roles = live(Watch(), network, 0, 8.1 / 24)
     assert len({roles[address] for address in true_roles(network, MONDAY)}) == kinds
@@ -102,7 +108,7 @@ def test_odd_networks_describe_only_roles_that_have_members(seed):
             [replace(habit("198.18.0.1", p, 20_000), received=day % 3 * 900) for p in own] for own in ports
         ]
         network = {
-            n: Role((f"10.0.{n}.1", random.integers(1, 4)), tuple(own)) for n, own in enumerate(habits)
+            n: HostGroup((f"10.0.{n}.1", random.integers(1, 4)), tuple(own)) for n, own in enumerate(habits)
         }
         roles = set(live(watch, network, day).values())
         assert roles - {-1} <= set(range(watch.stage.roles.serial))
@@ -110,14 +116,16 @@ def test_odd_networks_describe_only_roles_that_have_members(seed):
 
 
 def test_hosts_that_differ_only_in_how_much_they_do_share_a_role():
-    busy = Role(("10.0.3.1", 4), (replace(BROWSING, every=5), replace(MAIL, every=2000)))
-    other = Role(("10.0.4.1", 4), (replace(BROWSING, every=2000), replace(MAIL, every=5)))
+    busy = HostGroup(("10.0.3.1", 4), (replace(BROWSING, every=5), replace(MAIL, every=2000)))
+    other = HostGroup(("10.0.4.1", 4), (replace(BROWSING, every=2000), replace(MAIL, every=5)))
     roles = live(Watch(), {"busy": busy, "other": other, "cameras": CAMERAS}, 0, 4.1 / 24)
     assert roles["10.0.2.1"] != roles["10.0.3.1"] == roles["10.0.4.1"] != -1
 
 
 def test_neither_batches_nor_a_restart_change_roles_or_activity():
-    flows = simulate(SMALL | {"late": Role(("10.0.7.1", 3), (VIDEO,), lifetime=5 * HOUR)}, MONDAY, 1.3 * DAY)
+    flows = simulate(
+        SMALL | {"late": HostGroup(("10.0.7.1", 3), (VIDEO,), lifetime=5 * HOUR)}, MONDAY, 1.3 * DAY
+    )
     whole, cut = Watch().feed(flows), Watch().feed(flows[:2000], block=77)
     stored, cut.stage = archive.pack(cut.stage.state()), HostStage(HostOptions(), "flows")
     cut.stage.restore(archive.unpack(stored))

@@ -7,7 +7,7 @@ import numpy as np
 
 from densewatch.demo import incidents
 from densewatch.demo.incidents import ipv4, merged
-from densewatch.demo.network import DAY, HOUR, Habit, Role, company, simulate
+from densewatch.demo.network import DAY, HOUR, Habit, HostGroup, company, simulate
 from densewatch.flows.features import UDP
 
 MONDAY = 1_798_416_000.0
@@ -25,7 +25,10 @@ class Attack(NamedTuple):
 
 def habit_of(hosts, habit, start, seconds, seed=0):
     return simulate(
-        {"attacker": Role(hosts if isinstance(hosts, tuple) else (hosts, 1), (habit,))}, start, seconds, seed
+        {"attacker": HostGroup(hosts if isinstance(hosts, tuple) else (hosts, 1), (habit,))},
+        start,
+        seconds,
+        seed,
     )
 
 

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Res
 from pydantic import BaseModel, Field
 
 from densewatch.api import scoring
-from densewatch.api.paging import Cursor, Limit, NextCursor, Page, decode_cursor, paged
+from densewatch.api.paging import Cursor, NextCursor, Page, PageSize, decode_cursor, paged
 from densewatch.api.parameters import TIME_FORMATS, NewName, parse_moment
 from densewatch.api.partitions import describe_topics
 from densewatch.api.sidecar import CurrentSidecar, Sidecar
@@ -123,7 +123,7 @@ async def clusters(
 
 @router.get("/micro-clusters", response_model=MicroClusterPage)
 async def micro_clusters(
-    subject: CurrentSubject, query: CurrentQuery, limit: Limit = None, cursor: Cursor = None
+    subject: CurrentSubject, query: CurrentQuery, limit: PageSize = None, cursor: Cursor = None
 ) -> Response:
     """The potential micro-clusters, in feature units, each with its cluster."""
 
@@ -139,7 +139,7 @@ async def micro_clusters(
 
 
 @router.get("/events", response_model=Page[ClusterEvent])
-async def events(subject: CurrentSubject, limit: Limit = None, cursor: Cursor = None) -> Response:
+async def events(subject: CurrentSubject, limit: PageSize = None, cursor: Cursor = None) -> Response:
     """Births, deaths, merges and splits of clusters, newest first."""
 
     def order(event: ClusterEvent) -> tuple[float, str]:
@@ -170,7 +170,7 @@ async def timeline(
 
 
 @router.get("/outliers", response_model=Page[Outlier])
-async def outliers(subject: CurrentSubject, limit: Limit = None, cursor: Cursor = None) -> Response:
+async def outliers(subject: CurrentSubject, limit: PageSize = None, cursor: Cursor = None) -> Response:
     """The highest-scoring recent records, highest first."""
 
     def work(reading: Reading) -> Page[Outlier]:

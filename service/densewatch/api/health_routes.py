@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from densewatch import __version__
 from densewatch.api.access import Right
-from densewatch.api.paging import Cursor, Limit, Page, paged
+from densewatch.api.paging import Cursor, Page, PageSize, paged
 from densewatch.api.parameters import TopicName
 from densewatch.api.partitions import (
     HostShard,
@@ -89,7 +89,7 @@ def status(sidecar: CurrentSidecar, request: Request) -> Overview:
 
 
 @router.get("/topics", response_model=Page[Topic])
-def topics(sidecar: CurrentSidecar, limit: Limit = None, cursor: Cursor = None) -> Any:
+def topics(sidecar: CurrentSidecar, limit: PageSize = None, cursor: Cursor = None) -> Any:
     """The topics that this sidecar knows, and which of their partitions are stale or missing."""
     described = describe_topics(sidecar.state.statuses(), time.time())
     return paged(described, lambda item: (0, item.topic), limit, cursor)
@@ -97,7 +97,7 @@ def topics(sidecar: CurrentSidecar, limit: Limit = None, cursor: Cursor = None) 
 
 @router.get("/partitions", response_model=Page[Partition])
 def partitions(
-    sidecar: CurrentSidecar, topic: TopicName | None = None, limit: Limit = None, cursor: Cursor = None
+    sidecar: CurrentSidecar, topic: TopicName | None = None, limit: PageSize = None, cursor: Cursor = None
 ) -> Any:
     """Offsets, counts, lag and warm-up."""
     statuses, shards, now = sidecar.state.statuses(), sidecar.state.shard_statuses(), time.time()
@@ -110,7 +110,7 @@ def rejected(
     sidecar: CurrentSidecar,
     topic: TopicName | None = None,
     partition: Annotated[int | None, Query(ge=0)] = None,
-    limit: Limit = None,
+    limit: PageSize = None,
     cursor: Cursor = None,
 ) -> Any:
     """Each partition's latest rejected records, highest offset first."""

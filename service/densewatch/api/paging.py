@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 Cursor = Annotated[str | None, Query(max_length=1000, description="`next_cursor` of the page before.")]
 NextCursor = Annotated[str | None, Field(description="Null on the last page.")]
-Limit = Annotated[
+PageSize = Annotated[
     int | None, Query(ge=1, le=100_000, description="By default the whole list, which is bounded.")
 ]
 

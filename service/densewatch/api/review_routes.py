@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from densewatch.api.alert_routes import AlertId, found
 from densewatch.api.alert_shapes import AlertBody
-from densewatch.api.paging import Cursor, Limit, Page, paged
+from densewatch.api.paging import Cursor, Page, PageSize, paged
 from densewatch.api.parameters import Comment, JsonBody, TopicName, date_of
 from densewatch.api.sidecar import CurrentSidecar, Sidecar
 from densewatch.pipeline.commands import Accept, Undo, Verdict
@@ -88,7 +88,7 @@ def list_reviews(
     sidecar: CurrentSidecar,
     topic: TopicName | None = None,
     verdict: Verdict | None = None,
-    limit: Limit = None,
+    limit: PageSize = None,
     cursor: Cursor = None,
 ) -> Any:
     """The verdicts in force, newest first. Acceptances and confirmations outlive their alerts."""
@@ -111,7 +111,7 @@ def delete_review(sidecar: CurrentSidecar, review_id: ReviewId) -> None:
 
 @router.get("/acceptances", response_model=Page[ReviewBody])
 def list_acceptances(
-    sidecar: CurrentSidecar, topic: TopicName | None = None, limit: Limit = None, cursor: Cursor = None
+    sidecar: CurrentSidecar, topic: TopicName | None = None, limit: PageSize = None, cursor: Cursor = None
 ) -> Any:
     """Those in force, newest first."""
     return list_reviews(sidecar, topic, "accepted", limit, cursor)

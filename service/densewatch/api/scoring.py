@@ -14,7 +14,7 @@ from densewatch.errors import InputError
 from densewatch.feeds.decoder import Decoder
 from densewatch.feeds.options import FeedOptions
 from densewatch.flows.records import Batch, joined
-from densewatch.views.shapes import Verdict
+from densewatch.views.shapes import RecordScore
 from densewatch.views.topic import TopicView
 
 MOST_RECORDS = 100_000
@@ -30,7 +30,7 @@ class Refusal(BaseModel):
 class Scores(BaseModel):
     """Documents the JSON, which is encoded without these classes: they would cost more than the scoring."""
 
-    items: list[Verdict]
+    items: list[RecordScore]
     rejected: list[Refusal]
     skipped: int = Field(description="Records that are not flows.")
 

@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Path, Query
 from msgspec.structs import replace
 from pydantic import Field, IPvAnyAddress
 
-from densewatch.api.paging import Cursor, Limit, Page, paged
+from densewatch.api.paging import Cursor, Page, PageSize, paged
 from densewatch.api.parameters import Cidr, Comment, JsonBody, TopicName, Zone, date_of, epoch_seconds
 from densewatch.api.sidecar import CurrentSidecar
 from densewatch.errors import InputError
@@ -62,7 +62,7 @@ def list_silences(
     host: Annotated[
         IPvAnyAddress | None, Query(description="Only those that name its network or zone.")
     ] = None,
-    limit: Limit = None,
+    limit: PageSize = None,
     cursor: Cursor = None,
 ) -> Any:
     """Those in force, newest first."""

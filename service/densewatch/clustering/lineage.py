@@ -17,11 +17,11 @@ KINSHIP_RADII = 2.0
 # Ids from here up name groups that only an untracked request has seen. Tracked ids never get this far.
 PROVISIONAL = 10**9
 
-Kind = Literal["birth", "death", "merge", "split"]
+EventKind = Literal["birth", "death", "merge", "split"]
 
 
 class Event(NamedTuple):
-    kind: Kind
+    kind: EventKind
     cluster: int  # the one born, dead, merged into or split
     others: tuple[int, ...]  # those that merged into it or split from it
     weight: float
@@ -141,9 +141,11 @@ def stored_events(rows: Iterable[Sequence[Any]]) -> list[Event]:
     return [Event(kind, cluster, tuple(others), *rest) for kind, cluster, others, *rest in rows]
 
 
-def _changes(origins: dict[int, int], fates: dict[int, int]) -> Iterator[tuple[Kind, int, tuple[int, ...]]]:
+def _changes(
+    origins: dict[int, int], fates: dict[int, int]
+) -> Iterator[tuple[EventKind, int, tuple[int, ...]]]:
     """The events that follow from where each new cluster came from and each ended one went."""
-    cases: tuple[tuple[dict[int, int], Kind, Kind], ...] = (
+    cases: tuple[tuple[dict[int, int], EventKind, EventKind], ...] = (
         (origins, "birth", "split"),
         (fates, "death", "merge"),
     )
@@ -160,11 +162,11 @@ def _kin(these: Places, those: Places, micro: MicroClusters) -> Ints:
         return kin
     _, here, there = np.intersect1d(these.ids, those.ids, assume_unique=True, return_indices=True)
     kin[here] = there
-    # Micro-clusters turn over while their cluster lives on, so strangers are matched by place.
-    if len(strangers := np.flatnonzero(kin == NOISE)):
+    # Micro-clusters turn over while their cluster lives on, so newcomers are matched by place.
+    if len(newcomers := np.flatnonzero(kin == NOISE)):
         match = _nearest_ball if micro.covariances is None else _nearest_gaussian
-        nearest, close = match(these.among(strangers), those, micro.scales)
-        kin[strangers[close]] = nearest[close]
+        nearest, close = match(these.among(newcomers), those, micro.scales)
+        kin[newcomers[close]] = nearest[close]
     return kin
 
 

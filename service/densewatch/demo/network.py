@@ -11,20 +11,20 @@ from numpy.random import Generator
 
 from densewatch.arrays import Array, Floats, Ints
 from densewatch.demo.incidents import ipv4, merged
-from densewatch.demo.traffic import ICMP, Service, conversations
+from densewatch.demo.traffic import ICMP, TrafficSource, conversations
 from densewatch.flows.features import SYN, TCP, UDP
 from densewatch.flows.schema import FLOW
 
 HOUR, DAY = 3600.0, 86_400.0
 _OFF_HOURS_SHARE = 0.03
-Block = tuple[str, int]  # the first address, and how many follow
+AddressRange = tuple[str, int]  # the first address, and how many follow
 
 
 @dataclass(frozen=True)
 class Habit:
     """What each host of a role does, about once in `every` seconds."""
 
-    servers: Block
+    servers: AddressRange
     port: int
     every: float
     sent: int  # this and the next two are medians
@@ -38,17 +38,17 @@ class Habit:
 
 
 @dataclass(frozen=True)
-class Role:
-    hosts: Block
+class HostGroup:
+    hosts: AddressRange
     habits: tuple[Habit, ...]
     lifetime: float | None = None  # after which each host is replaced by one at a new address
     outside: bool = False
 
 
-def company(size: float = 1.0) -> dict[str, Role]:
+def company(size: float = 1.0) -> dict[str, HostGroup]:
     """About 100 hosts at a size of 1. The web servers face the Internet through a gateway."""
 
-    def block(first: str, count: int) -> Block:
+    def block(first: str, count: int) -> AddressRange:
         return first, max(3, round(count * size))
 
     desks, printers, cameras = block("10.0.1.10", 60), block("10.0.5.10", 6), block("10.0.6.10", 12)
@@ -87,8 +87,8 @@ def company(size: float = 1.0) -> dict[str, Role]:
         clock,
     )
     return {
-        "desktops": Role(desks, office),
-        "administrators": Role(
+        "desktops": HostGroup(desks, office),
+        "administrators": HostGroup(
             ("10.0.4.10", 4),
             (
                 *office[:3],
@@ -96,12 +96,12 @@ def company(size: float = 1.0) -> dict[str, Role]:
                 Habit(database, 5432, 900, 3000, 40_000, 30, 1.0, timing="working hours"),
             ),
         ),
-        "printers": Role(printers, (clock,)),
-        "cameras": Role(
+        "printers": HostGroup(printers, (clock,)),
+        "cameras": HostGroup(
             cameras,
             (Habit(("10.0.3.70", 1), 554, 300, 40_000_000, 600_000, 300, 0.1, timing="steady"), clock),
         ),
-        "applications": Role(
+        "applications": HostGroup(
             apps,
             (
                 Habit(database, 5432, 25, 950, 3400, 0.06, 0.4),
@@ -112,21 +112,23 @@ def company(size: float = 1.0) -> dict[str, Role]:
             ),
             lifetime=2.5 * DAY,
         ),
-        "web servers": Role(web, (Habit(database, 5432, 60, 950, 3400, 0.06, 0.4), lookups, clock, backup)),
-        "database": Role(database, (clock, backup)),
-        "file server": Role(files, (clock, backup)),
-        "resolver": Role(resolver, (Habit(("198.19.0.1", 900), 53, 12, 80, 260, 0.03, 0.2, UDP),)),
-        "monitor": Role(
+        "web servers": HostGroup(
+            web, (Habit(database, 5432, 60, 950, 3400, 0.06, 0.4), lookups, clock, backup)
+        ),
+        "database": HostGroup(database, (clock, backup)),
+        "file server": HostGroup(files, (clock, backup)),
+        "resolver": HostGroup(resolver, (Habit(("198.19.0.1", 900), 53, 12, 80, 260, 0.03, 0.2, UDP),)),
+        "monitor": HostGroup(
             ("10.0.0.60", 1),
             (
                 Habit(printers, 161, 300, 110, 330, 0.01, 0.02, UDP, "steady", "each"),
                 Habit(cameras, 0, 300, 84, 84, 0.001, 0, ICMP, "steady", "each"),
             ),
         ),
-        "visitors": Role(
+        "visitors": HostGroup(
             ("198.19.128.1", 2000), (Habit(web, 443, 8 * HOUR, 1500, 40_000, 4, 1.1),), outside=True
         ),
-        "scanners": Role(
+        "scanners": HostGroup(
             ("198.19.192.1", 500),
             tuple(Habit(web, port, 2 * DAY, 60, 0, 0, 0) for port in (22, 23, 445, 3389)),
             outside=True,
@@ -134,7 +136,7 @@ def company(size: float = 1.0) -> dict[str, Role]:
     }
 
 
-def simulate(roles: dict[str, Role], start: float, seconds: float, seed: int = 0) -> Array:
+def simulate(roles: dict[str, HostGroup], start: float, seconds: float, seed: int = 0) -> Array:
     """The flows that end within the period, in that order."""
     random, parts = np.random.default_rng([seed, int(start)]), [np.zeros(0, FLOW)]
     for role in roles.values():
@@ -151,14 +153,14 @@ def simulate(roles: dict[str, Role], start: float, seconds: float, seed: int = 0
             flows["time"] = np.round(ends - flows["duration"], 3)
             flows["src_lo"] = address_of(role, members, ends)
             target = next(
-                (one for one in roles.values() if one.hosts == habit.servers), Role(habit.servers, ())
+                (one for one in roles.values() if one.hosts == habit.servers), HostGroup(habit.servers, ())
             )
             flows["dst_lo"] = address_of(target, places, ends)
             parts.append(flows)
     return merged(*parts)
 
 
-def address_of(role: Role, members: Ints, times: Floats | float) -> Ints:
+def address_of(role: HostGroup, members: Ints, times: Floats | float) -> Ints:
     """The low half of each member's address at that time."""
     first, count = role.hosts
     generations = (times / role.lifetime + members / count).astype(np.int64) if role.lifetime else 0
@@ -166,7 +168,7 @@ def address_of(role: Role, members: Ints, times: Floats | float) -> Ints:
 
 
 def _occasions(
-    role: Role, habit: Habit, start: float, seconds: float, fixed: Generator, random: Generator
+    role: HostGroup, habit: Habit, start: float, seconds: float, fixed: Generator, random: Generator
 ) -> tuple[Ints, Floats]:
     """Which member has the habit, and when."""
     members = fixed.permutation(role.hosts[1])[: round(habit.share * role.hosts[1])]
@@ -199,7 +201,9 @@ def _flows(habit: Habit, count: int, random: Generator) -> Array:
     )
     nobody = "0.0.0.0", 1
     flows = conversations(
-        Service(0, nobody, nobody, habit.proto, habit.port, sent, received, habit.duration, habit.spread),
+        TrafficSource(
+            0, nobody, nobody, habit.proto, habit.port, sent, received, habit.duration, habit.spread
+        ),
         count,
         random,
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from densewatch.arrays import Array
 from densewatch.demo.incidents import beacon, forged_flood, merged, port_scan
-from densewatch.demo.network import HOUR, Role, company, simulate
+from densewatch.demo.network import HOUR, HostGroup, company, simulate
 
 HISTORY_SECONDS = 3 * HOUR  # enough for roles, and well within what the embedded broker retains
 EPISODE_SECONDS = 1200
@@ -37,7 +37,7 @@ def story(now: float, seed: int = 0) -> Iterator[tuple[float, Array]]:
             yield float(offset + second), part
 
 
-def _always_at_work() -> dict[str, Role]:
+def _always_at_work() -> dict[str, HostGroup]:
     """The demo is watched at any hour. It has no nightly jobs, which would be news in so short a history."""
     return {
         name: replace(

@@ -13,7 +13,7 @@ ICMP = 1
 
 
 @dataclass(frozen=True)
-class Service:
+class TrafficSource:
     """One kind of conversation. Sizes and durations are medians of log-normal distributions."""
 
     share: float
@@ -29,14 +29,14 @@ class Service:
 
 _DESKS, _APPS, _ADMINS = ("10.0.1.10", 120), ("10.0.2.10", 8), ("10.0.1.200", 4)
 OFFICE = {
-    "dns": Service(33, _DESKS, ("10.0.0.53", 2), UDP, 53, (72, 512), (150, 512), 0.012, 0.15),
-    "browsing": Service(30, _DESKS, ("203.0.113.1", 200), TCP, 443, (3200, 130), (48000, 1250), 4, 0.6),
-    "database": Service(14, _APPS, ("10.0.3.5", 2), TCP, 5432, (950, 105), (3400, 420), 0.06, 0.3),
-    "files": Service(7, _DESKS, ("10.0.3.20", 1), TCP, 445, (42000, 90), (1_300_000, 1420), 12, 0.45),
-    "ntp": Service(5, _DESKS, ("10.0.0.123", 1), UDP, 123, (76, 76), (76, 76), 0.002, 0),
-    "ping": Service(5, ("10.0.0.9", 1), _APPS, ICMP, 0, (336, 84), (336, 84), 3, 0),
-    "ssh": Service(3, _ADMINS, _APPS, TCP, 22, (14000, 88), (30000, 210), 95, 0.4),
-    "backups": Service(3, _APPS, ("10.0.3.40", 1), TCP, 873, (9_000_000, 1480), (90000, 54), 25, 0.35),
+    "dns": TrafficSource(33, _DESKS, ("10.0.0.53", 2), UDP, 53, (72, 512), (150, 512), 0.012, 0.15),
+    "browsing": TrafficSource(30, _DESKS, ("203.0.113.1", 200), TCP, 443, (3200, 130), (48000, 1250), 4, 0.6),
+    "database": TrafficSource(14, _APPS, ("10.0.3.5", 2), TCP, 5432, (950, 105), (3400, 420), 0.06, 0.3),
+    "files": TrafficSource(7, _DESKS, ("10.0.3.20", 1), TCP, 445, (42000, 90), (1_300_000, 1420), 12, 0.45),
+    "ntp": TrafficSource(5, _DESKS, ("10.0.0.123", 1), UDP, 123, (76, 76), (76, 76), 0.002, 0),
+    "ping": TrafficSource(5, ("10.0.0.9", 1), _APPS, ICMP, 0, (336, 84), (336, 84), 3, 0),
+    "ssh": TrafficSource(3, _ADMINS, _APPS, TCP, 22, (14000, 88), (30000, 210), 95, 0.4),
+    "backups": TrafficSource(3, _APPS, ("10.0.3.40", 1), TCP, 873, (9_000_000, 1480), (90000, 54), 25, 0.35),
 }
 
 
@@ -58,7 +58,7 @@ def _end_within(flows: Array, start: float, seconds: float, random: np.random.Ge
     return flows
 
 
-def conversations(service: Service, total: int, random: np.random.Generator) -> Array:
+def conversations(service: TrafficSource, total: int, random: np.random.Generator) -> Array:
     flows = np.zeros(total, FLOW)
     flows["src_lo"] = _hosts(service.clients, total, random)
     flows["dst_lo"] = _hosts(service.servers, total, random)

@@ -8,7 +8,7 @@ from densewatch.arrays import Array, Bools, Ints
 from densewatch.findings import Pattern
 from densewatch.flows.features import RETURNED, SENT, SIZE_SCALE, quantity
 from densewatch.hosts.home import bounds, is_within
-from densewatch.hosts.measure import Part
+from densewatch.hosts.measure import PatternPart
 from densewatch.hosts.services import kind_of
 from densewatch.jit import lean
 
@@ -18,7 +18,7 @@ _QUARTER = 900.0  # every time zone's hours begin at a multiple of this
 class Coverage:
     """The patterns that concern one rule, where the host plays one part."""
 
-    def __init__(self, patterns: Iterable[Pattern], rule: str, part: Part) -> None:
+    def __init__(self, patterns: Iterable[Pattern], rule: str, part: PatternPart) -> None:
         self.patterns = [
             pattern
             for pattern in dict.fromkeys(patterns)

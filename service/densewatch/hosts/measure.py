@@ -15,7 +15,7 @@ from densewatch.hosts.excess import Excess
 from densewatch.hosts.profiles import HOUR
 from densewatch.hosts.totals import Totals
 
-Part = Literal["client", "server"]
+PatternPart = Literal["client", "server"]
 Extent = Literal["any", "address", "block", "region"]
 PREFIXES = {"any": (0, 0), "address": (32, 128), "block": (24, 48), "region": (16, 32)}  # in IPv4 and IPv6
 
@@ -71,7 +71,7 @@ class Measure:
     # What each conversation adds. One that adds 0 can only prolong an episode, and one below 0 is ignored.
     amount: Callable[[Selection], Array] = one_each
 
-    part: Part = "client"  # that the host plays
+    part: PatternPart = "client"  # that the host plays
     host: Extent = "address"
     peer: Extent = "any"
     by_service: bool = False

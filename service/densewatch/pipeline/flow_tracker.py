@@ -14,7 +14,14 @@ import numpy as np
 
 from densewatch.arrays import Array, Floats, Ints, State
 from densewatch.clustering.engine import Engine
-from densewatch.clustering.lineage import KEPT_EVENTS, PROVISIONAL, Event, Kind, label_members, stored_events
+from densewatch.clustering.lineage import (
+    KEPT_EVENTS,
+    PROVISIONAL,
+    Event,
+    EventKind,
+    label_members,
+    stored_events,
+)
 from densewatch.clustering.summary import NOISE, Clustering
 from densewatch.flows.features import SENT
 from densewatch.flows.services import MANY_PORTS, TrafficKind, on_any_port, port_of
@@ -243,7 +250,7 @@ class FlowTracker:
             row["ended"], row["size"] = True, 0
 
     def _tell(
-        self, kind: Kind, cluster: int, size: float, now: StreamPosition, others: tuple[int, ...] = ()
+        self, kind: EventKind, cluster: int, size: float, now: StreamPosition, others: tuple[int, ...] = ()
     ) -> None:
         self.events.append(Event(kind, cluster, others, float(size), now.time, now.records))
 

@@ -20,7 +20,7 @@ from densewatch.scoring.calibration import TAIL, Calibration
 from densewatch.scoring.flow_space import FlowSpace
 from densewatch.scoring.options import DetectionOptions
 from densewatch.scoring.patterns import PatternSet
-from densewatch.scoring.schedule import WINDOW_RECORDS, Chunk, WarmUpProgress, WindowSchedule
+from densewatch.scoring.schedule import WINDOW_RECORDS, TimedRecords, WarmUpProgress, WindowSchedule
 from densewatch.scoring.spaces import Placed, Space
 from densewatch.scoring.upgrade import FORMAT
 from densewatch.scoring.vector_findings import VectorFindings
@@ -169,7 +169,7 @@ class Detector:
         schedule.records, schedule.now = len(self._held), float(now[taken - 1])
         if taken == needed:
             now, vectors = self._held[:, 0].copy(), self._held[:, 1:].copy()
-            held = Chunk(vectors, vectors, np.zeros(len(now), np.int64), now, now, now)
+            held = TimedRecords(vectors, vectors, np.zeros(len(now), np.int64), now, now, now)
             space.fit(vectors)
             self._held, schedule.records = self._held[:0].copy(), 0
             while (done := schedule.records) < len(now):
@@ -191,7 +191,7 @@ class Detector:
             scores[accepted], p_values[accepted] = median, 0.5
         return p_values, accepted
 
-    def _take(self, chunk: Chunk, *, ends_window: bool) -> Verdicts:
+    def _take(self, chunk: TimedRecords, *, ends_window: bool) -> Verdicts:
         schedule, baseline, window = self._schedule, self._baseline, self._window
         placed = self._space.place(
             chunk.records, chunk.features, chunk.prompt, learn=True, warm=schedule.warm

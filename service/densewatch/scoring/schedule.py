@@ -28,7 +28,7 @@ class WarmUpProgress(NamedTuple):
     waiting_for: str | None
 
 
-class Chunk(NamedTuple):
+class TimedRecords(NamedTuple):
     """Consecutive records, with their moments."""
 
     records: Array
@@ -38,8 +38,8 @@ class Chunk(NamedTuple):
     prompt: Floats  # the same without the clock's delay, so it may step back
     dates: Floats  # epoch seconds, or the record's number where there is no date
 
-    def part(self, rows: slice) -> "Chunk":
-        return Chunk._make([column[rows] for column in self])
+    def part(self, rows: slice) -> "TimedRecords":
+        return TimedRecords._make([column[rows] for column in self])
 
 
 @dataclass
@@ -54,7 +54,7 @@ class WindowSchedule:
     window_records: int = 0
     window_opened: float = 0.0
 
-    def read(self, batch: Batch, features: Floats, ticks: Ticks | None) -> tuple[Chunk, int]:
+    def read(self, batch: Batch, features: Floats, ticks: Ticks | None) -> tuple[TimedRecords, int]:
         """Also returns how many records have no date. They come first, for the clock never loses one."""
         ends = batch.end_times()
         if ticks is None or ends is None:
@@ -67,7 +67,7 @@ class WindowSchedule:
             counts = self.records, self.undated_records
             undated = _read(ends, ticks.elapsed, ticks.calendar, self.origin, *counts, now, prompt, dates)
         self.undated_records += undated
-        return Chunk(
+        return TimedRecords(
             np.ascontiguousarray(batch.records), features, batch.offsets, now, prompt, dates
         ), undated
 

@@ -8,7 +8,7 @@ from densewatch.arrays import Bools, Ints, State
 from densewatch.findings import Finding, Kind, Pattern, Sample, Standout
 from densewatch.scoring.baseline import FAMILIES
 from densewatch.scoring.evidence import Case, CaseTable, UnusualRows
-from densewatch.scoring.schedule import Chunk, WindowSchedule
+from densewatch.scoring.schedule import TimedRecords, WindowSchedule
 from densewatch.scoring.spaces import Placed
 from densewatch.scoring.surges import Surges
 from densewatch.scoring.vector_space import VectorSpace
@@ -25,7 +25,7 @@ class VectorFindings:
         self._offset, self._findings_at_offset = -1, 0
 
     def report(
-        self, chunk: Chunk, placed: Placed, unusual: Bools, surging: Bools, schedule: WindowSchedule
+        self, chunk: TimedRecords, placed: Placed, unusual: Bools, surging: Bools, schedule: WindowSchedule
     ) -> list[Finding]:
         findings, rows = [], (unusual | surging).nonzero()[0]
         if len(rows) or self._evidence.is_due(chunk.now[-1]):
@@ -66,7 +66,7 @@ class VectorFindings:
         if offset != self._offset:
             self._offset, self._findings_at_offset = offset, 0
 
-    def _attribute(self, chunk: Chunk, placed: Placed, rows: Ints, surging: Bools) -> UnusualRows:
+    def _attribute(self, chunk: TimedRecords, placed: Placed, rows: Ints, surging: Bools) -> UnusualRows:
         """A record's subject is the column and direction in which it stands out most, or else its surge."""
         baseline, points, distances = self._space.baseline, placed.points[rows], placed.distances
         usual = np.ascontiguousarray(baseline.centres[distances.nearest[rows]])

@@ -177,7 +177,7 @@ class Timeline(BaseModel):
 
 
 @dataclass(slots=True)
-class Verdict:
+class RecordScore:
     """Not a pydantic model, which would cost more to build than the record does to score."""
 
     index: Annotated[int, Field(description="The record's place in the request.")]

@@ -32,8 +32,8 @@ from densewatch.views.shapes import (
     Clusters,
     MicroClusterMap,
     Outlier,
+    RecordScore,
     Timeline,
-    Verdict,
     moment_of,
     reference_to,
 )
@@ -153,12 +153,14 @@ class TopicView:
             return []
         return [pooled, *(own for own, alias in aliases.items() if alias == pooled != own)]
 
-    def score(self, batch: Batch, partition: int | None = None) -> list[Verdict]:
+    def score(self, batch: Batch, partition: int | None = None) -> list[RecordScore]:
         """Judge records against one partition's baseline, by default the busiest's, and learn nothing."""
         if not len(batch):
             return []
         if not self._chosen(partition):
-            return [Verdict(row, NOISE, score=0, p_value=1, outlier=False) for row in batch.offsets.tolist()]
+            return [
+                RecordScore(row, NOISE, score=0, p_value=1, outlier=False) for row in batch.offsets.tolist()
+            ]
         stages = self._busiest(partition)
         if not _same_columns(stages.columns, None if batch.holds_flows else batch.columns):
             wanted = f"vectors of {', '.join(stages.columns)}" if stages.columns else "flows"
@@ -169,7 +171,7 @@ class TopicView:
             Query(partition), pooled.records, pooled.records if self._columns else features
         )
         columns = (batch.offsets, clusters, *stages.detector.score(own, features))
-        return list(map(Verdict, *(column.tolist() for column in columns)))
+        return list(map(RecordScore, *(column.tolist() for column in columns)))
 
     def _locate(self, query: Query, records: Array, features: Floats) -> Ints:
         pool = self._pool(query)

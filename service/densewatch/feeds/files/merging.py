@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from densewatch.arrays import Array, Floats
-from densewatch.feeds.files.reading import Progress, read_batches, read_pieces
+from densewatch.feeds.files.reading import OnProgress, read_batches, read_pieces
 from densewatch.feeds.options import FeedOptions
 from densewatch.flows.records import Batch, no_records
 
@@ -27,7 +27,10 @@ class _Run:
 
 
 def read_merged(
-    paths: Sequence[Path], options: FeedOptions, progress: Progress | None = None, scratch: Path | None = None
+    paths: Sequence[Path],
+    options: FeedOptions,
+    progress: OnProgress | None = None,
+    scratch: Path | None = None,
 ) -> Iterator[Batch]:
     """The records of `read_batches` under the same offsets. Each file's stay in their own order.
 

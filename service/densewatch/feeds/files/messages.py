@@ -13,7 +13,7 @@ from densewatch.errors import InputError
 from densewatch.feeds.decoder import VECTORS_TO_AGREE, Decoder
 from densewatch.feeds.encode import json_lines
 from densewatch.feeds.files.merging import read_merged
-from densewatch.feeds.files.reading import Progress, read_pieces
+from densewatch.feeds.files.reading import OnProgress, read_pieces
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.vectors import positions
 from densewatch.flows.records import Batch, joined
@@ -28,7 +28,7 @@ class Messages(NamedTuple):
 
 
 def read_messages(
-    paths: Sequence[Path], options: FeedOptions, progress: Progress | None = None
+    paths: Sequence[Path], options: FeedOptions, progress: OnProgress | None = None
 ) -> Iterator[Messages]:
     """Messages that a worker with default settings reads as `read_batches` does.
 
@@ -55,7 +55,7 @@ def read_messages(
 
 
 def read_history(
-    paths: Sequence[Path], options: FeedOptions, progress: Progress | None = None
+    paths: Sequence[Path], options: FeedOptions, progress: OnProgress | None = None
 ) -> Iterator[Messages]:
     """The flows of all files in order of time, marked so that their alerts notify nobody."""
     rejected = 0

@@ -29,7 +29,7 @@ from densewatch.flows.records import Batch, Rejection, joined
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[float], None]
+OnProgress = Callable[[float], None]
 
 _LARGEST_SENT = 900_000  # a broker refuses a message of 1 MB, unless told otherwise
 _HOPELESS = 10_000  # records rejected with none accepted
@@ -50,7 +50,7 @@ _Read = Callable[[Path], Iterator[Piece]]
 
 
 def read_batches(
-    paths: Sequence[Path], options: FeedOptions, progress: Progress | None = None, live: bool = False
+    paths: Sequence[Path], options: FeedOptions, progress: OnProgress | None = None, live: bool = False
 ) -> Iterator[Batch]:
     """`-` is standard input. Offsets are record positions, from 0 and rising across files.
 
@@ -60,7 +60,7 @@ def read_batches(
 
 
 def read_pieces(
-    paths: Sequence[Path], options: FeedOptions, progress: Progress | None = None, live: bool = False
+    paths: Sequence[Path], options: FeedOptions, progress: OnProgress | None = None, live: bool = False
 ) -> Iterator[Piece]:
     folders = {path: _files_in(path) for path in paths if path.is_dir()}
     total = sum(_size(file) for path in paths for file in folders.get(path, [path]))
@@ -181,7 +181,7 @@ def _unless_hopeless(path: Path, pieces: Iterator[Piece]) -> Iterator[Piece]:
 
 
 def _file_pieces(
-    path: Path, options: FeedOptions, connections: Connections, progress: Progress, live: bool
+    path: Path, options: FeedOptions, connections: Connections, progress: OnProgress, live: bool
 ) -> Iterator[Piece]:
     with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as raw:
         size = _size(path)

@@ -38,7 +38,7 @@ _SPACED_DECIMAL_COMMAS = re.compile(r"( *+-?\d++,\d++(?![^ ])){2,}+ *")
 _DECORATED_NUMBER = re.compile(r"-?[($€£] ?-?\d[\d., ]*\)?|-?\d[\d., ]*[-%$€£]")
 _SPREADSHEET_DATE = re.compile(r"(3[6-9]|[45]\d)\d{3}[.,]\d{7,}")  # from 1998 to 2064, with a time of day
 
-Rows = Sequence[Sequence[str]]
+TextRows = Sequence[Sequence[str]]
 
 
 class TextTable(NamedTuple):
@@ -97,7 +97,7 @@ def find_table(head: list[str], options: FeedOptions) -> tuple[TextTable, int]:
     return with_marks_of(sample, table, options), first
 
 
-def with_marks_of(rows: Rows, table: TextTable, options: FeedOptions) -> TextTable:
+def with_marks_of(rows: TextRows, table: TextTable, options: FeedOptions) -> TextTable:
     """With the decimal marks that these rows settle, or the same table if they settle none."""
     if table.parser is None or UNDECIDED not in table.marks:
         return table
@@ -152,7 +152,7 @@ def _sniffed(lines: list[str]) -> tuple[str, str]:
     return separator if columns > 1 else " ", quote if quote in ('"', "'") else ""
 
 
-def _usual_width(rows: Rows) -> int:
+def _usual_width(rows: TextRows) -> int:
     width, alike = Counter(map(len, reversed(rows))).most_common(1)[0]
     if len(rows) > 10 and 2 * alike < len(rows):
         raise InputError("it is neither JSON, goflow2 protobuf, Parquet nor a table with rows of one width")
@@ -171,7 +171,9 @@ def _header_merit(names: list[str], options: FeedOptions) -> tuple[bool, int]:
     return any(match.fits for match in nearest), len({name for name in names if name and not is_number(name)})
 
 
-def _table_layout(names: list[str], sample: Rows, options: FeedOptions) -> tuple[FeedLayout, list[list[str]]]:
+def _table_layout(
+    names: list[str], sample: TextRows, options: FeedOptions
+) -> tuple[FeedLayout, list[list[str]]]:
     """The layout, and the sample's rows cut to its width."""
     if sample and not names:
         names = recognition.default_header(sample[0])
@@ -207,7 +209,7 @@ def _too_wide(width: int) -> InputError:
     return InputError(f"{width} columns is over the limit of {MAX_FIELDS}")
 
 
-def _layout(sample: RawRecord, rows: Rows, options: FeedOptions) -> FeedLayout:
+def _layout(sample: RawRecord, rows: TextRows, options: FeedOptions) -> FeedLayout:
     nearest = recognition.matches(sample, options)
     if nearest and nearest[0].fits:
         timed = "end" not in nearest[0].absent and "time" not in nearest[0].absent
