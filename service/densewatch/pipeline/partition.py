@@ -56,10 +56,6 @@ class Stages(NamedTuple):
     detector: Detector
     learner: Learner
 
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        return self.columns or FLOW_FEATURES
-
 
 def features_of(batch: Batch) -> Floats:
     return flow_features(batch.records) if batch.holds_flows else batch.records
