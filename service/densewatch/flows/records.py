@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, Ints
+from densewatch.arrays import Array, Floats, Ints, joined_rows
 from densewatch.flows.schema import FLOW
 
 MOST_PARTITIONS = 1000  # in a topic: the last three digits of a cluster id are its partition
@@ -64,8 +64,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
     filled = [batch for batch in batches if len(batch)] or [batches[-1] if batches else no_records()]
     times = [batch.vector_times for batch in filled if batch.vector_times is not None]
     return Batch(
-        # Joined as plain bytes, rows are copied whole and not field by field.
-        np.concatenate([batch.records.view(np.uint8) for batch in filled]).view(filled[0].records.dtype),
+        joined_rows(*(batch.records for batch in filled)),
         np.concatenate([batch.offsets for batch in filled]),
         filled[0].columns,
         np.concatenate(times) if times else None,

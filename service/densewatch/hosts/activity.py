@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, State
+from densewatch.arrays import Array, Floats, State, whole_rows
 from densewatch.hosts.profiles import HOUR
 from densewatch.hosts.table import Table, conformed, keyed, keys_of
 from densewatch.versions import Format
@@ -92,8 +92,7 @@ class Activity:
         places = self._hosts.numbers_of(keys_of(len(known), a_hi=known["a_hi"], a_lo=known["a_lo"])) - first
         kept = np.flatnonzero((places >= 0) & (places < len(hosts)))
         kept = kept[known["born"][kept] == hosts["born"][places[kept]]]
-        as_bytes = np.dtype((np.void, _ROW.itemsize))  # far quicker to copy than field by field
-        rows.view(as_bytes)[places[kept]] = known.view(as_bytes)[kept]
+        whole_rows(rows)[places[kept]] = whole_rows(known)[kept]
         return rows
 
     def _fold(self, rows: Array, hour: int) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, Ints, State
+from densewatch.arrays import Array, Floats, Ints, State, joined_rows
 from densewatch.flows.schema import FLOW, as_flows
 from densewatch.hosts.arrivals import Arrivals
 from densewatch.hosts.table import conformed
@@ -47,7 +47,9 @@ class Ordering:
         origins["arrived"] = arrivals.stream_times
         origins["partition"], origins["offset"] = arrivals.partitions, arrivals.offsets
         self.count += len(origins)
-        return self._release(_joined(self._flows, arrivals.flows), _joined(self._origins, origins), -math.inf)
+        return self._release(
+            joined_rows(self._flows, arrivals.flows), joined_rows(self._origins, origins), -math.inf
+        )
 
     def advance(self, time: float) -> Ordered:
         """The stream is quiet until then, so there is nothing to wait for."""
@@ -67,12 +69,6 @@ class Ordering:
         waiting, order = heap[: len(flows) - released], order[:released]
         self._flows, self._origins = flows.take(waiting), origins.take(waiting)
         return Ordered(flows.take(order), origins.take(order), times[:released])
-
-
-def _joined(first: Array, second: Array) -> Array:
-    # As plain bytes, rows are copied whole instead of field by field.
-    raw = f"V{first.itemsize}"
-    return np.concatenate([first.view(raw), np.ascontiguousarray(second).view(raw)]).view(first.dtype)
 
 
 @lean_step

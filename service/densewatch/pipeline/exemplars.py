@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from densewatch.arrays import Array, Bools, Ints, State
+from densewatch.arrays import Array, Bools, Ints, State, joined_rows, taken_rows
 from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import find_rows
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 from densewatch.flows.features import flow_features
 from densewatch.flows.schema import FLOW, as_flows
 from densewatch.jit import kernel, lean_step
-from densewatch.pipeline.chunk import WHOLE_FLOW
 
 UNTRACKED_KEPT = 512
 _VACANT = -(2**63)
@@ -32,8 +31,7 @@ class Exemplars:
         keys = np.where(
             micro_ids == NOISE, -1 - positions, micro_ids * self._places + positions % self._places
         )
-        rows = [self._flows.view(WHOLE_FLOW), flows.view(WHOLE_FLOW)]
-        self._keep(np.concatenate([self._keys, keys]), np.concatenate(rows).view(FLOW))
+        self._keep(np.concatenate([self._keys, keys]), joined_rows(self._flows, flows))
 
     def retain(self, tracked_ids: Ints) -> None:
         self._tracked = tracked_ids
@@ -48,7 +46,7 @@ class Exemplars:
             ids[unclaimed] = model.locate(Clustering(micro, micro.ids), flow_features(self._flows[unclaimed]))
         rows = find_rows(micro.ids, ids)
         live = np.flatnonzero(rows != NOISE)
-        return rows[live], self._flows.view(WHOLE_FLOW).take(live).view(FLOW)
+        return rows[live], taken_rows(self._flows, live)
 
     def state(self) -> State:
         return {"keys": self._keys, "flows": self._flows, "tracked": self._tracked}
@@ -58,7 +56,7 @@ class Exemplars:
 
     def _keep(self, keys: Ints, flows: Array) -> None:
         kept = np.flatnonzero(_worth_keeping(keys, self._places, self._tracked))
-        self._keys, self._flows = keys[kept], flows.view(WHOLE_FLOW).take(kept).view(FLOW)
+        self._keys, self._flows = keys[kept], taken_rows(flows, kept)
 
 
 def commonest(rows: Ints, clusters: Ints, count: int) -> tuple[Ints, Ints]:

@@ -48,7 +48,6 @@ FLOW_CLUSTER = np.dtype(
         ("top", "<u8", (3, SETS * WAYS, 4)),  # ENTRY rows, which Numba cannot nest in a record
     ]
 )
-WHOLE_ROW = np.dtype(f"V{FLOW_CLUSTER.itemsize}")  # as plain bytes, which are copied faster than fields
 
 
 def new_cluster(kind: int, bounds: Floats, born: float, elapsed: float) -> Array:
@@ -58,10 +57,6 @@ def new_cluster(kind: int, bounds: Floats, born: float, elapsed: float) -> Array
     row["first_busy"] = row["last_busy"] = elapsed
     row["since"], row["last_seen"] = math.inf, -math.inf
     return row
-
-
-def joined(*tables: Array) -> Array:
-    return np.concatenate([table.view(WHOLE_ROW) for table in tables]).view(FLOW_CLUSTER)
 
 
 def bounds_of(counts: Array, sums: Floats, squares: Floats) -> Floats:

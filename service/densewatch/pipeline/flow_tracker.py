@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, Ints, State
+from densewatch.arrays import Array, Floats, Ints, State, joined_rows
 from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import (
     KEPT_EVENTS,
@@ -179,7 +179,7 @@ class FlowTracker:
                 row["last_busy"] = max(row["last_busy"], flows.elapsed[members][-1])
             elif (sizes[place] >= LEAST_FLOWS or not settled) and self._make_room():
                 born = flow_table.new_cluster(kind, bounds, moments[members].min(), flows.elapsed[members][0])
-                self.table = flow_table.joined(self.table, born)
+                self.table = joined_rows(self.table, born)
             else:
                 continue
             settled = True
@@ -195,7 +195,7 @@ class FlowTracker:
             self.former[cluster] = FormerCluster(int(self.table["kind"][row]), successor)
             if len(self.former) > self.most_former:
                 del self.former[next(iter(self.former))]
-        self.table = flow_table.joined(self.table[:row], self.table[row + 1 :])
+        self.table = joined_rows(self.table[:row], self.table[row + 1 :])
 
     def _merge_neighbours(self, now: StreamPosition) -> bool:
         """Clusters of one kind that have grown together become one, under the elder's id. True if any did."""
@@ -270,7 +270,10 @@ class FlowTracker:
 
     def restore(self, state: State) -> None:
         """It then shares no changing memory with the state."""
-        self.table, self._candidates = flow_table.joined(state["table"]), state["candidates"].copy()
+        self.table, self._candidates = (
+            joined_rows(state["table"].view(FLOW_CLUSTER)),
+            state["candidates"].copy(),
+        )
         self.events = deque(stored_events(state["events"]), maxlen=KEPT_EVENTS)
         self.former = {cluster: FormerCluster(*former) for cluster, former in state["former"].items()}
         self.intervals, self.total_size = IntervalCounts(*state["intervals"]), state["total_size"]

@@ -5,7 +5,7 @@ Intervals start at multiples of their width, and each width divides the next, so
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, Ints
+from densewatch.arrays import Array, Floats, Ints, joined_rows
 from densewatch.jit import kernel
 
 COUNT = np.dtype([("start", "<i8"), ("cluster", "<i8"), ("records", "<i8"), ("bytes", "<f8")])
@@ -26,10 +26,6 @@ def counts_of(moments: Floats, clusters: Ints, volumes: Floats | float) -> Array
     return counts
 
 
-def joined_counts(*parts: Array) -> Array:
-    return np.concatenate([part.view(f"V{COUNT.itemsize}") for part in parts]).view(COUNT)
-
-
 class IntervalCounts:
     """Rows may repeat an interval and a cluster; whoever reads them adds those up."""
 
@@ -47,7 +43,7 @@ class IntervalCounts:
     @property
     def rows(self) -> Array:
         if len(self._parts) > 1:
-            self._parts = [joined_counts(*self._parts)]
+            self._parts = [joined_rows(*self._parts)]
         return self._parts[0]
 
     def state(self) -> tuple[Array, int]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from densewatch.arrays import Array, Bools, Floats, Ints, State
+from densewatch.arrays import Bools, Floats, Ints, State, joined_rows, taken_rows
 from densewatch.clock import Clock, Ticks
 from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import label_members
@@ -146,10 +146,10 @@ class Learner:
                 self._highest,
                 tracked=now.records == self._frame_records,
             )
-        table, (rows, flows) = flow_table.joined(self.tracker.table), self._exemplars.of(micro, self.model)
+        table, (rows, flows) = joined_rows(self.tracker.table), self._exemplars.of(micro, self.model)
         clusters = label_members(flow_table.assign(table, flows, flow_features(flows))[0], table["id"])
         ancestors, shown = commonest(rows, clusters, len(micro))
-        examples: Array = flows.view(WHOLE_FLOW).take(shown).view(FLOW)
+        examples = taken_rows(flows, shown)
         tail = self._highest, table, self.tracker.total_size
         return Frame(*head, ancestors, self.tracker.births, rows[shown], examples, *tail)
 

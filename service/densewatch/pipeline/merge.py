@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densewatch.arrays import Bools, Floats, Ints, State
+from densewatch.arrays import Bools, Floats, Ints, State, joined_rows, whole_rows
 from densewatch.clock import LONGEST_GAP, stream_clock
 from densewatch.flows.records import clock_times
 from densewatch.flows.schema import FLOW
@@ -191,8 +191,7 @@ class Merge:
         is_flow: Bools = rows.times != math.inf
         ranks = np.cumsum(is_taken & is_flow) - 1  # of each row among the flows of `blocks`
         if blocks:
-            # As plain bytes, rows are copied whole instead of field by field.
-            flows = np.concatenate([block.flows.view(f"V{FLOW.itemsize}") for block in blocks])
+            flows = whole_rows(joined_rows(*(block.flows for block in blocks)))
             offsets = np.concatenate([block.offsets for block in blocks])
             partitions = np.repeat(sources, [len(block) for block in blocks])
         start = 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, Ints, State
+from densewatch.arrays import Array, Floats, Ints, State, joined_rows
 from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import Lineage, stored_events
 from densewatch.clustering.summary import NOISE, MicroClusters
@@ -111,7 +111,7 @@ def _table(
         flow_table.count(sample, zeros, kinds[own], flows[own], features[own], zeros.astype(np.float64))
         row["histograms"] = sample["histograms"] / (2 * len(zeros))
         table.append(row)
-    return flow_table.joined(*table)
+    return joined_rows(*table)
 
 
 def _heaviest(kinds: Ints, weights: Floats) -> tuple[int, float]:

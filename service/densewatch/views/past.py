@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from densewatch.arrays import Floats, Ints
+from densewatch.arrays import Floats, Ints, joined_rows
 from densewatch.clustering.lineage import Event, find_rows, label_members
 from densewatch.clustering.summary import NOISE
 from densewatch.pipeline import intervals
@@ -127,7 +127,7 @@ class Past:
             if len(unplaced):
                 rows = find_rows(self._pool.micro.ids, topic_id(unplaced["cluster"], number))
                 unplaced["cluster"] = label_members(rows, self._pool.labels)
-                counts = intervals.joined_counts(counts, unplaced)
+                counts = joined_rows(counts, unplaced)
             counts = counts[counts["start"] >= starts[0]]
             clusters, places = np.unique(counts["cluster"], return_inverse=True)
             # Stream time trails the newest records, which show in the last interval until it catches up.

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, Ints
+from densewatch.arrays import Array, Floats, Ints, joined_rows
 from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import PROVISIONAL, Descent, find_rows, label_members
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 from densewatch.flows.records import MOST_PARTITIONS
 from densewatch.pipeline import flow_table
-from densewatch.pipeline.flow_table import FLOW_CLUSTER, REACH, WHOLE_ROW
+from densewatch.pipeline.flow_table import FLOW_CLUSTER, REACH
 from densewatch.pipeline.frames import Frame
 
 Serial = TypeVar("Serial", int, Ints)
@@ -178,18 +178,17 @@ class _Gathering:
             self._bounds = np.concatenate([self._bounds, table["bounds"][new]])
             self._rows += [[] for _ in new]
             self._claims += [[] for _ in new]
-        whole_rows = table.view(WHOLE_ROW)
         for row, (serial, born) in enumerate(zip(table["id"].tolist(), table["born"].tolist(), strict=True)):
             self._claims[homes[row]].append((serial >= PROVISIONAL, born, topic_id(serial, partition)))
             waiting = self._rows[homes[row]]
-            waiting.append(whole_rows[row : row + 1].copy())
+            waiting.append(joined_rows(table[row : row + 1]))
             if len(waiting) > _MERGED_AT_ONCE:
-                waiting[:] = [flow_table.merged(flow_table.joined(*waiting))]
+                waiting[:] = [flow_table.merged(joined_rows(*waiting))]
 
     def result(self) -> tuple[Array, dict[int, int]]:
         """The pooled table, and the pooled id for each partition's own."""
-        rows = (flow_table.merged(flow_table.joined(*waiting)) for waiting in self._rows)
-        table = flow_table.joined(np.empty(0, FLOW_CLUSTER), *rows)
+        rows = (flow_table.merged(joined_rows(*waiting)) for waiting in self._rows)
+        table = joined_rows(np.empty(0, FLOW_CLUSTER), *rows)
         table["id"] = ids = [min(claims)[-1] for claims in self._claims]
         return table, {
             own: pooled for pooled, claims in zip(ids, self._claims, strict=True) for *_, own in claims
