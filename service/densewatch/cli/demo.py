@@ -18,7 +18,7 @@ from densewatch.cli.services import run_together
 from densewatch.cli.supervisor import stop_on_signal
 from densewatch.config import Settings
 from densewatch.demo.broker import embedded_broker
-from densewatch.demo.rehearsal import rehearse_defaults
+from densewatch.demo.precompile import precompile_defaults
 from densewatch.demo.story import story
 from densewatch.feeds.encode import json_lines
 from densewatch.feeds.files import Messages
@@ -37,7 +37,7 @@ SHOWN_CLUSTERS, SETTLED_SIGHTINGS = 12, 4
 def run(settings: Settings) -> None:
     start_logging(logging.WARNING)
     with err.status("Loading kernels. The first start compiles them, which takes about a minute."):
-        rehearse_defaults()
+        precompile_defaults()
     stop = stop_on_signal()
     with embedded_broker() as brokers, tempfile.TemporaryDirectory(prefix="densewatch-") as folder:
         # Fresh options, so that settings meant for a real cluster never reach the demo's.

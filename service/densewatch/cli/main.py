@@ -155,9 +155,9 @@ def traffic(settings: "Settings") -> None:
 @app.command("compile")
 def compile_kernels() -> None:
     """Compile and cache the kernels, for a quick first start."""
-    from densewatch.demo.rehearsal import rehearse_everything
+    from densewatch.demo.precompile import precompile_everything
 
-    rehearse_everything()
+    precompile_everything()
 
 
 @state_app.command("list")

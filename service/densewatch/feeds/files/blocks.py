@@ -1,4 +1,4 @@
-"""ReadRows a file or a pipe in blocks."""
+"""Reads a file or a pipe in blocks."""
 
 import re
 import select

@@ -16,20 +16,20 @@ from densewatch.pipeline.topic import TopicPipeline
 from densewatch.state.history import History
 from densewatch.views.topic import Query, TopicView
 
-_START, _TOPIC = 1.7e9, "rehearsal"
+_START, _TOPIC = 1.7e9, "precompile"
 
 
-def rehearse_defaults() -> None:
+def precompile_defaults() -> None:
     """Flows under default settings, which is all that the demo needs."""
-    _rehearse(StreamOptions(), _flows())
+    _run(StreamOptions(), _flows())
 
 
-def rehearse_everything() -> None:
+def precompile_everything() -> None:
     vectors = np.random.default_rng(0).random((6000, 3))
     vectors[-100:] += 50
     for model in get_args(ModelName):
         for records in (_flows(), vectors):
-            _rehearse(StreamOptions(model=model), records)
+            _run(StreamOptions(model=model), records)
 
 
 def _flows() -> Array:
@@ -38,7 +38,7 @@ def _flows() -> Array:
     )
 
 
-def _rehearse(options: StreamOptions, records: Array) -> None:
+def _run(options: StreamOptions, records: Array) -> None:
     stages, offsets = TopicPipeline(options, _TOPIC), np.arange(len(records))
     outcome = stages.consume(0, json_lines(Batch(records, offsets)).splitlines(), offsets)
     patterns = tuple(pattern for finding in outcome.findings for pattern in finding.patterns)
