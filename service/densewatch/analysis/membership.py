@@ -43,7 +43,6 @@ class Membership:
                 np.concatenate([vectors[-_WAITING_VECTORS:], outcome.features[rows]]),
             )
         self._count += len(outcome.batch)
-        self.note_findings(outcome.findings)
 
     def note_findings(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
@@ -67,16 +66,16 @@ class Membership:
         while chunk := self._joined.read(_CHUNK_BYTES):
             numbers, firsts = 1 + np.frombuffer(chunk, np.int64).reshape(-1, 2).T
             places[numbers] = places[firsts]
-        endings, done = [f"{alert}\n".encode() for alert, _ in alerts], 0
+        cells, done = [alert.encode() for alert, _ in alerts], 0
         with records.open("rb") as source, records.with_suffix(".filled").open("wb") as target:
-            while lines := source.readlines(_CHUNK_BYTES):
-                here = places[done : done + len(lines)]
-                for row, place in zip(
-                    np.flatnonzero(here >= 0).tolist(), here[here >= 0].tolist(), strict=True
-                ):
-                    lines[row] = lines[row][:-1] + endings[place]
-                target.writelines(lines)
-                done += len(lines)
+            while text := source.read(_CHUNK_BYTES) + source.readline():
+                ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+                here, start = places[done : done + len(ends)], 0
+                for end, place in zip(ends[here >= 0].tolist(), here[here >= 0].tolist(), strict=True):
+                    target.write(text[start:end] + cells[place])
+                    start = end
+                target.write(text[start:])
+                done += len(ends)
         records.with_suffix(".filled").replace(records)
 
     def _gravity(self, name: str) -> tuple[bool, str]:

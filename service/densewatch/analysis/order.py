@@ -1,7 +1,7 @@
 """Puts records.csv back in the order of the input, after several files were merged by time."""
 
 import mmap
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ class InputOrder:
         self._offsets = scratch / "offsets"
         self._last, self._disturbed = -1, False
 
-    def follow(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+    def follow(self, batches: Iterator[Batch]) -> Generator[Batch, None, None]:
         with self._offsets.open("wb") as file:
             for batch in batches:
                 if len(batch):

@@ -2,7 +2,8 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -67,7 +68,10 @@ def analyze_files(
             with closing(state.journal), tempfile.TemporaryFile(dir=scratch) as joined:
                 order, members = InputOrder(drafts), Membership(joined)
                 batches = order.follow(read_merged(paths, options, progress, drafts))
-                topic, labelled = _learn(batches, options, state, members, drafts / "records.csv")
+                # A thread that waits on a pipe could not be interrupted.
+                waits = any(str(path) == "-" or not (path.is_file() or path.is_dir()) for path in paths)
+                with closing(batches if waits else _read_ahead(batches)) as source:
+                    topic, labelled = _learn(source, options, state, members, drafts / "records.csv")
                 title = ", ".join(path.name for path in paths)
                 results = _write_results(topic, labelled, members, state, names, drafts, title)
             order.restore(drafts / "records.csv")
@@ -76,6 +80,15 @@ def analyze_files(
     except OSError as error:
         raise InputError(f"cannot write the results to {out}: {error.strerror or error}") from error
     return results
+
+
+def _read_ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
+    """The next batch is read on a thread while this one is in use."""
+    with ThreadPoolExecutor(1, "reader") as thread:
+        following = thread.submit(next, batches, None)
+        while (batch := following.result()) is not None:
+            following = thread.submit(next, batches, None)
+            yield batch
 
 
 def _learn(
@@ -96,8 +109,14 @@ def _learn(
         options = options.model_copy(update={"model_params": {**options.model_params, "window": block}})
     topic = TopicPipeline(options, TOPIC)
     pipeline, history = topic.partitions[0], state.partition(TOPIC, 0).history
-    with records.open("wb") as file:
-        writer = RecordWriter(file)
+
+    def keep(findings: list[Finding]) -> None:
+        members.note_findings(findings)
+        state.journal.add_findings(findings)
+
+    # The host stage takes each batch on a thread, while the partition stage goes on to the next.
+    with records.open("wb") as file, ThreadPoolExecutor(1, "hosts") as thread:
+        writer, watched = RecordWriter(file), thread.submit(list[Finding])
 
         def end_block() -> None:
             if pipeline.stages:
@@ -106,19 +125,19 @@ def _learn(
         for batch in _cut_at_blocks(batches, block):
             if len(batch) and batch.holds_flows and not pipeline.stages:
                 members.follow(topic)
-            outcome = topic.process(0, batch)
+            outcome = pipeline.process(batch)
             members.note(outcome)
+            keep(outcome.findings + watched.result())
+            watched = thread.submit(topic.watch, 0, topic.block_of(0, outcome))
             if pipeline.stages and len(batch):
                 writer.hold(outcome, pipeline.stages.learner)
-            state.journal.add_findings(outcome.findings)
             for frame in outcome.frames:
                 history.add(frame)
             if len(batch) and pipeline.tally.accepted % block == 0:
                 end_block()
         end_block()
-    last = topic.finish()
-    members.note_findings(last)
-    state.journal.add_findings(last)
+    keep(watched.result())
+    keep(topic.finish())
     pipeline.offset = pipeline.tally.accepted + pipeline.tally.skipped + pipeline.tally.rejected
     return topic, writer.clusters
 

@@ -45,11 +45,22 @@ class TopicPipeline:
             findings += shard.drain() + (shard.stage.flush() if shard.stage else [])
         return findings
 
-    def _hand_on(self, partition: int, outcome: Outcome) -> Outcome:
-        pipeline, count = self.partitions[partition], len(self.partitions)
+    def block_of(self, partition: int, outcome: Outcome) -> Block | None:
+        """What the host stage needs of the partition's latest outcome."""
         self._batches += 1  # as the era, so that no flow is taken for a repeat
-        if block := pipeline.block_of(outcome, written=0.0, partitions=count, era=self._batches):
+        return self.partitions[partition].block_of(
+            outcome, written=0.0, partitions=len(self.partitions), era=self._batches
+        )
+
+    def watch(self, partition: int, block: Block | None) -> list[Finding]:
+        """The host stage's part, which shares no state with the partitions and may run beside them."""
+        findings = []
+        if block:
             for shard in self.shards:
                 shard.merge.add(partition, block)
-                outcome.findings += shard.drain()
+                findings += shard.drain()
+        return findings
+
+    def _hand_on(self, partition: int, outcome: Outcome) -> Outcome:
+        outcome.findings += self.watch(partition, self.block_of(partition, outcome))
         return outcome
