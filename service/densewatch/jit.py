@@ -33,7 +33,7 @@ def portable(function: Function) -> Function:
 
 def lean(function: Function) -> Function:
     """A kernel that allocates nothing, and so can pass arrays around without counting references."""
-    return _cached(function, _nrt=False, no_cfunc_wrapper=True)
+    return _cached(function, _nrt=False)
 
 
 def lean_step(function: Function) -> Function:
@@ -44,7 +44,7 @@ def lean_step(function: Function) -> Function:
 
 
 def _cached(function: Function, **options: bool) -> Function:
-    njit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
+    njit = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
         compiled = njit(cache=True)
     except RuntimeError:
@@ -57,12 +57,24 @@ def _cached(function: Function, **options: bool) -> Function:
         index._source_stamp = _digest(function.__module__, Path(function.__code__.co_filename))
         # Only the version is compared before the index is unpickled, which fails if a class in it has gone.
         index._version = index._version, index._source_stamp
+        _label_entries(index)
     elif not numba.config.DISABLE_JIT:
         _warn_once(f"Numba {numba.__version__} cannot be told when they are stale. See constraints.txt")
         return cast(Function, njit())
     if hasattr(stored, "_load_overload"):
         stored.load_overload = partial(_load, stored)
     return cast(Function, compiled)
+
+
+def _label_entries(index: Any) -> None:
+    """Numba writes the index before the code, so another process could find other code under a new entry."""
+    save, load, stamp = index.save, index.load, index._source_stamp
+
+    def load_if_labelled(key: Any) -> Any:
+        entry = load(key)
+        return entry[1] if entry and entry[0] == (stamp, key) else None
+
+    index.save, index.load = lambda key, code: save(key, ((stamp, key), code)), load_if_labelled
 
 
 def _load(stored: Any, signature: Any, context: Any) -> Any:
@@ -93,5 +105,7 @@ def _imports(root: Path, source: Path) -> set[Path]:
     found = set()
     for package, names in _IMPORT.findall(source.read_text("utf-8")):
         base = root.joinpath(*package.split("."))
-        found |= {base.with_suffix(".py"), *(base / f"{name}.py" for name in re.findall(r"\w+", names))}
+        found.add(base.with_suffix(".py"))
+        if base.is_dir():
+            found |= {base / f"{name}.py" for name in re.findall(r"\w+", names)}
     return set(filter(Path.is_file, found))

@@ -15,6 +15,8 @@ from densewatch.pipeline.options import StreamOptions
 from tests.feeds.examples import message
 from tests.support.streams import SCANNER, START, blobs, office, scan
 
+UNUSED_BY_FLOWS = {"sklearn", "pandas", "fastapi", "scipy.linalg", "scipy.sparse", "scipy.special"}
+
 
 def densewatch(*arguments, **options):
     command = [sys.executable, "-m", "densewatch", *map(str, arguments)]
@@ -136,6 +138,8 @@ def test_a_mistake_gets_one_clear_line(tmp_path, arguments, message):
     [
         ("from densewatch import DenStream, HybridGMM", {"confluent_kafka", "fastapi"}),
         ("import densewatch.cli.main", {"numba", "sklearn", "numpy", "fastapi", "confluent_kafka"}),
+        ("import densewatch.kafka.worker.consumer", UNUSED_BY_FLOWS),
+        ("import densewatch.analysis.run", UNUSED_BY_FLOWS | {"confluent_kafka"}),
     ],
 )
 def test_imports_load_no_more_than_they_need(code, heavy):

@@ -24,6 +24,23 @@ def test_a_kernel_is_cached_until_something_it_builds_on_changes(tmp_path):
     assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
 
 
+def test_old_code_under_a_new_index_is_not_run(tmp_path):
+    """As when another process has written the one and not yet the other."""
+    (tmp_path / "caller.py").write_text(CALLER)
+
+    def run(step):
+        (tmp_path / "constants.py").write_text(f"STEP = {step}")
+        environment = os.environ | {"NUMBA_CACHE_DIR": ""}
+        return subprocess.check_output([sys.executable, "-B", "caller.py"], cwd=tmp_path, env=environment)
+
+    run(1)
+    (code,) = tmp_path.rglob("*.nbc")
+    old = code.read_bytes()
+    run(2)
+    code.write_bytes(old)
+    assert run(2) == b"2 0\n"
+
+
 def run_twice(folder, prelude="", **variables):
     (folder / "caller.py").write_text(prelude + CALLER)
     for step in (1, 2):

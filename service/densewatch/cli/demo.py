@@ -14,6 +14,7 @@ import numpy as np
 from densewatch.alerts.store import AlertStore
 from densewatch.api.server import serve
 from densewatch.cli.console import err, out, print_table, start_logging
+from densewatch.cli.first_start import second_compiler
 from densewatch.cli.services import run_together
 from densewatch.cli.supervisor import stop_on_signal
 from densewatch.config import Settings
@@ -36,7 +37,10 @@ SHOWN_CLUSTERS, SETTLED_SIGHTINGS = 12, 4
 
 def run(settings: Settings) -> None:
     start_logging(logging.WARNING)
-    with err.status("Loading kernels. The first start compiles them, which takes about a minute."):
+    with (
+        err.status("Loading kernels. The first start compiles them, which takes about half a minute."),
+        second_compiler(),
+    ):
         precompile_defaults()
     stop = stop_on_signal()
     with embedded_broker() as brokers, tempfile.TemporaryDirectory(prefix="densewatch-") as folder:

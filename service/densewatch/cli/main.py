@@ -155,9 +155,11 @@ def traffic(settings: "Settings") -> None:
 @app.command("compile")
 def compile_kernels() -> None:
     """Compile and cache the kernels, for a quick first start."""
+    from densewatch.cli.first_start import second_compiler
     from densewatch.demo.precompile import precompile_everything
 
-    precompile_everything()
+    with second_compiler():
+        precompile_everything()
 
 
 @state_app.command("list")

@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 
 from densewatch.cli.console import start_logging
@@ -11,7 +12,8 @@ from densewatch.errors import SettingsError
 from densewatch.state.directory import StateDirectory
 
 
-def run_worker(settings: Settings, stop: threading.Event) -> None:
+def run_worker(settings: Settings, stop: threading.Event, *, alone: bool = True) -> None:
+    from densewatch.cli.first_start import second_compiler
     from densewatch.kafka.worker import consumer
     from densewatch.pipeline.models import build_model
 
@@ -19,7 +21,9 @@ def run_worker(settings: Settings, stop: threading.Event) -> None:
     _require_input(settings)
     for topic in settings.topic:
         build_model(settings.stream_options(topic), flows=True)
-    consumer.run_worker(settings, settings.stream_options, StateDirectory(settings.state_dir), stop)
+    # Several workers would each start one, and they leave it no core.
+    with second_compiler() if alone else nullcontext():
+        consumer.run_worker(settings, settings.stream_options, StateDirectory(settings.state_dir), stop)
 
 
 def run_api(settings: Settings, stop: threading.Event) -> None:
@@ -36,7 +40,7 @@ def run_all(settings: Settings, workers: int) -> int:
     start_logging()
     _require_input(settings)
     jobs: dict[str, Job] = {
-        f"worker {number + 1}": partial(run_worker, settings) for number in range(workers)
+        f"worker {number + 1}": partial(run_worker, settings, alone=workers == 1) for number in range(workers)
     }
     return supervise(jobs | {"the API": partial(run_api, settings)}, stop_on_signal())
 
