@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from densewatch.arrays import Array, Bools
+from densewatch.flows.hashing import row_hashes
 from densewatch.hosts.census import Census
 
 SHARERS = 3  # other hosts that make a network a shared service
@@ -106,7 +107,7 @@ class Excess:
         """Rows that are or were well on the way, with peers in a /16 that few hosts share."""
         rows = self.rows
         regions = np.where(rows["b_hi"] > 0, rows["b_hi"] >> 32, rows["b_lo"] >> 16)
-        firsts = np.unique(regions * np.uint64(0x9E3779B97F4A7C15) + rows["a_lo"], return_index=True)[1]
+        firsts = np.unique(row_hashes(regions, rows["a_lo"]), return_index=True)[1]
         shared, hosts = np.unique(regions[firsts], return_counts=True)
         high = (rows["episodes"] > 0) | (rows["level"] > _WELL_ON_THE_WAY * self.floor)
         return np.asarray(high & ~np.isin(regions, shared[hosts > SHARERS]))

@@ -6,6 +6,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Ints
 from densewatch.flows.addresses import address_halves, address_text
+from densewatch.flows.hashing import row_hashes
 from densewatch.hosts.activity import Hours
 from densewatch.hosts.profiles import Profiles
 from densewatch.hosts.role_labels import DEFINING
@@ -31,10 +32,8 @@ class HostIndex:
         self.owners = self._numbers(self.services, "a")
         self.pairs = _joined([self._own_pairs(tables.pairs.rows, n) for n, tables in enumerate(shards)])
         self.clients, self.servers = self._numbers(self.pairs, "a"), self._numbers(self.pairs, "b")
-        # A server's address and service, mixed into one number.
-        mixed = self.pairs["b_lo"] * np.uint64(0x9E3779B97F4A7C15) + self.pairs["b_hi"]
-        mixed = mixed * np.uint64(0xBF58476D1CE4E5B9) + self.pairs["tag"].view(np.uint64)
-        self.users = _alike(mixed, self.clients >= 0)
+        destinations = row_hashes(self.pairs["b_hi"], self.pairs["b_lo"], self.pairs["tag"])
+        self.users = _alike(destinations, self.clients >= 0)
         roles = np.append(self.roles, -1)[self.owners]
         self.role_users = _alike(roles << 32 | self.services["tag"], roles >= 0)
 

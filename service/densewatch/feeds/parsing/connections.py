@@ -13,6 +13,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, State
 from densewatch.feeds.schema import FINAL, OPENING, RUNNING_TOTAL, UPDATE
+from densewatch.flows.hashing import row_hashes
 from densewatch.flows.schema import ABSENT, CONTINUED, FLOW, LARGEST_COUNT, as_flows
 
 COUNTERS = ["bytes", "packets", "rev_bytes", "rev_packets"]
@@ -58,8 +59,8 @@ class Connections:
         if not (self._known or self._incremental or (reports.kinds[rows] != FINAL).any()):
             return kept
         some = flows[rows]
-        sensors = _mixed(reports.sensors[rows], some["exporter_hi"], some["exporter_lo"])
-        keys = _mixed(sensors, reports.connections[rows], *(some[name] for name in _IDENTITY))
+        sensors = row_hashes(reports.sensors[rows], some["exporter_hi"], some["exporter_lo"])
+        keys = row_hashes(sensors, reports.connections[rows], *(some[name] for name in _IDENTITY))
         columns = rows, reports.kinds[rows], keys, sensors, some[COUNTERS]
         for row, kind, key, sensor, counts in zip(*(column.tolist() for column in columns), strict=True):
             if kind != FINAL or key in self._known or sensor in self._incremental:
@@ -130,12 +131,3 @@ def _sum(one: int, other: int) -> int:
 
 def _flows(rows: list[bytes]) -> Array:
     return np.frombuffer(bytearray().join(rows), FLOW)
-
-
-def _mixed(*columns: Array) -> Array:
-    """A hash of each row."""
-    keys = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        keys = (keys ^ np.nan_to_num(column).astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(32)
-    return keys
