@@ -30,7 +30,7 @@ from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 BUDGET, BUDGET_WITH_EPSILON = 1000, 20_000
 FEWEST_RECORDS_TO_TUNE = 100
 SHORTEST_EPOCH, LONGEST_EPOCH = 500, 16_000  # records between retunings
-TIGHT_SHARE_OF_SPREAD = 0.45
+TIGHT_SHARE_OF_SPREAD = 0.47
 
 
 class Assignments(NamedTuple):
