@@ -3,8 +3,8 @@
     python -m benchmarks.refit [GENERATIONS [FOLDS]]
 
 Each set is learnt once, so a trial costs only the offline step. The search is an evolution strategy on the
-logarithms. It starts from round numbers, not from the constants in use, which have seen every fold. A fold
-holds whole kinds of data, so its score says how the constants do on kinds that they were not fitted to.
+logarithms. It starts from the constants in use, rounded to one digit, which keeps a little of what they
+learnt from every fold. A fold holds whole kinds of data, which its fit never sees.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Tables with known classes, of many kinds and sizes. Three come with scikit-learn.
+"""Tables with known classes, of many kinds and sizes. Four come with scikit-learn.
 
 Each kind takes a random generator and returns its classes, as a list of arrays of rows.
 """
