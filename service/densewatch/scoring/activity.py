@@ -23,7 +23,7 @@ from densewatch.flows.features import (
     service_port,
 )
 from densewatch.jit import inlined, kernel
-from densewatch.scoring.distinct import mix, rank
+from densewatch.scoring.distinct import cardinality, mix, rank
 
 # A flow's point is its features up to UNANSWERED, and then these, of which only an excess is unusual.
 NEW_SERVICE, RATE, HOSTS_PROBED, PORTS_PROBED, FAN_IN, UNANSWERED_SHARE, RATE_INCREASE, WIDTH = range(
@@ -111,8 +111,7 @@ def _count_peers(current: int, earlier: int) -> float:
         highest = max(current >> shift & _TOP_RANK, earlier >> shift & _TOP_RANK)
         inverse_sum += 1.0 / (1 << highest)
         empty += highest == 0
-    harmonic = 0.673 * 256 / inverse_sum
-    return 16 * math.log(16 / empty) if empty and harmonic < 40 else harmonic
+    return cardinality(16, inverse_sum, empty)
 
 
 @inlined

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from densewatch.arrays import Bytes
-from densewatch.jit import inlined
+from densewatch.jit import inlined, portable
 
 REGISTERS = 512  # in a sketch; the standard error is under 5%
 _RANK_BITS = 5
@@ -41,8 +41,11 @@ def count_distinct(encoded: Iterable[str]) -> tuple[int, int, int]:
 
 
 def estimate(ranks: Bytes) -> int:
-    harmonic = 0.72 * REGISTERS**2 / float(np.sum(0.5**ranks))
-    empty = REGISTERS - np.count_nonzero(ranks)
-    if empty and harmonic < 2.5 * REGISTERS:
-        return round(REGISTERS * math.log(REGISTERS / empty))
-    return round(harmonic)
+    return round(cardinality(REGISTERS, float(np.sum(0.5**ranks)), int(np.count_nonzero(ranks == 0))))
+
+
+@portable
+def cardinality(registers: int, inverse_sum: float, empty: int) -> float:
+    """HyperLogLog's estimate for 16 registers or hundreds, from the sum of 2**-rank and the empty ones."""
+    harmonic = (0.673 if registers == 16 else 0.72) * registers * registers / inverse_sum
+    return registers * math.log(registers / empty) if empty and harmonic < 2.5 * registers else harmonic
