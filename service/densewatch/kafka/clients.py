@@ -18,7 +18,7 @@ from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.tokens import Tokens, output_of
 
 Client = TypeVar("Client")
-Settings = dict[str, Any]
+ClientConfig = dict[str, Any]
 
 _log = logging.getLogger(__name__)
 # The guarantees rest on these, so they are the only settings that a user may not pass.
@@ -33,7 +33,7 @@ _RESERVED = {
 CHUNK_BYTES = 512 * 1024  # half of Kafka's default message limit
 ASSIGNMENT_STRATEGY = "cooperative-sticky"
 _SECRET_NAME = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
-_COMMON: Settings = {
+_COMMON: ClientConfig = {
     "client.id": "densewatch",
     "allow.auto.create.topics": False,
     "reconnect.backoff.max.ms": 2000,
@@ -90,17 +90,17 @@ class Clients:
     def keep_messages_under(self, limit: int) -> None:
         self.chunk_bytes = min(self.chunk_bytes, limit // 2)
 
-    def admin(self, fixed: Settings | None = None) -> AdminClient:
+    def admin(self, fixed: ClientConfig | None = None) -> AdminClient:
         return self._make(AdminClient, {}, fixed)
 
-    def consumer(self, defaults: Settings, fixed: Settings | None = None) -> Consumer:
+    def consumer(self, defaults: ClientConfig, fixed: ClientConfig | None = None) -> Consumer:
         ours = {"group.id": self.options.group, "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
         settings = ours | defaults
         if self.setting("message.max.bytes"):  # librdkafka then raises its fetch size to match
             settings.pop("fetch.max.bytes", None)
         return self._make(Consumer, settings, fixed)
 
-    def reader(self, defaults: Settings) -> Consumer:
+    def reader(self, defaults: ClientConfig) -> Consumer:
         """A consumer of state topics, which is assigned them by hand and never joins the group."""
         fixed = {
             "auto.offset.reset": "earliest",
@@ -109,7 +109,7 @@ class Clients:
         }
         return self.consumer({"queued.max.messages.kbytes": 8192} | defaults, fixed)
 
-    def producer(self, defaults: Settings, fixed: Settings | None = None) -> Producer:
+    def producer(self, defaults: ClientConfig, fixed: ClientConfig | None = None) -> Producer:
         # A broker takes any batch as a new producer's first. If it has refused the one before, as it may
         # while leaders move, librdkafka counts that as delivered too (confluent-kafka-go issue 921).
         safe = {"enable.idempotence": True, "max.in.flight.requests.per.connection": 1}
@@ -146,9 +146,12 @@ class Clients:
         _log.log(level, "%s", self._redact(message % arguments))
 
     def _make(
-        self, kind: Callable[[Settings], Client], defaults: Settings, fixed: Settings | None = None
+        self,
+        kind: Callable[[ClientConfig], Client],
+        defaults: ClientConfig,
+        fixed: ClientConfig | None = None,
     ) -> Client:
-        callbacks: Settings = {"logger": self, "error_cb": self._note_error}
+        callbacks: ClientConfig = {"logger": self, "error_cb": self._note_error}
         if self._tokens:
             callbacks["oauth_cb"] = self._token
         try:

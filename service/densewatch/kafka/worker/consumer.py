@@ -16,9 +16,9 @@ from densewatch.kafka.checkpoints import CheckpointFinder, Publisher
 from densewatch.kafka.clients import (
     ASSIGNMENT_STRATEGY,
     AccessError,
+    ClientConfig,
     Clients,
     OccasionalLog,
-    Settings,
     explained,
 )
 from densewatch.kafka.mirror import Mirror
@@ -44,7 +44,7 @@ BATCH_MESSAGES, BATCH_SECONDS = 8_000, 0.1
 _TICK_SECONDS = 0.7  # between rounds of commands, checkpoints, markers and status
 _SHARD_SECONDS = 0.5  # that a shard may work at a stretch
 # Two batches are fetched ahead. A fetch grows tenfold in memory once it is decompressed and split up.
-CONSUMER_SETTINGS: Settings = {
+CONSUMER_SETTINGS: ClientConfig = {
     "queued.min.messages": 2 * BATCH_MESSAGES,
     "queued.max.messages.kbytes": 12_288,
     "fetch.max.bytes": 1 << 20,
