@@ -42,6 +42,7 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
     service: int | None = None  # the protocol times 65,536, plus the port
     surge_level: float | None = None  # the recent record count that a surge reached
     rule: str | None = None
+    measure: str | None = None  # of the rule, where it is not about one host
     part: str | None = None  # that the host plays: client or server
     peer: str | None = None  # an address, or a network
     hours: tuple[int, ...] = ()  # of the week in `timezone`, from Monday at 0:00; all if empty

@@ -46,7 +46,7 @@ def summarise_episodes(findings: Sequence[Finding]) -> Alert:
         timed=findings[0].timed,
         src_addr=_common(lead.src_addr, [(e.src_addr, e.flows) for e in by_rule[0]], flows),
         dst_addr=_common(lead.dst_addr, [(e.dst_addr, e.flows) for e in by_rule[0]], flows),
-        flows=sum(episode.flows for episode in counted),
+        flows=_flows(by_rule, leads),
         summary=". ".join(map(_sentence, leads[:_MOST_SENTENCES], by_rule)),
         explanation=tuple(map(_standout, leads[:SHOWN])),
         top_sources=tuple(HostCount(*entry) for entry in sources.most_common(SHOWN) or lead.top_sources),
@@ -73,6 +73,15 @@ def _without_overlap(episodes: Sequence[Episode]) -> list[list[Episode]]:
         measures[episode.rule][episode.measure].append(episode)
     rules = sorted(measures, key=lambda rule: _GRAVITY.get(rule, len(_GRAVITY)))
     return [_fullest(list(measures[rule].values())) for rule in rules]
+
+
+def _flows(by_rule: Sequence[list[Episode]], leads: Sequence[Episode]) -> int:
+    """Two rules that name the same ends and service have counted the same flows."""
+    most: dict[object, int] = {}
+    for episodes, lead in zip(by_rule, leads, strict=True):
+        key = lead.src_addr, lead.dst_addr, tuple(name for name, _ in lead.top_services[:1])
+        most[key] = max(most.get(key, 0), sum(episode.flows for episode in episodes))
+    return sum(most.values())
 
 
 def _fullest(measures: Sequence[list[Episode]]) -> list[Episode]:

@@ -18,11 +18,16 @@ _QUARTER = 900.0  # every time zone's hours begin at a multiple of this
 class Coverage:
     """The patterns that concern one rule, where the host plays one part."""
 
-    def __init__(self, patterns: Iterable[Pattern], rule: str, part: PatternPart) -> None:
+    def __init__(
+        self, patterns: Iterable[Pattern], rule: str, part: PatternPart, measure: str | None = None
+    ) -> None:
         self.patterns = [
             pattern
             for pattern in dict.fromkeys(patterns)
-            if pattern.rule in (None, rule) and pattern.part in (None, part) and _is_of_flows(pattern)
+            if pattern.rule in (None, rule)
+            and pattern.part in (None, part)
+            and pattern.measure in (None, measure)
+            and _is_of_flows(pattern)
         ]
         sides = [(pattern.host, pattern.peer)[:: 1 if part == "client" else -1] for pattern in self.patterns]
         self._clients, self._servers = (bounds([side[n] or "::/0" for side in sides]) for n in (0, 1))

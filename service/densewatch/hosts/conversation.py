@@ -47,6 +47,8 @@ class Fact(IntFlag):
     STRAY = auto()  # a reply that nothing asked for; its sender counts as the client
     OPENS = auto()  # not a further report of a connection
     ONE_SIDED = auto()
+    HALF = auto()  # a one-way record whose other half did not come in time
+    UNMATCHED = auto()  # TCP that opens nothing and gets nothing back
     LOPSIDED = auto()  # the client sent several packets for each that came back
     MANY_PACKETS = auto()  # more than a probe has
     UPLOAD = auto()
@@ -77,7 +79,7 @@ class Fact(IntFlag):
     FRESH = auto()  # the pair is new, or has been idle for an hour
     FIRST_TRY = auto()
     WORKS = auto()  # the server has answered this client before
-    KNOWN_SERVICE = auto()  # an inside server has answered someone on this service
+    KNOWN_SERVICE = auto()  # the server has answered someone; if it is inside, on this service
     NEW_PAIR = auto()  # the pair's first answer
     NEW_FOR_CLIENT = auto()  # the client's first answer on this service, on this side of the network
     NARROW_CLIENT = auto()  # it has used only a handful of services, as a device does

@@ -216,12 +216,22 @@ def _patterns(
 ) -> tuple[Pattern, ...]:
     """What accepting the episode covers: that host in that part, that rule, service and peer."""
 
+    # What was seen of a whole network says nothing of what may happen to one of its hosts.
+    only = measure.name if measure.host != "address" and measure.peer == "any" else None
+
     def names(parties: Participants, extent: Extent) -> list[str | None]:
         named = [key and address_text(*key) for key in _named(parties)]
         return [_network(next(iter(parties.top)), extent)] if extent != "any" and None in named else named
 
     return tuple(
-        Pattern(rule=measure.rule, part=measure.part, host=host, peer=peer, service=service and service[1])
+        Pattern(
+            rule=measure.rule,
+            measure=only,
+            part=measure.part,
+            host=host,
+            peer=peer,
+            service=service and service[1],
+        )
         for host in names(hosts, measure.host)
         for peer in names(peers, measure.peer)
         for service in _named(services)

@@ -70,6 +70,11 @@ class Excess:
         return float(self.rows["born"][self._own & self._on_service & self._near(8, 16)].min())
 
     @property
+    def watched_from(self) -> float:
+        """The network's age when this measure first counted anything, apart from this run."""
+        return float(self.rows["born"][self.rows["born"] < self.row["began"]].min(initial=np.inf))
+
+    @property
     def own_others(self) -> int:
         """Other peers with which the host does, or did, a good deal of this."""
         return int(np.count_nonzero(self._own & self._high & (self.rows["run"] != self.row["run"])))

@@ -9,6 +9,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Ints, State
 from densewatch.flows.addresses import IPV4_MAPPED, NO_ADDRESS
+from densewatch.flows.features import UDP
 from densewatch.hosts.conversation import Fact
 from densewatch.hosts.table import NOWHERE, hashed, key_of
 from densewatch.jit import lean, lean_step
@@ -77,6 +78,9 @@ class Home:
             peers[_region(one)].add(_region(other))
             addresses[_region(one)].add(one)
         before, central = self.networks, [region for region in peers if len(peers[region]) >= _FEWEST_PEERS]
+        if not central:  # or else it is in every flow, with a few others
+            everywhere = set.intersection(*({_region(one), _region(other)} for one, other in pairs))
+            central = [region for region in sorted(everywhere) if len(peers[region]) > 2]
         if not central:  # or else home is a server whose clients come from all over a few regions
             blocks = Counter(server for _, server in {(client >> 8, server) for client, server in pairs})
             central = sorted(_region(server) for server in blocks if blocks[server] >= 2 * _FEWEST_PEERS)
@@ -146,6 +150,13 @@ def _place(
         client, server = (one["client_hi"], one["client_lo"]), (one["server_hi"], one["server_lo"])
         if not (_is_a_host(*client) and _is_a_host(*server)) or client == server:
             continue
+        if (
+            np.int64(server[1]) & 0xFF == 0xFF
+            and not server[0]
+            and one["service"] >> 16 == UDP
+            and not one["down_packets"]
+        ):
+            continue  # a subnet's broadcast
         from_home, to_home = _within(home, *client), _within(home, *server)
         if from_home:
             one["facts"] |= Fact.INSIDE.value if to_home else Fact.OUTBOUND.value

@@ -13,7 +13,7 @@ from densewatch.hosts.table import NOWHERE, ZERO, Address, Slots, find, is_full,
 from densewatch.jit import lean, lean_step
 
 _PEAK_HALF_LIFE, _SHORTEST_PERIOD = 14 * DAY, 900.0
-_GROWTH, _SHORTEST_WAIT = 1.5, 5.0  # between an episode's findings
+_GROWTH, _INFO_GROWTH, _SHORTEST_WAIT = 1.5, 4.0, 5.0  # between an episode's findings
 _FEWEST_SAMPLES = 30  # sampled packets that can reach a floor
 RECENT = 4096  # conversations of each measure that are kept as evidence
 
@@ -47,6 +47,7 @@ class Limits(NamedTuple):
     early: float
     trusted: float
     pause: float
+    spacing: float
     warm_up: float
     own_factor: float
     learns: bool
@@ -101,7 +102,9 @@ def _limit(row: np.void, age: float, limits: Limits) -> float:
         # What was under way in the warm-up is expected to go on at that rate, until it has peaks of its own.
         steady = row["initial"] / _filled(limits.warm_up, limits.window)
         if steady <= limits.trusted:
-            row["usual"] = max(row["peak"], steady * _filled(age, limits.window))
+            row["usual"] = max(
+                row["peak"], min(steady * _filled(age, limits.window), max(row["level"], row["initial"]))
+            )
     floor = limits.floor * (limits.early if age < limits.wait else 1.0)
     return float(max(floor, limits.own_factor * row["usual"], row["allowance"]))
 
@@ -182,6 +185,8 @@ def measure_levels(
             continue
         if not row["run"]:
             row["born"] = age
+        elif not row["open"] and abs(one["end"] - row["last"]) < limits.spacing:
+            continue
         if not row["run"] or row["last"] > one["now"] + HOUR:  # or else a wrong date would stand for ever
             row["level"], row["last"] = 0.0, one["end"]
         row["seen"], row["role"] = age, one["client_role"] if limits.is_client else one["server_role"]
@@ -191,8 +196,10 @@ def measure_levels(
 
         # A cumulative-sum test finds where a run begins and ends: it outpaces half the limit's rate.
         if row["open"]:
-            drain = max(row["limit"] / 2, row["level"] / 10) * passed
-            row["surplus"] = min(row["surplus"] - drain + (amount if amount else 1.0), 0.0)
+            drain = min(max(row["limit"] / 2, row["level"] / 10), 10 * row["limit"]) * passed
+            row["surplus"] = min(
+                max(row["surplus"] - drain, -row["limit"]) + (amount if amount else 1.0), 0.0
+            )
         else:
             row["limit"] = limit
             row["surplus"] -= min(limit, limits.floor + limits.own_factor * row["usual"]) / 2 * passed
@@ -217,11 +224,14 @@ def measure_levels(
         if row["open"]:
             if row["surplus"] >= 0:
                 wait = max(
-                    min((age - row["began"]) / 4, limits.pause / (12 if row["warnings"] else 3)),
+                    min(age - row["began"], limits.pause) / (8 if row["warnings"] else 2),
                     _SHORTEST_WAIT,
                 )
                 row["due"] = min(
-                    row["due"], age if row["sums"][2] >= _GROWTH * row["reported"] else age + wait
+                    row["due"],
+                    age
+                    if row["sums"][2] >= (_GROWTH if row["warnings"] else _INFO_GROWTH) * row["reported"]
+                    else age + wait,
                 )
                 counters["due"] = min(counters["due"], row["due"])
         elif age < limits.warm_up:

@@ -75,6 +75,7 @@ class Measure:
     host: Extent = "address"
     peer: Extent = "any"
     by_service: bool = False
+    spacing: float = 0.0  # seconds within which a further conversation does not count towards the limit
     lead_in: int = 0  # like conversations that come before the first that has the facts
 
     floor: float

@@ -19,7 +19,7 @@ from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.table import KEY, Table, conformed
 
 _OWN_MARGIN, _PEER_MARGIN = 2.0, 1.0
-_BUDGET, _MOST_EPISODES = 1 << 17, 1024
+_BUDGET, _MOST_EPISODES = 1 << 17, 4096
 _FEWEST_PEERS, _PEER_QUANTILE, _AT_REST = 2, 0.9, 900.0
 # A job is a short episode that comes back within a week, at about the same time of day.
 _JOB_SLACK, _LONGEST_JOB, _JOB_DAYS, _JOB_RUNS = 2 * HOUR, 6 * HOUR, 7, 3
@@ -47,7 +47,10 @@ class Meter:
         # Sensitivity divides the floor, and the margin that is allowed above what is usual.
         self._peer_factor = 1 + _PEER_MARGIN / sensitivity
         self._limits = Limits(
-            **{name: float(getattr(measure, name)) for name in ("window", "wait", "early", "pause")},
+            **{
+                name: float(getattr(measure, name))
+                for name in ("window", "wait", "early", "pause", "spacing")
+            },
             floor=measure.floor / sensitivity,
             trusted=float(measure.trusted * measure.floor),
             own_factor=1 + _OWN_MARGIN / sensitivity,
@@ -68,7 +71,8 @@ class Meter:
 
     def accept(self, accepted: Iterable[Pattern], confirmed: Iterable[Pattern]) -> None:
         self._accepted, self._confirmed = (
-            Coverage(patterns, self.measure.rule, self.measure.part) for patterns in (accepted, confirmed)
+            Coverage(patterns, self.measure.rule, self.measure.part, self.measure.name)
+            for patterns in (accepted, confirmed)
         )
 
     def observe(self, conversations: Array, rows: Ints, facts: Ints) -> list[Finding]:
@@ -161,7 +165,7 @@ class Meter:
         if row["level"] >= allowance:
             row["limit"] = max(row["limit"], allowance)
             if self._is_established_job(row) and not confirmed:
-                allowance = self._limits.own_factor * max(row["record"], row["level"])
+                allowance = self._limits.own_factor * row["record"]
             elif confirmed or self.measure.severity(self._excess(row, first)):
                 return self._open(row, first, peer_peak)
             else:
@@ -210,6 +214,8 @@ class Meter:
         return bool(row["job_count"] and on_time and row["job_count"] <= days <= _JOB_DAYS * row["job_count"])
 
     def _is_established_job(self, row: np.void) -> bool:
+        if row["level"] >= self._limits.own_factor * row["record"]:
+            return False
         lasted = row["start"] - row["job_start"] + _JOB_SLACK >= self._probation
         return (
             self.measure.learns and self._recurs(row) and row["job_count"] + 1 >= _JOB_RUNS and bool(lasted)
@@ -219,7 +225,7 @@ class Meter:
         findings = []
         if len(self._episodes) == _MOST_EPISODES:
             rows, numbers = self.table.rows, self.table.numbers_of(self._keys)
-            idlest = rows[numbers[rows["grown"][numbers].argmin()]]
+            idlest = rows[numbers[np.lexsort((rows["grown"][numbers], rows["warnings"][numbers] > 0))[0]]]
             if self._has_news(idlest):
                 findings.append(self._report(idlest))
             self._close(idlest)

@@ -19,6 +19,7 @@ from densewatch.hosts.conversation import Fact
 from densewatch.jit import lean_step
 
 DIRECTIONS = 2
+UNCOUNTED = 1 << 29  # a trait: the record has neither bytes nor packets
 _HEADER_BYTES, _IPV6_EXTRA = 64, 20  # the most that IP and TCP headers usually come to
 _ONE_SIDED = 50  # packets one way for each that comes back
 _BULK_BYTES, _ACK_BYTES, _LONG_SECONDS = 10_000, 100, 45.0
@@ -34,7 +35,8 @@ RECORDS = np.dtype(
         *((name, "<i4", DIRECTIONS) for name in ("ports", "flags")),
         *((name, "<i4") for name in ("partition", "proto", "traits", "rate", "records", "bucket")),
         *((name, "<i2") for name in ("two_way", "sent")),
-        ("client", "<i4"),  # its side, or -1 while that is open
+        ("waits", "<i2"),
+        ("client", "<i2"),  # its side, or -1 while that is open
     ]
 )
 
@@ -56,10 +58,12 @@ def _rank(port: int) -> int:
 def _is_probe(entry: np.void, side: int) -> bool:
     """Whether what this side sent is an attempt to connect, and no more."""
     flags = entry["flags"][side]
-    if entry["proto"] != TCP or not entry["packets"][side] or has_payload(entry):
+    if entry["proto"] != TCP or not entry["packets"][side]:
         return False
     if flags & (SYN | FIN) and not flags & ACK and not entry["traits"] & NO_LONE_ACK:
         return True
+    if has_payload(entry):
+        return False
     brief = entry["packets"][side] <= BRIEF_PACKETS * entry["rate"]
     return bool(brief and (flags & (SYN | ACK | FIN) == SYN or (flags == 0 and entry["rate"] == 1)))
 
@@ -104,6 +108,10 @@ def _outcome(entry: np.void, client: int, one_direction: bool) -> int:
     facts = Fact.OPENS.value if entry["proto"] != TCP or flags == 0 or flags & SYN else 0
     if entry["rate"] > 1:
         facts = Fact.SAMPLED.value | (facts if flags & (SYN | ACK) == SYN else 0)
+    if not entry["two_way"] and not (up and down):
+        facts |= Fact.HALF.value
+    if entry["traits"] & UNCOUNTED and not flags and not entry["traits"] & DENIED:
+        return facts
     if entry["traits"] & DENIED and up:
         return facts | Fact.OPENS.value | Fact.FAILED.value | Fact.ONE_SIDED.value
     if entry["proto"] != TCP:
@@ -120,10 +128,13 @@ def _outcome(entry: np.void, client: int, one_direction: bool) -> int:
             # Of a sampled connection, any one packet may be all that is seen.
             failed = Fact.FAILED.value if entry["rate"] == 1 else Fact.SAMPLED_SYN.value
             return facts | Fact.OPENS.value | Fact.ONE_SIDED.value | failed
-        return facts
+        if not sure or one_direction or entry["rate"] > 1:
+            return facts
+        is_brief = up <= BRIEF_PACKETS
+        return facts | Fact.UNMATCHED.value * is_brief | Fact.ONE_SIDED.value * entry["two_way"]
     if facts & Fact.OPENS.value and not has_payload(entry) and entry["rate"] == 1:
-        if up > BRIEF_PACKETS and flags & FIN:
-            return facts | Fact.ANSWERED.value
+        if up > 2 and flags & FIN:  # a health check
+            return facts | Fact.ANSWERED.value * (up > BRIEF_PACKETS)
         return facts | Fact.FAILED.value | Fact.ONE_SIDED.value
     return facts | Fact.ANSWERED.value
 
@@ -135,7 +146,8 @@ def _shape(one: np.void) -> int:
     facts = Fact.UPLOAD.value * (one["up_bytes"] > _BULK_BYTES + _ACK_BYTES * one["up_packets"])
     facts |= Fact.DOWNLOAD.value * (one["down_bytes"] > _BULK_BYTES + one["up_bytes"])
     facts |= Fact.MANY_PACKETS.value * (max(one["up_packets"], one["down_packets"]) > BRIEF_PACKETS)
-    facts |= Fact.LOPSIDED.value * (one["up_packets"] > BRIEF_PACKETS * (one["down_packets"] + 1))
+    if one["facts"] & (Fact.HALF.value | Fact.SAMPLED.value) != Fact.HALF.value:
+        facts |= Fact.LOPSIDED.value * (one["up_packets"] > BRIEF_PACKETS * (one["down_packets"] + 1))
     return int(facts | Fact.LONG.value * (one["end"] - one["start"] > _LONG_SECONDS))
 
 
@@ -159,4 +171,5 @@ def orient(entry: np.void, conversation: np.void, one_direction: bool) -> None:
     )
     conversation["serial"], conversation["records"] = entry["serial"], entry["records"]
     conversation["partition"], conversation["offset"] = entry["partition"], entry["offset"]
-    conversation["facts"] = _outcome(entry, client, one_direction) | _shape(conversation)
+    conversation["facts"] = _outcome(entry, client, one_direction)
+    conversation["facts"] |= _shape(conversation)

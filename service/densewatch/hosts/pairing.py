@@ -14,13 +14,14 @@ from densewatch.flows.features import ACK, SYN, TCP, UDP
 from densewatch.flows.schema import ABSENT, CONTINUED, HISTORY
 from densewatch.hosts.conversation import CONVERSATION, Fact
 from densewatch.hosts.ordering import UNTIMED, reported
-from densewatch.hosts.orientation import DIRECTIONS, RECORDS, has_payload, orient
+from densewatch.hosts.orientation import DIRECTIONS, RECORDS, UNCOUNTED, has_payload, orient
 from densewatch.hosts.table import conformed, hashed
 from densewatch.jit import lean, lean_step
 
 WAIT_SECONDS, _MEMORY_SECONDS = 5.0, 60.0
-_CAPACITY = 1 << 16
-_OUTCOMES = int(Fact.FAILED | Fact.STRAY | Fact.ONE_SIDED | Fact.LOPSIDED)
+LONGEST_WAIT = 5 * WAIT_SECONDS
+_CAPACITY = 1 << 18
+_OUTCOMES = int(Fact.UNMATCHED | Fact.FAILED | Fact.STRAY | Fact.ONE_SIDED | Fact.LOPSIDED)
 _ONE_DIRECTION_SHARE, _SHARE_GAIN = 0.1, 1 / 4096
 
 # Positions in a ring of entries, and the faded share of data-carrying TCP records that found no other half.
@@ -71,7 +72,7 @@ def _add(entry: np.void, flow: np.void, side: int, rate: int) -> None:
     entry["flags"][side] |= max(flow["tcp_flags"], 0)
     entry["end"] = max(entry["end"], flow["time"] + flow["duration"])
     entry["two_way"] |= two_way
-    entry["traits"] |= flow["traits"]
+    entry["traits"] |= flow["traits"] | UNCOUNTED * (flow["bytes"] == ABSENT and flow["packets"] == ABSENT)
     entry["rate"] = max(entry["rate"], rate)
     entry["records"] += 1
 
@@ -95,13 +96,18 @@ def _begin(entry: np.void, flow: np.void, origin: np.void, service: int, age: fl
         origin["partition"],
         origin["offset"],
     )
-    entry["two_way"] = entry["traits"] = entry["rate"] = entry["records"] = entry["sent"] = 0
+    entry["two_way"] = entry["traits"] = entry["rate"] = entry["records"] = entry["sent"] = entry["waits"] = 0
     entry["client"] = -1
 
 
 @lean_step
 def _send(entry: np.void, conversation: np.void, counters: np.void, now: float, age: float) -> None:
-    if not entry["two_way"] and entry["proto"] == TCP and entry["rate"] == 1 and has_payload(entry):
+    if (
+        entry["proto"] == TCP
+        and entry["rate"] == 1
+        and (entry["flags"][0] & SYN or not entry["flags"][0])
+        and has_payload(entry)
+    ):
         lone = not (entry["packets"][0] and entry["packets"][1])
         counters["lone_share"] += _SHARE_GAIN * (lone - counters["lone_share"])
     orient(entry, conversation, counters["lone_share"] > 1 - _ONE_DIRECTION_SHARE)
@@ -123,6 +129,35 @@ def _side(entry: np.void, flow: np.void, service: int) -> int:
     return (
         1 if source == b and target == a and service == protocol | np.int64(ports[1]) << 16 | ports[0] else -1
     )
+
+
+@lean_step
+def _may_be_early(entry: np.void) -> bool:
+    """Each direction of a long flow is exported by a timer of its own, and UDP alone looks like a flood."""
+    is_long = (
+        entry["end"] - entry["starts"][0] > LONGEST_WAIT and entry["rate"] == 1 and entry["proto"] != TCP
+    )
+    return bool(is_long and not entry["sent"] and (entry["waits"] + 1) * WAIT_SECONDS < LONGEST_WAIT)
+
+
+@lean_step
+def _link(entry: np.void, bucket: int, heads: Ints, counters: np.void) -> None:
+    """Add the entry in the ring's next place."""
+    entry["bucket"], entry["earlier"] = bucket, heads[bucket] if heads[bucket] >= counters["first"] else -1
+    heads[bucket] = counters["next"]
+    counters["next"] += 1
+
+
+@lean_step
+def _wait_again(entry: np.void, entries: Array, heads: Ints, counters: np.void) -> None:
+    entries[counters["next"] % _CAPACITY] = entry
+    again, entry["sent"] = entries[counters["next"] % _CAPACITY], 1
+    again["age"], again["now"], again["waits"] = (
+        entry["age"] + WAIT_SECONDS,
+        entry["now"] + WAIT_SECONDS,
+        entry["waits"] + 1,
+    )
+    _link(again, entry["bucket"], heads, counters)
 
 
 @lean
@@ -153,7 +188,10 @@ def _pair(
             if sending and (
                 entry["sent"] or due or late or (full and counters["waiting"] == counters["first"])
             ):
-                if not entry["sent"]:
+                has_room = counters["next"] - counters["first"] < _CAPACITY - 1
+                if due and has_room and _may_be_early(entry):
+                    _wait_again(entry, entries, heads, counters)
+                elif not entry["sent"]:
                     waited = max(age - entry["age"] - WAIT_SECONDS, 0.0)
                     _send(
                         entry, out[count], counters, entry["now"] + age - waited - entry["age"], age - waited
@@ -220,9 +258,7 @@ def _pair(
             out[count]["facts"] = out[count]["facts"] & ~_OUTCOMES | _late_answer(fresh)
             count += 1
             continue
-        earlier = heads[bucket] if heads[bucket] >= counters["first"] else -1
-        fresh["bucket"], fresh["earlier"], heads[bucket] = bucket, earlier, counters["next"]
-        counters["next"] += 1
+        _link(fresh, bucket, heads, counters)
         if two_way:
             _send(fresh, out[count], counters, now, age)
             count += 1

@@ -21,7 +21,7 @@ USED_INSIDE, USED_OUTSIDE, OFFERED = range(3)  # a service's tag is its side tim
 SIDE_SHIFT = 24
 _RARE_USERS, _FEW_USERS, _MANY_SERVERS, _FEW_SERVICES = 3, 8, 10, 5
 _SPOKE_SECONDS, _RECENT_SLOTS = 300.0, 1 << 14
-_EXPOSING_PROBES = 3  # from different outsiders, minutes apart
+_EXPOSING_PROBES, _EXPOSED_SECONDS = 6, 6 * HOUR  # from different outsiders, minutes to hours apart
 _OURS, _UNASKED = int(Fact.CLIENT_OURS | Fact.SERVER_OURS), int(Fact.STRAY | Fact.ONE_SIDED | Fact.OPENS)
 _FORGOTTEN_AFTER, _FORGOTTEN_IF_ONCE = 35 * DAY, 8 * DAY
 
@@ -196,6 +196,7 @@ def _note_failure(one: np.void, client: int, server: int, recent: Array, network
     network["client"], network["server"], recent[attempt % len(recent)]["tried"] = client, server, attempt
     if one["facts"] & Fact.PRIVATE_SERVER.value:
         # Behind a gateway that translates addresses, private ones are probed like any others.
+        network["probes"] *= one["age"] < network["seen"] + _EXPOSED_SECONDS
         if not network["probes"] or (
             client != network["prober"] and one["age"] > network["seen"] + _SPOKE_SECONDS
         ):
@@ -214,7 +215,10 @@ def _use(destination: np.void, one: np.void, client: int) -> int:
         destination["born"] = one["age"]
     destination["seen"], destination["flows"] = one["age"], destination["flows"] + 1
     users = destination["users"]
-    if users < _FEW_USERS:
+    facts = Fact.KNOWN_SERVICE.value * (users > 0)
+    if one["facts"] & Fact.FAILED.value:
+        pass  # or a few probes would make any server common
+    elif users < _FEW_USERS:
         known = False
         for user in range(users):
             known |= destination["first_users"][user] == client
@@ -223,7 +227,9 @@ def _use(destination: np.void, one: np.void, client: int) -> int:
     else:
         destination["users"] += one["facts"] & Fact.FIRST_TRY.value > 0
     users = destination["users"]
-    return int(Fact.RARE.value * (users <= _RARE_USERS) | Fact.FEW_CLIENTS.value * (users < _FEW_USERS))
+    return int(
+        facts | Fact.RARE.value * (users <= _RARE_USERS) | Fact.FEW_CLIENTS.value * (users < _FEW_USERS)
+    )
 
 
 @lean_step
@@ -252,7 +258,7 @@ def _learn_destination(destinations: Slots, one: np.void, client: int, warm_up: 
         key = key_of((one["server_hi"], one["server_lo"]), NOWHERE, one["service"] * inside)
         index = find(destinations, key, answered or not inside)
         if index >= 0:
-            facts = _use(destinations.rows[index], one, client) | Fact.KNOWN_SERVICE.value * inside
+            facts = _use(destinations.rows[index], one, client)
             one["server_born"] = destinations.rows[index]["born"]
     if answered:
         anywhere = destinations.rows[
@@ -325,10 +331,14 @@ def _learn(
         wanted = facts & _OURS > 0 and (facts & Fact.ANSWERED.value > 0 or not facts & Fact.INBOUND.value)
         index = find(pairs, key_of(client, server, one["service"]), wanted and not facts & Fact.STRAY.value)
         if facts & Fact.STRAY.value:
-            if index < 0:
+            if index < 0 or one["start"] > pairs.rows[index]["last"] + _SPOKE_SECONDS:
                 _turn_around(one)
                 continue
             one["facts"] = facts & ~_UNASKED | Fact.ANSWERED.value  # it was asked for after all
+        elif facts & Fact.HALF.value and not facts & Fact.TCP.value and index >= 0:
+            pair = pairs.rows[index]
+            if pair["answered"] and one["start"] < pair["last"] + _SPOKE_SECONDS:
+                one["facts"] &= ~(Fact.ONE_SIDED.value | Fact.FAILED.value)  # its other half comes apart
         client_hash = hashed(key_of(client, NOWHERE, 0))
         if one["facts"] & (Fact.ANSWERED.value | Fact.ONE_SIDED.value) == Fact.ONE_SIDED.value:
             one["facts"] |= _note_failure(

@@ -9,11 +9,11 @@ from densewatch.jit import lean_step
 
 RHYTHM_FIELDS = [
     ("alike_since", "<f8"),
+    ("visits", "<i8"),
     ("visited", "<f8"),  # when the latest visit began
     *((name, "<f4") for name in ("period", "up_size", "down_size")),  # running typical values
     ("steady", "<i4"),  # a bit for each recent visit: whether it kept the beat and the size
-    ("visits", "<i4"),
-    ("unlike", "<i8"),  # a bit for each recent conversation of another size
+    ("unlike", "<i4"),  # a bit for each recent conversation of another size
     ("alike", "<i4"),  # consecutive conversations of like sizes
 ]
 _VISIT_SECONDS = 2.0  # connections that begin this close together are one visit
@@ -67,7 +67,7 @@ def compare(pair: np.void, one: np.void) -> int:
     for visit in range(_REMEMBERED):
         steady += pair["steady"] >> visit & 1
     rhythmic = steady >= max(_STEADY_SHARE * min(pair["visits"], _REMEMBERED), BEAT_STREAK)
-    pair["visited"], pair["visits"] = one["start"], min(pair["visits"] + 1, 1 << 30)
+    pair["visited"], pair["visits"] = one["start"], pair["visits"] + 1
     return facts | Fact.RHYTHMIC.value * rhythmic
 
 

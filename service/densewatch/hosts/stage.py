@@ -24,7 +24,7 @@ from densewatch.hosts.home import Home
 from densewatch.hosts.meter import Listener, Meter
 from densewatch.hosts.options import HostOptions
 from densewatch.hosts.ordering import Ordered, Ordering
-from densewatch.hosts.pairing import WAIT_SECONDS, Pairing
+from densewatch.hosts.pairing import LONGEST_WAIT, Pairing
 from densewatch.hosts.pauses import FULL_DAY
 from densewatch.hosts.profiles import DAY, HOUR, Profiles
 from densewatch.hosts.roles import Roles
@@ -83,7 +83,7 @@ class HostStage:
         """At the end of the input: take in what still waits, and report what is unreported."""
         findings = []
         for _ in range(2):  # the flows that waited for their turn may then wait for their other halves
-            findings += self.advance(self._ordering.latest + WAIT_SECONDS + 1)
+            findings += self.advance(self._ordering.latest + LONGEST_WAIT + 1)
         if self.age:
             self.roles.cluster(self.profiles.tables, self.age)
         return findings + [finding for meter in self._meters for finding in meter.flush(warnings_only=False)]

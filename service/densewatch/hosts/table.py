@@ -81,8 +81,8 @@ class Table:
 
 
 def keyed(*fields: tuple[Any, ...]) -> np.dtype[Any]:
-    """The type of a table's rows."""
-    return np.dtype([*KEY, *fields], align=True)
+    """The type of a table's rows. They must fill whole words, since padding would be stored as it lies."""
+    return np.dtype([*KEY, *fields])
 
 
 def keys_of(count: int, **fields: Any) -> Array:

@@ -2,15 +2,24 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from densewatch.arrays import Floats
 from densewatch.findings import Severity
 from densewatch.hosts.conversation import Fact
 from densewatch.hosts.excess import Excess
-from densewatch.hosts.measure import Measure
+from densewatch.hosts.measure import Measure, Selection, one_each
 from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.rhythm import BEAT_STREAK
 from densewatch.hosts.rules import standing
 from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text, duration_text, size_text
+
+
+def _to_rare_servers(visits: Selection) -> Floats:
+    """Several hosts that take up a new server on an odd port do not excuse each other."""
+    is_new = visits["server_born"] > visits["client_born"] + HOUR
+    return np.where(visits.has(Fact.RARE) | is_new & ~visits.has(Fact.EVERYDAY), 1.0, -1.0)
 
 
 def _visits(totals: Totals) -> str:
@@ -42,7 +51,8 @@ _RHYTHM = Measure(
     name="rhythm",
     counts="visits at a steady beat",
     unit="in three days",
-    needs=Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.RARE | Fact.RHYTHMIC,
+    needs=Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.FEW_CLIENTS | Fact.RHYTHMIC,
+    amount=_to_rare_servers,
     peer="address",
     by_service=True,
     lead_in=BEAT_STREAK,
@@ -60,13 +70,14 @@ MEASURES = (
         _RHYTHM,
         name="retries",
         counts="tries that were never answered",
-        unit="an hour",
+        unit="in four hours",
         needs=Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.RARE | Fact.FAILED | Fact.TCP,
         unless=Fact.WORKS | Fact.FIRST_TRY,
         lead_in=0,
         peer="block",
         floor=30,
-        window=HOUR,
+        amount=one_each,
+        window=4 * HOUR,
         sentence=_retries,
         severity=_of_retries,
     ),

@@ -11,6 +11,7 @@ from densewatch.hosts.excess import SHARERS, Excess
 from densewatch.hosts.measure import Measure, Selection, by_size, unless_common
 from densewatch.hosts.pauses import FULL_DAY
 from densewatch.hosts.profiles import DAY, HOUR
+from densewatch.hosts.rules import flood
 from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text, size_text
 
@@ -20,7 +21,10 @@ _SHARED_FLOOR = 3e9
 
 def _pushed(flows: Selection) -> Floats:
     """A call sends much too, but it gets a good part as much back."""
-    return np.where(flows["up_bytes"] > _ONE_WAY * flows["down_bytes"], flows["up_bytes"], -1.0)
+    sent = flows["up_bytes"]
+    is_call = flows.has(Fact.UDP) & flows.has(Fact.TIMED_BY_DESIGN) & flows.has(Fact.ANSWERED)
+    is_flood = flows.has(Fact.ONE_SIDED) & (sent > flood.BYTES_A_SECOND * flows.seconds)
+    return np.where((sent > _ONE_WAY * flows["down_bytes"]) & ~is_call & ~is_flood, sent, -1.0)
 
 
 def _pulled(flows: Selection) -> Floats:
@@ -51,11 +55,11 @@ _PUSHED = Measure(
     counts="data sent to a rare server",
     unit="bytes a day",
     needs=Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.RARE | Fact.UPLOAD,
-    unless=Fact.ONE_SIDED | Fact.ICMP | Fact.DNS,
+    unless=Fact.STRAY | Fact.ICMP | Fact.DNS,
     amount=_pushed,
     peer="block",  # an object store rotates through one
-    by_service=True,
     floor=100e6,
+    trusted=100,
     window=DAY,
     wait=FULL_DAY,
     early=2.5,
@@ -72,6 +76,8 @@ MEASURES = (
         needs=Fact.CLIENT_OURS | Fact.INSIDE | Fact.RARE | Fact.UPLOAD,
         unit="bytes an hour",
         peer="address",
+        by_service=True,
+        trusted=np.inf,
         floor=1.5e9,
         window=HOUR,
         wait=0.0,
@@ -83,9 +89,11 @@ MEASURES = (
         counts="data sent",
         unit="bytes an hour",
         needs=Fact.CLIENT_OURS | Fact.UPLOAD,
-        unless=_PUSHED.unless | Fact.RARE,
+        unless=_PUSHED.unless | Fact.RARE | Fact.ONE_SIDED,
+        by_service=True,
         peer="any",
         amount=lambda flows: flows["up_bytes"],  # ransomware reads as much as it writes
+        trusted=np.inf,
         floor=5e9,
         severity=unless_common,
         window=HOUR,
@@ -99,6 +107,7 @@ MEASURES = (
         needs=Fact.SERVER_OURS | Fact.INBOUND | Fact.DOWNLOAD,
         amount=_pulled,
         part="server",
+        trusted=np.inf,
         floor=1e9,
         early=5.0,
         sentence=_fetched,

@@ -12,16 +12,16 @@ from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text, size_text
 
 _MINUTE, _CARPET_FACTOR = 60.0, 5
+BYTES_A_SECOND = 20e6 / 8
 _FLOWS, _PACKET_FLOOR = 120, 1_000 * _MINUTE
 _PROBE_BYTES, _SMALL_PACKET, _REPLY_PACKETS = 200, 600, 4
 
 
 def _attempts(flows: Selection) -> Floats:
-    """A port scan counts only for its packets."""
+    """A port scan counts only for its packets, and known clients that retry in an outage for a tenth."""
     is_scan = flows.has(Fact.NEXT_PORT) & (flows["up_bytes"] < _PROBE_BYTES * flows["up_packets"])
-    return np.asarray(
-        flows["sampling_rate"] * flows.has(Fact.OPENS) * np.where(is_scan, _FLOWS / _PACKET_FLOOR, 1.0)
-    )
+    weights = np.where(is_scan, _FLOWS / _PACKET_FLOOR, np.where(flows.has(Fact.WORKS), 0.1, 1.0))
+    return np.asarray(flows["sampling_rate"] * flows.has(Fact.OPENS | Fact.UNMATCHED) * weights)
 
 
 def _recent(flows: Selection, amounts: Array, counted: Bools) -> Floats:
@@ -32,7 +32,7 @@ def _recent(flows: Selection, amounts: Array, counted: Bools) -> Floats:
 
 def _is_unwanted(flows: Selection) -> Bools:
     # An echo is answered however unwanted. QUIC whose requests go another way is no reflection.
-    is_download = flows.has(Fact.STRAY) & (flows["service"] & 0xFFFF == 443)
+    is_download = flows.has(Fact.STRAY) & flows.has(Fact.HALF) & (flows["service"] & 0xFFFF == 443)
     return np.asarray(flows.has(Fact.ONE_SIDED | Fact.ICMP) & ~is_download)
 
 
@@ -108,8 +108,7 @@ _ATTEMPTS = Measure(
     counts="flows that led to nothing",
     unit="a minute",
     needs=Fact.SERVER_OURS,
-    needs_one_of=Fact.FAILED | Fact.STRAY | Fact.SAMPLED_SYN,
-    unless=Fact.WORKS,  # clients that retry in an outage
+    needs_one_of=Fact.FAILED | Fact.STRAY | Fact.SAMPLED_SYN | Fact.UNMATCHED,
     amount=_attempts,
     part="server",
     floor=_FLOWS,
@@ -126,7 +125,6 @@ _PACKETS = replace(
     scale=1 / _MINUTE,
     needs=Fact.SERVER_OURS | Fact.MANY_PACKETS,  # a flood of small flows shows in their number
     needs_one_of=Fact.ONE_SIDED | Fact.ICMP | Fact.LOPSIDED,
-    unless=Fact.NONE,
     amount=_packets_in,
     floor=_PACKET_FLOOR,
     sentence=_received,
@@ -138,13 +136,14 @@ _BITS = replace(
     unit="bit/s",
     scale=8 / _MINUTE,
     amount=_bytes,
-    floor=20e6 / 8 * _MINUTE,
+    floor=BYTES_A_SECOND * _MINUTE,
 )
 _OUTGOING = {
     "needs": Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.MANY_PACKETS,
     "part": "client",
     "sentence": _sent,
     "shared_by": "peer",
+    "trusted": 2,
 }
 
 MEASURES = (
@@ -158,9 +157,19 @@ MEASURES = (
         counts="connections",
         needs=Fact.SERVER_OURS | Fact.INBOUND | Fact.ANSWERED | Fact.OPENS,
         needs_one_of=Fact.NONE,
-        unless=Fact.NONE,
         amount=lambda flows: flows["sampling_rate"],
         floor=1_000,
+        sentence=_connections("connection"),
+    ),
+    replace(
+        _ATTEMPTS,
+        name="inside_requests",
+        counts="connections from one home host",
+        needs=Fact.SERVER_OURS | Fact.INSIDE | Fact.ANSWERED | Fact.OPENS | Fact.TCP,
+        needs_one_of=Fact.NONE,
+        amount=one_each,
+        peer="address",
+        floor=5_000,
         sentence=_connections("connection"),
     ),
     replace(
@@ -177,8 +186,8 @@ MEASURES = (
         _ATTEMPTS,
         name="flows_out",
         counts="flows to one outside host",
-        needs=Fact.CLIENT_OURS | Fact.OUTBOUND | Fact.RARE,
-        needs_one_of=Fact.NONE,
+        needs=Fact.CLIENT_OURS | Fact.OUTBOUND,
+        needs_one_of=Fact.RARE | Fact.FAILED,
         unless=Fact.STRAY | Fact.DNS | Fact.SAMPLED,
         amount=one_each,
         part="client",

@@ -15,13 +15,15 @@ from densewatch.hosts.rhythm import ALIKE_STREAK
 from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text
 
-_LONGEST_SECONDS, _LARGEST_BYTES = 30.0, 20_000
+_LONGEST_SECONDS, _LARGEST_BYTES, _POLL_SECONDS = 60.0, 20_000, 50.0
 _FLOOR = 20
 
 
 def _tries(tries: Selection) -> Floats:
     is_small = tries["up_bytes"] + tries["down_bytes"] < _LARGEST_BYTES
-    return np.where(is_small & (tries.seconds < _LONGEST_SECONDS), 1.0, -1.0)
+    polls_mail = tries.has(Fact.RHYTHMIC) & tries.has(Fact.EVERYDAY) & tries.has(Fact.LOGIN)
+    polls_mail &= tries["streak_seconds"] > _POLL_SECONDS * tries["streak"]
+    return np.where(is_small & (tries.seconds < _LONGEST_SECONDS) & ~polls_mail, 1.0, -1.0)
 
 
 def _repeaters(tries: Selection) -> Floats:
@@ -45,6 +47,16 @@ def _from_outside(excess: Excess) -> Severity:
     is_routine = from_the_start or excess.earlier_episodes >= 2 or excess.usual >= _FLOOR / 4
     is_news = excess.age > FULL_DAY and excess.level >= max(10 * _FLOOR, 3 * excess.record)
     return "info" if is_routine and not is_news else "warning"
+
+
+def _many(totals: Totals) -> str:
+    tries = count_text(totals.connections, "short connection")
+    return f"{totals.source} made {tries} to {totals.target} on {totals.service} {totals.during}"
+
+
+def _unless_always_tried(excess: Excess) -> Severity:
+    is_news = excess.age > FULL_DAY and excess.ratio >= 2 and excess.level >= 3 * excess.record
+    return "warning" if is_news or not (excess.earlier_episodes or excess.watched_from < 2 * HOUR) else "info"
 
 
 def _unless_crawled(excess: Excess) -> Severity:
@@ -77,6 +89,20 @@ _REQUESTS = replace(
 _INBOUND = Fact.SERVER_OURS | Fact.INBOUND | Fact.ALIKE
 
 MEASURES = (
+    replace(
+        _LOGINS,
+        name="any_login",
+        counts="short connections to a login from outside",
+        needs=Fact.INBOUND | Fact.ANSWERED | Fact.OPENS | Fact.REMOTE_ADMIN,
+        part="server",
+        host="any",
+        peer="any",
+        lead_in=0,
+        floor=10 * _FLOOR,
+        sentence=_many,
+        severity=_unless_always_tried,
+        shared_by="block",
+    ),
     _LOGINS,
     _REQUESTS,
     replace(

@@ -11,17 +11,21 @@ from densewatch.hosts.profiles import DAY, HOUR
 from densewatch.hosts.totals import Totals
 from densewatch.hosts.wording import count_text
 
+_TRACEROUTE_PORT = 33_484  # the middle of its range
 _EVERYDAY_SHARE = 0.5  # browsing meets dead servers too
 
 
 def _new_targets(tries: Selection) -> Floats:
     # A lone ICMP record has no type, so one that goes to a live host may be an error message for it.
     is_error = tries.has(Fact.ICMP) & tries.has(Fact.SERVER_SPOKE)
-    return np.where(is_error, -1.0, tries.has(Fact.FRESH))
+    is_traceroute = tries.has(Fact.UDP) & (abs((tries["service"] & 0xFFFF) - _TRACEROUTE_PORT) <= 50)
+    return np.where(is_error | is_traceroute, -1.0, tries.has(Fact.FRESH))
 
 
 def _new_outside_targets(tries: Selection) -> Floats:
-    return _new_targets(tries) * np.where(tries.has(Fact.EVERYDAY), _EVERYDAY_SHARE, 1.0)
+    """Servers that others have used are not tried blindly: it is the way to them that is down."""
+    everyday = _EVERYDAY_SHARE * ~tries.has(Fact.KNOWN_SERVICE)
+    return _new_targets(tries) * np.where(tries.has(Fact.EVERYDAY), everyday, 1.0)
 
 
 def _sentence(totals: Totals) -> str:
@@ -84,9 +88,13 @@ MEASURES = (
         floor=60,
         window=DAY,
         pause=4 * HOUR,
+        spacing=120.0,  # a burst is for the hourly measure
         amount=lambda tries: _new_targets(tries) * tries.has(Fact.FIRST_TRY),
     ),
     _SWEEP,
+    replace(
+        _SWEEP, name="any_port", unless=_SWEEP.unless | Fact.EVERYDAY | Fact.UDP, by_service=False, floor=150
+    ),
     replace(
         _SWEEP,
         name="ports",

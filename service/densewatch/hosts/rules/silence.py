@@ -94,7 +94,7 @@ class Silences:
         ):
             # Addresses come and go, so the service is silent only if no other host has taken it over.
             others = rows[(rows["tag"] == row["tag"]) & (rows["seen"] > row["seen"] + SHORTEST_SILENCE / 2)]
-            if not (others["born"] > row["seen"] - HOUR).any():
+            if not ((others["born"] > row["seen"] - HOUR) & (others["flows"] >= _FAILURES)).any():
                 is_spare = (others["peers"] >= _FEWEST_CLIENTS).any() and row["failures"] < _FAILURES
                 yield row, int(row["tag"]) & (1 << SIDE_SHIFT) - 1, "info" if is_spare else "warning"
 

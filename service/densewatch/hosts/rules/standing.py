@@ -32,7 +32,7 @@ def among_peers(excess: Excess) -> Severity | None:
     if excess.first["facts"] & Fact.TIMED_BY_DESIGN or excess.sharing_region >= SHARERS:
         return None
     if excess.own_others > _MOST_OTHERS:
-        return "info"
+        return None
     alike = int(census.count(role, MEMBERS))
     if is_new(excess):
         outgoing = int(census.count(0, GOING_OUTSIDE))
