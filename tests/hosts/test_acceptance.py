@@ -70,6 +70,13 @@ def test_after_an_undoing_the_same_scan_alerts_at_once(office, rng, source):
     assert [alert.rule for alert in waking(watch.feed(flows[~before]).alerts())] == ["scan"]
 
 
+def test_accepting_the_internets_scanning_leaves_a_scan_of_a_private_host(office, rng):
+    probes = port_scan(rng, FIRST, source="198.18.0.1", target="192.0.2.1")
+    later = port_scan(rng, LATER, source="198.18.0.2", target="10.0.8.8")
+    (alert,) = alerts_after_accepting(office, probes, later, home_networks=["10.0.0.0/8", "192.0.2.0/24"])
+    assert alert.host == "10.0.8.8"
+
+
 def test_a_confirmation_beats_an_acceptance(office, rng):
     watch = Watch()
     watch.stage.accept([Pattern(rule="scan")], [Pattern(rule="scan", host="10.0.0.6")])

@@ -83,6 +83,116 @@ def test_two_scans_of_one_host_are_no_flood_but_large_packets_to_any_port_are(of
     assert [alert.rule for alert in waking(alerts_on(merged(office, flood)))] == ["flood"]
 
 
+def one_way(flows):
+    return changed(flows, rev_bytes=ABSENT, rev_packets=ABSENT)
+
+
+def after_a_good_connection(rng):
+    good = incidents.password_guessing(
+        rng, AT - 50, size=1, seconds=1, source="198.18.0.1", target="10.0.0.80", port=443
+    )
+    return merged(good, changed(incidents.forged_flood(rng, AT), src_lo=ipv4("198.18.0.1")))
+
+
+def after_one_request(rng):
+    asked = habit_of("10.0.0.81", Habit(("198.18.0.1", 1), 123, 20, 76, 76, 0, 0, 17, "steady"), AT - 30, 20)
+    replies = changed(incidents.reflection(rng, AT, size=6), src_lo=ipv4("198.18.0.1"))
+    return merged(asked, changed(replies, duration=10, packets=3e6, bytes=1.4e9))
+
+
+@pytest.mark.parametrize(
+    "flood",
+    [
+        lambda rng: changed(incidents.forged_flood(rng, AT), tcp_flags=16),
+        lambda rng: changed(incidents.forged_flood(rng, AT), tcp_flags=4),
+        lambda rng: changed(incidents.forged_flood(rng, AT), bytes=900),
+        lambda rng: changed(
+            incidents.forged_flood(rng, AT, size=5), tcp_flags=24, packets=1e6, bytes=1e9, duration=10
+        ),
+        lambda rng: one_way(
+            changed(incidents.reflection(rng, AT, size=30, port=443), packets=1e6, bytes=1e9)
+        ),
+        after_a_good_connection,
+        after_one_request,
+    ],
+    ids=["ACK", "RST", "SYN with data", "ACK in few flows", "QUIC", "known client", "known server"],
+)
+def test_floods_that_resemble_replies_or_known_traffic_are_found(office, rng, flood):
+    (alert,) = waking(alerts_on(merged(office[:3000], flood(rng))))
+    assert alert.rule == "flood"
+    assert " 0 failed" not in alert.summary
+
+
+def halves_apart(proto):
+    """A long download, whose two directions are exported 20 s apart."""
+    habit = Habit(("198.51.100.9", 1), 51_820, 60, 10_000_000, 400_000_000, 60, 0, proto, "steady")
+    halves = split_by_direction(changed(habit_of(HOST, habit, AT, 900), tcp_flags=16 * (proto == 6)))
+    halves["time"][1::2] += 20
+    return halves
+
+
+@pytest.mark.parametrize(
+    "ordinary",
+    [
+        lambda rng: halves_apart(6),
+        lambda rng: halves_apart(17),
+        lambda rng: changed(
+            incidents.port_scan(rng, AT, size=36, seconds=5),
+            proto=17,
+            rev_packets=0,
+            dst_port=33_434 + np.arange(36),
+        ),
+        lambda rng: changed(
+            incidents.forged_flood(rng, AT, size=900, target="10.0.1.255"), proto=17, src_lo=ipv4(HOST)
+        ),
+        lambda rng: changed(
+            incidents.forged_flood(rng, AT, size=900),
+            tcp_flags=19,
+            packets=3,
+            bytes=164,
+            rev_packets=2,
+            rev_bytes=112,
+        ),
+        lambda rng: one_way(
+            changed(incidents.forged_flood(rng, AT, size=900), tcp_flags=ABSENT, packets=ABSENT, bytes=ABSENT)
+        ),
+        lambda rng: habit_of(
+            HOST, Habit(("198.51.100.9", 1), 993, 100, 1900, 4000, 1, 0.02, timing="steady"), AT, 2800
+        ),
+        lambda rng: habit_of(
+            HOST,
+            Habit(("198.51.100.9", 1), 3478, 1800, 6 * 10**8, 6 * 10**7, 1800, 0, 17, "steady"),
+            AT,
+            1800,
+        ),
+    ],
+    ids=[
+        "TCP halves",
+        "UDP halves",
+        "traceroute",
+        "broadcast",
+        "health check",
+        "no counters",
+        "mail",
+        "call",
+    ],
+)
+def test_ordinary_things_wake_nobody(office, rng, ordinary):
+    assert not waking(alerts_on(merged(office, ordinary(rng))))
+
+
+@pytest.mark.parametrize(
+    "earlier", [[300], [DAY + 3 * HOUR + night * DAY for night in range(4)]], ids=["warm-up", "job"]
+)
+def test_a_small_habit_excuses_no_huge_upload(rng, earlier):
+    small = [incidents.huge_upload(rng, MONDAY + start, size=300_000_000) for start in earlier]
+    late = MONDAY + earlier[-1] + DAY
+    (alert,) = waking(
+        alerts_on(merged(quiet(6 * DAY), *small, incidents.huge_upload(rng, late, size=8 * 10**10)))
+    )
+    assert alert.last_seen > late
+
+
 def test_a_few_huge_replies_are_a_flood_of_the_host_that_gets_them(office, rng):
     replies = changed(incidents.reflection(rng, AT, size=6), duration=60, packets=3e6, bytes=1.4e9)
     (alert,) = waking(alerts_on(split_by_direction(merged(office, replies))))
@@ -134,6 +244,10 @@ def test_two_rules_on_one_host_are_one_incident(office, rng):
         lambda rng: incidents.beacon(rng, MONDAY, seconds=HOUR, source=HOST),
         lambda rng: incidents.host_sweep(rng, MONDAY, size=3000, source=HOST),
         lambda rng: incidents.dns_tunnel(rng, MONDAY, size=3000, seconds=HOUR, source=HOST),
+        lambda rng: habit_of(
+            HOST, Habit(("198.51.100.9", 1), 80, 60, 750_000_000, 0, 60, 0, 17, "steady"), MONDAY, HOUR
+        ),
+        lambda rng: habit_of(HOST, Habit(("198.51.100.9", 1), 443, 60, 170_000_000, 10**6, 50), MONDAY, HOUR),
     ],
 )
 def test_a_host_that_is_infected_from_its_first_flow_shows(office, rng, attack):

@@ -113,7 +113,7 @@ def _limit(row: np.void, age: float, limits: Limits) -> float:
 def _add(row: np.void, one: np.void, amount: float) -> None:
     tail = row["tail"]
     tail[0] += one["records"]
-    tail[1] += bool(one["facts"] & Fact.OPENS.value) * one["sampling_rate"]
+    tail[1] += bool(one["facts"] & (Fact.OPENS.value | Fact.UNMATCHED.value)) * one["sampling_rate"]
     tail[2] += amount
     tail[3] += one["up_bytes"]
     tail[4] += one["down_bytes"]

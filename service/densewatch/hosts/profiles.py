@@ -20,6 +20,7 @@ HOUR, DAY = 3600.0, 86_400.0
 USED_INSIDE, USED_OUTSIDE, OFFERED = range(3)  # a service's tag is its side times 2^24, plus the service
 SIDE_SHIFT = 24
 _RARE_USERS, _FEW_USERS, _MANY_SERVERS, _FEW_SERVICES = 3, 8, 10, 5
+_MOST_AMPLIFIED = 10_000  # bytes of a true reply for each that was sent
 _SPOKE_SECONDS, _RECENT_SLOTS = 300.0, 1 << 14
 _EXPOSING_PROBES, _EXPOSED_SECONDS = 6, 6 * HOUR  # from different outsiders, minutes to hours apart
 _OURS, _UNASKED = int(Fact.CLIENT_OURS | Fact.SERVER_OURS), int(Fact.STRAY | Fact.ONE_SIDED | Fact.OPENS)
@@ -163,6 +164,12 @@ def _turn_around(one: np.void) -> None:
     ):
         if bool(facts & first) != bool(facts & second):
             one["facts"] ^= first | second
+
+
+@lean_step
+def _was_asked_for(pair: np.void, reply: np.void) -> bool:
+    is_recent = reply["start"] < pair["last"] + _SPOKE_SECONDS
+    return bool(is_recent and reply["down_bytes"] < _MOST_AMPLIFIED * pair["up_bytes"])
 
 
 @lean_step
@@ -331,7 +338,7 @@ def _learn(
         wanted = facts & _OURS > 0 and (facts & Fact.ANSWERED.value > 0 or not facts & Fact.INBOUND.value)
         index = find(pairs, key_of(client, server, one["service"]), wanted and not facts & Fact.STRAY.value)
         if facts & Fact.STRAY.value:
-            if index < 0 or one["start"] > pairs.rows[index]["last"] + _SPOKE_SECONDS:
+            if index < 0 or not _was_asked_for(pairs.rows[index], one):
                 _turn_around(one)
                 continue
             one["facts"] = facts & ~_UNASKED | Fact.ANSWERED.value  # it was asked for after all

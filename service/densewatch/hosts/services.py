@@ -9,7 +9,7 @@ from densewatch.jit import portable
 _PORTS = {
     # DNS, the web, time, mail, push channels, and calls.
     Fact.EVERYDAY: (25, 53, 80, 123, 443, 465, 587, 853, 993, 995, 3478, 5222, 5223, 5228, 8080, 8443, 19302),
-    Fact.TIMED_BY_DESIGN: (123, 3478, 19302),  # time, and the keep-alives of calls
+    Fact.TIMED_BY_DESIGN: (110, 123, 143, 993, 995, 3478, 19302),  # time, mail polls, calls' keep-alives
     Fact.DNS: (53,),
     # FTP, Kerberos, mail, LDAP and RADIUS, besides the two below.
     Fact.LOGIN: (21, 88, 110, 143, 389, 465, 587, 636, 993, 995, 1812),

@@ -31,8 +31,8 @@ def _recent(flows: Selection, amounts: Array, counted: Bools) -> Floats:
 
 
 def _is_unwanted(flows: Selection) -> Bools:
-    # An echo is answered however unwanted. QUIC whose requests go another way is no reflection.
-    is_download = flows.has(Fact.STRAY) & flows.has(Fact.HALF) & (flows["service"] & 0xFFFF == 443)
+    # An echo is answered however unwanted. Samples of a QUIC download may well miss its requests.
+    is_download = flows.has(Fact.STRAY) & flows.has(Fact.SAMPLED) & (flows["service"] & 0xFFFF == 443)
     return np.asarray(flows.has(Fact.ONE_SIDED | Fact.ICMP) & ~is_download)
 
 
