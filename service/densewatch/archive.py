@@ -7,6 +7,7 @@ arrays are an extension type holding their dtype, shape and bytes.
 import ast
 import os
 import struct
+import threading
 import zlib
 from functools import cache
 from pathlib import Path
@@ -26,8 +27,19 @@ _ARRAY_EXTENSION, _LARGE_ARRAY_EXTENSION = 1, 2
 _LARGE_BYTES = 4 << 20  # such an array is compressed where it lies, for a plain copy would double its memory
 
 
+class _Zstandard(threading.local):
+    """Setting these up costs more than packing a small block, and threads may not share them."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_zstandard = _Zstandard()
+
+
 def pack(state: State) -> bytes:
-    body = zstandard.compress(msgspec.msgpack.encode(state, enc_hook=_encode_array), level=1)
+    body = _zstandard.compress(msgspec.msgpack.encode(state, enc_hook=_encode_array))
     return _HEADER.pack(_MAGIC, FORMAT_VERSION, _checksum(FORMAT_VERSION, body)) + body
 
 
@@ -44,7 +56,7 @@ def unpack(data: bytes) -> State:
             f"the stored state has format {version} and this release reads up to {FORMAT_VERSION}: "
             "upgrade densewatch"
         )
-    state: State = msgspec.msgpack.decode(zstandard.decompress(body), ext_hook=_decode_array)
+    state: State = msgspec.msgpack.decode(_zstandard.decompress(body), ext_hook=_decode_array)
     return state
 
 
@@ -81,14 +93,14 @@ def _encode_array(value: object) -> object:
     if value.nbytes < _LARGE_BYTES:
         code, content = _ARRAY_EXTENSION, value.tobytes()
     else:
-        code, content = _LARGE_ARRAY_EXTENSION, zstandard.compress(value.ravel().view(np.uint8).data, level=1)
+        code, content = _LARGE_ARRAY_EXTENSION, _zstandard.compress(value.ravel().view(np.uint8).data)
     return msgspec.msgpack.Ext(code, msgspec.msgpack.encode((_describe(value.dtype), value.shape, content)))
 
 
 def _decode_array(code: int, data: memoryview) -> object:
     description, shape, content = msgspec.msgpack.decode(data, type=tuple[str, list[int], memoryview])
     if code == _LARGE_ARRAY_EXTENSION:
-        content = memoryview(zstandard.decompress(content))
+        content = memoryview(_zstandard.decompress(content))
     # Copied as bytes, since a copy of records would leave their padding with whatever the memory held.
     return np.frombuffer(bytearray(content), _dtype(description)).reshape(shape)
 
