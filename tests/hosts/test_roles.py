@@ -5,6 +5,7 @@ import pytest
 
 from densewatch import archive
 from densewatch.demo.network import DAY, HOUR, Habit, HostGroup, company, simulate
+from densewatch.demo.story import story
 from densewatch.hosts.options import HostOptions
 from densewatch.hosts.profiles import OFFERED, SIDE_SHIFT, USED_OUTSIDE
 from densewatch.hosts.role_labels import labels
@@ -35,6 +36,14 @@ def test_a_company_falls_into_its_roles_and_keeps_them():
     assert role_agreement(after, truth) > 0.9
     lasting = [address for address in truth if address in before]
     assert np.mean([before[address] == after[address] for address in lasting]) > 0.95
+
+
+@pytest.mark.parametrize("hour", [0.3, 7.6, 12.35, 19.9])
+def test_the_demos_printers_share_one_role(hour):
+    _, history = next(story(MONDAY + hour * HOUR))
+    roles = found_roles(Watch().feed(history).stage)
+    assert len({roles[f"10.0.5.{number}"] for number in range(10, 16)}) == 1
+    assert roles["10.0.5.10"] != -1
 
 
 def test_the_first_roles_come_after_a_quarter_of_an_hour():
