@@ -19,6 +19,7 @@ from densewatch.views.topic import Query
 from tests.support.flow_kinds import (
     DAY,
     HOUR,
+    MONDAY,
     NETWORK,
     by_title,
     dealt,
@@ -110,6 +111,26 @@ def test_a_flood_does_not_take_a_scans_id_and_each_ends_under_its_own_label_and_
         "death",
         "birth",
     ]
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+@pytest.mark.parametrize(("seconds", "count"), [(30, 9000), (1800, 3000)])
+def test_a_birth_is_dated_by_its_traffic_and_not_by_strays_before_it(partitions, seconds, count):
+    strays, new = probes(443, HOUR - 330, 100, 6), probes(443, HOUR, seconds, count)
+    view = view_of(*dealt(in_order(background(0, 2 * HOUR, 9000), strays, new), partitions))
+    (birth,) = (event for event in view.events() if event.title == "HTTPS, unanswered")
+    assert birth.at.timestamp() - MONDAY == pytest.approx(HOUR, abs=10)
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_no_flood_or_sweep_crowds_the_rest_out_of_the_outliers(partitions):
+    many = NETWORK + 1000 + np.arange(3000)
+    flood = probes(80, HOUR, 30, 3000, src_lo=many, dst_lo=NETWORK + 2)
+    sweep = probes(23, HOUR, 30, 3000, src_lo=NETWORK + 3, dst_lo=many)
+    odd = service(4444, HOUR - 60, 1, 1, src_lo=NETWORK + 4, dst_lo=NETWORK + 5)
+    listed = view_of(*dealt(in_order(background(0, HOUR, 6000), odd, flood, sweep), partitions)).outliers()
+    sources, targets = Counter(one.src_addr for one in listed), Counter(one.dst_addr for one in listed)
+    assert (targets["10.0.0.2"], sources["10.0.0.3"], sources["10.0.0.4"]) == (5, 5, 1)
 
 
 def test_a_past_flood_does_not_hold_its_share_on_a_quiet_network():

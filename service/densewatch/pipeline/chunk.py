@@ -7,11 +7,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, Ints, State
+from densewatch.flows.addresses import NO_ADDRESS
 from densewatch.flows.features import flow_features
 from densewatch.flows.schema import FLOW, as_flows
 from densewatch.pipeline.intervals import DAY
 
 KEPT_HIGHEST = 100
+KEPT_OF_ADDRESS = (
+    5  # of those, to one address and from one, so that a flood or a scan leaves room for the rest
+)
 NO_OFFSET = -1  # of an outlier of which an earlier release kept the features alone
 HALF_SCORE_SECONDS = 3600.0  # after this long, a record gives way to a new one of half its score
 WHOLE_FLOW, _NO_FLOW = np.dtype(f"V{FLOW.itemsize}"), np.dtype("V1")
@@ -81,9 +85,20 @@ class Chunk(NamedTuple):
         priorities = newer._priorities()
         if not len(rising := np.flatnonzero(priorities > floor)):
             return self
-        rising = rising[np.argsort(-priorities[rising], kind="stable")[:KEPT_HIGHEST]]
+        rising = newer.varied(rising[np.argsort(-priorities[rising], kind="stable")])[:KEPT_HIGHEST]
         both = Chunk.joined([self, newer.part(rising)])
-        return both.part(np.argsort(-both._priorities(), kind="stable")[:KEPT_HIGHEST])
+        return both.part(both.varied(np.argsort(-both._priorities(), kind="stable"))[:KEPT_HIGHEST])
+
+    def varied(self, rows: Ints) -> Ints:
+        """These rows in their order, with only the first few flows to each address and from each."""
+        for side in ("dst", "src") if self.holds_flows else ():
+            high, low = self.flows[f"{side}_hi"][rows], self.flows[f"{side}_lo"][rows]
+            order = np.lexsort((low, high))
+            high, low, step = high[order], low[order], KEPT_OF_ADDRESS
+            surplus = (high[step:] == high[:-step]) & (low[step:] == low[:-step])
+            surplus &= (high[step:] != NO_ADDRESS) | (low[step:] != NO_ADDRESS)
+            rows = np.delete(rows, order[step:][surplus])
+        return rows
 
     def state(self, *, features: bool = True) -> State:
         """Those of flows need not be stored, since they follow from the flows."""

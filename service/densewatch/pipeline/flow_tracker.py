@@ -45,6 +45,7 @@ BUSY_SHARE = 0.001  # of a chunk; fewer flows do not keep a cluster alive
 # A cluster ends once it has been idle for PATIENCE times as long as it lived: a burst goes within the hour,
 # an hour's traffic outlasts the night, and a morning's the weekend.
 PATIENCE, LEAST_IDLE_SECONDS, MOST_IDLE_SECONDS = 24, 3600.0, 8 * DAY
+STRAY_SPACING = 10  # early flows that lie so many times farther apart than the rest do not date a birth
 _CANDIDATE_SETS = 16
 
 
@@ -178,7 +179,9 @@ class FlowTracker:
                 row["bounds"], row["ended"] = hull(row["bounds"], bounds), False
                 row["last_busy"] = max(row["last_busy"], flows.elapsed[members][-1])
             elif (sizes[place] >= LEAST_FLOWS or not settled) and self._make_room():
-                born = flow_table.new_cluster(kind, bounds, moments[members].min(), flows.elapsed[members][0])
+                born = flow_table.new_cluster(
+                    kind, bounds, _onset(moments[members]), flows.elapsed[members][0]
+                )
                 self.table = joined_rows(self.table, born)
             else:
                 continue
@@ -235,7 +238,7 @@ class FlowTracker:
     ) -> None:
         for cluster in sorted(self.births.keys() - before.keys()):
             own = moments[clusters == cluster]
-            began = now if now.time is None else now._replace(time=float(own.min(initial=now.time)))
+            began = now if now.time is None or not len(own) else now._replace(time=min(_onset(own), now.time))
             self._tell("birth", cluster, len(own), began)
 
     def _end_idle(self, now: StreamPosition) -> None:
@@ -279,6 +282,16 @@ class FlowTracker:
         self.intervals, self.total_size = IntervalCounts(*state["intervals"]), state["total_size"]
         self._evidence, self._evidence_age = state["evidence"], state["evidence_age"]
         self._next_id, self._elapsed = state["next_id"], state["elapsed"]
+
+
+def _onset(moments: Floats) -> float:
+    """When flows began to come at their usual pace. A few like them may have come by chance long before."""
+    moments = np.sort(moments)
+    if len(moments) <= LEAST_FLOWS:
+        return float(moments[0])
+    spans = moments[LEAST_FLOWS:] - moments[:-LEAST_FLOWS]
+    # Many exporters write whole seconds.
+    return float(moments[np.argmax(spans <= STRAY_SPACING * max(np.median(spans), 1.0))])
 
 
 def _is_part_of_scan(kind: int, unanswered: Ints, rows: Ints) -> bool:
