@@ -131,10 +131,10 @@ def _outcome(entry: np.void, client: int, one_direction: bool) -> int:
         if not sure or one_direction or entry["rate"] > 1:
             return facts
         is_brief = up <= BRIEF_PACKETS
-        return facts | Fact.UNMATCHED.value * is_brief | Fact.ONE_SIDED.value * entry["two_way"]
+        return int(facts | Fact.UNMATCHED.value * is_brief | Fact.ONE_SIDED.value * entry["two_way"])
     if facts & Fact.OPENS.value and not has_payload(entry) and entry["rate"] == 1:
         if up > 2 and flags & FIN:  # a health check
-            return facts | Fact.ANSWERED.value * (up > BRIEF_PACKETS)
+            return facts | Fact.ANSWERED.value * bool(up > BRIEF_PACKETS)
         return facts | Fact.FAILED.value | Fact.ONE_SIDED.value
     return facts | Fact.ANSWERED.value
 
