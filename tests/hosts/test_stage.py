@@ -132,6 +132,13 @@ def test_home_is_the_prefix_that_traffic_has_in_common(office, rng):
     assert (given.home_networks, given.hosts <= 128) == (["192.0.2.0/25"], True)
 
 
+def test_the_victim_of_a_forged_flood_from_home_does_not_stay_home(office, rng):
+    longer = merged(office, changed(office.copy(), time=office["time"] + HOUR))
+    watch = Watch().feed(merged(longer, incidents.forged_flood(rng, AT, target="198.51.100.9")))
+    assert [alert.dst_addr for alert in waking(watch.alerts())] == ["198.51.100.9"]
+    assert "198.51.100.9/32" not in watch.stage.status().home_networks
+
+
 def test_ipv6_hosts_are_watched_too(office, rng):
     scan = changed(incidents.port_scan(rng, AT), src_hi=0xFD00 << 48, src_lo=5, dst_hi=0xFD00 << 48, dst_lo=9)
     scan = changed(scan, bytes=80, rev_bytes=60 * scan["rev_packets"])

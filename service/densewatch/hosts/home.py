@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_network
+from itertools import compress
 
 import numpy as np
 
@@ -45,7 +46,8 @@ class Home:
     def __init__(self, given: Sequence[str], shard: int, shards: int) -> None:
         self._given, self._shard = tuple(given), (shard, shards)
         self._inferred: dict[int, tuple[int, int]] = {}  # the lowest and highest address in each region
-        self._sample, self._counts = np.zeros((_SAMPLE, 4), np.uint64), np.array([0, 0, 1])
+        self._doubtful: set[int] = set()  # regions that were never seen to answer or be answered
+        self._sample, self._counts = np.zeros((_SAMPLE, 5), np.uint64), np.array([0, 0, 1])
         self._bounds, self._private = bounds(self.networks), bounds(PRIVATE)
 
     @property
@@ -61,18 +63,30 @@ class Home:
                 return
             self._infer()
 
+    def drop_doubtful(self) -> None:
+        """The victim of a forged flood from home looks like home. A true home is soon inferred again."""
+        self._inferred = {
+            region: ends for region, ends in self._inferred.items() if region not in self._doubtful
+        }
+        self._doubtful, self._bounds = set(), bounds(self.networks)
+
     def state(self) -> State:
-        inferred = [[address.to_bytes(16) for address in ends] for ends in self._inferred.values()]
+        inferred = [
+            (low.to_bytes(16), high.to_bytes(16), region in self._doubtful)
+            for region, (low, high) in self._inferred.items()
+        ]
         return {"inferred": inferred, "sample": self._sample, "counts": self._counts}
 
     def restore(self, state: State) -> None:
-        ends = [(int.from_bytes(low), int.from_bytes(high)) for low, high in state["inferred"]]
+        ends = [(int.from_bytes(low), int.from_bytes(high)) for low, high, _ in state["inferred"]]
+        self._doubtful = {_region(int.from_bytes(low)) for low, _, doubtful in state["inferred"] if doubtful}
         self._inferred = {_region(low): (low, high) for low, high in ends}
         self._sample, self._counts = state["sample"].copy(), state["counts"].copy()
         self._bounds = bounds(self.networks)
 
     def _infer(self) -> None:
-        pairs = [(a << 64 | b, c << 64 | d) for a, b, c, d in self._sample.tolist()]
+        pairs = [(a << 64 | b, c << 64 | d) for a, b, c, d, _ in self._sample.tolist()]
+        answered = {_region(end) for pair in compress(pairs, self._sample[:, 4]) for end in pair}
         peers, addresses = defaultdict(set), defaultdict(set)
         for one, other in (*pairs, *(pair[::-1] for pair in pairs)):
             peers[_region(one)].add(_region(other))
@@ -86,6 +100,10 @@ class Home:
             central = sorted(_region(server) for server in blocks if blocks[server] >= 2 * _FEWEST_PEERS)
         for region in peers:
             if region in self._inferred or (region in central and len(self._inferred) < _MOST_INFERRED):
+                if region in answered:
+                    self._doubtful.discard(region)
+                elif region not in self._inferred:
+                    self._doubtful.add(region)
                 held = addresses[region].union(self._inferred.get(region, ()))
                 self._inferred[region] = min(held), max(held)
         for network in sorted(set(self.networks) - set(before)):
@@ -170,6 +188,7 @@ def _place(
             if counts[_SKIPPED] % counts[_STRIDE] == 0:
                 taken = counts[_TAKEN]
                 sample[taken, 0], sample[taken, 1], sample[taken, 2], sample[taken, 3] = *client, *server
+                sample[taken, 4] = one["facts"] & Fact.ANSWERED.value
                 counts[_TAKEN] += 1
                 if counts[_TAKEN] == len(sample):
                     return row + 1

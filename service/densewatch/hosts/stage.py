@@ -220,6 +220,7 @@ class HostStage:
                 meter.forget(age)
         self.roles.update(self.profiles.tables, age)
         if age % HOUR == 0:
+            self._home.drop_doubtful()
             self._census.take(self.profiles.tables, age)
         return self._silences.check(self.profiles.tables, self._exporters, age, now)
 

@@ -40,7 +40,7 @@ export function streamNotices(page) {
       notice(
         "info",
         isLive ? `Learning what is normal${some(learning)}.` : "Too little data to judge.",
-        `Warm-up is ${percent(slowest.progress)} done, and needs ${slowest.waiting_for}. Until then no record is scored${page.holdsFlows ? ", and only rules that need no history apply" : ""}.`,
+        `Warm-up is ${percent(slowest.progress)} done, and needs ${slowest.waiting_for}. Until then no record is scored${page.holdsFlows ? "; the rules on hosts warm up on their own, as Status shows" : ""}.`,
       ),
     clockNotice(page),
     unusedTime &&
