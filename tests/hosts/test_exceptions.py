@@ -88,10 +88,10 @@ def test_analyze_passes_over_the_declared_scan_but_not_the_same_one_later_and_na
     (tmp_path / "flows.json").write_bytes(b"\n".join(messages))
     (tmp_path / "hosts.csv").write_text("address,name,zone\n10.9.9.0/24,scanners,security")
     exception = '[[exceptions]]\nhost = "10.9.9.0/24"\nhours = "17-18"\ntimezone = "Europe/Prague"\n'
-    for weekday, start in (("sun", "17:36"), ("mon", "15:36")):
+    for weekday, starts in (("sun", ["17:36"]), ("mon", ["15:36", "17:36"])):
         options = load(f'{exception}weekdays = "{weekday}"')
         results = analyze_files(
             [tmp_path / "flows.json"], options, tmp_path / "out", None, tmp_path / "hosts.csv"
         )
         found = [(a["rule"], a["name"], a["zone"], a["first_seen"][11:16]) for a in results.alerts]
-        assert found == [("scan", "scanners", "security", start)]
+        assert found == [("scan", "scanners", "security", start) for start in starts]
