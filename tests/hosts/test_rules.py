@@ -69,6 +69,14 @@ def test_an_alert_counts_and_times_the_whole_incident(office, rng, attack, summa
     assert max(value for _, value in alert.gauge.points) >= alert.gauge.limit
 
 
+def test_flows_of_varied_sizes_that_two_rules_count_are_counted_once(office, rng):
+    calls = incidents.beacon(rng, AT, period=10, seconds=2500)
+    sizes = rng.uniform(1.5e6, 2.5e6, len(calls))
+    (alert,) = waking(alerts_on(merged(office, changed(calls, bytes=sizes, packets=sizes / 1400))))
+    assert alert.rules == ("exfiltration", "beacon")
+    assert alert.flows == alert.top_sources[0].flows == len(calls)
+
+
 def test_a_flood_that_is_spread_over_a_network_is_one_alert_with_all_its_flows(office, rng):
     flood = incidents.forged_flood(rng, AT, size=6000, seconds=200)
     flood["dst_lo"] = ipv4("10.0.16.0") + rng.integers(1024, size=6000)

@@ -25,7 +25,7 @@ def summarise_episodes(findings: Sequence[Finding]) -> Alert:
     """`findings` is earliest first."""
     episodes = latest_episodes(findings)
     by_rule = _without_overlap(episodes)
-    counted = [episode for ones in by_rule for episode in ones]
+    counted = _counted_once(by_rule)
     leads = [_lead(ones) for ones in by_rule]
     lead, hosts = leads[0], list(dict.fromkeys(e.host for e in (*leads, *episodes) if e.host))
     sources, destinations, services = (
@@ -46,7 +46,7 @@ def summarise_episodes(findings: Sequence[Finding]) -> Alert:
         timed=findings[0].timed,
         src_addr=_common(lead.src_addr, [(e.src_addr, e.flows) for e in by_rule[0]], flows),
         dst_addr=_common(lead.dst_addr, [(e.dst_addr, e.flows) for e in by_rule[0]], flows),
-        flows=_flows(by_rule, leads),
+        flows=sum(episode.flows for episode in counted),
         summary=". ".join(map(_sentence, leads[:_MOST_SENTENCES], by_rule)),
         explanation=tuple(map(_standout, leads[:SHOWN])),
         top_sources=tuple(HostCount(*entry) for entry in sources.most_common(SHOWN) or lead.top_sources),
@@ -75,13 +75,13 @@ def _without_overlap(episodes: Sequence[Episode]) -> list[list[Episode]]:
     return [_fullest(list(measures[rule].values())) for rule in rules]
 
 
-def _flows(by_rule: Sequence[list[Episode]], leads: Sequence[Episode]) -> int:
+def _counted_once(by_rule: Sequence[list[Episode]]) -> list[Episode]:
     """Two rules that name the same ends and service have counted the same flows."""
-    most: dict[object, int] = {}
-    for episodes, lead in zip(by_rule, leads, strict=True):
-        key = lead.src_addr, lead.dst_addr, tuple(name for name, _ in lead.top_services[:1])
-        most[key] = max(most.get(key, 0), sum(episode.flows for episode in episodes))
-    return sum(most.values())
+    fullest: dict[object, list[Episode]] = {}
+    for episodes in sorted(by_rule, key=lambda ones: -sum(episode.flows for episode in ones)):
+        lead = _lead(episodes)
+        fullest.setdefault((lead.src_addr, lead.dst_addr, *dict(lead.top_services[:1])), episodes)
+    return [episode for episodes in fullest.values() for episode in episodes]
 
 
 def _fullest(measures: Sequence[list[Episode]]) -> list[Episode]:

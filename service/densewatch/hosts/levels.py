@@ -8,7 +8,7 @@ import numpy as np
 from densewatch.arrays import Array, Floats, Ints
 from densewatch.hosts.conversation import CONVERSATION, Fact
 from densewatch.hosts.profiles import DAY, HOUR
-from densewatch.hosts.rhythm import LONGEST_STREAK
+from densewatch.hosts.rhythm import ALIKE_STREAK, LONGEST_STREAK
 from densewatch.hosts.table import NOWHERE, ZERO, Address, Slots, find, is_full, key_of, keyed
 from densewatch.jit import lean, lean_step
 
@@ -208,7 +208,8 @@ def measure_levels(
                 _begin_run(row, one, counters["runs"])
             row["surplus"] += counted
         begins = not row["sums"][0] and one["streak"] <= LONGEST_STREAK
-        if limits.lead_in and (begins or one["streak"] == limits.lead_in):
+        resumes = one["streak"] == limits.lead_in == ALIKE_STREAK  # a beat goes on through other sizes
+        if limits.lead_in and (begins or resumes):
             # Those before it were the same, but could not be known to be.
             row["start"] = min(row["start"], one["start"] - one["streak_seconds"])
             for _ in range(one["streak"]):

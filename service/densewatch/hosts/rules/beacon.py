@@ -26,15 +26,15 @@ def _visits(totals: Totals) -> str:
     visits = max(totals.connections, 2)
     beat, size = duration_text(totals.seconds / (visits - 1)), size_text(totals.up_bytes / visits)
     return (
-        f"{totals.source} called {totals.target} on {totals.service} {visits:,} times {totals.during}, "
+        f"{totals.source} made {visits:,} calls to {totals.target} on {totals.service} {totals.during}, "
         f"on average every {beat} and with {size}; few other hosts use that server"
     )
 
 
 def _retries(totals: Totals) -> str:
-    tries = count_text(totals.connections, "time")
+    tries = count_text(totals.connections, "attempt")
     target = f"{totals.target} on {totals.service}"
-    return f"{totals.source} tried {target} {tries} {totals.during}, and it has never answered"
+    return f"{totals.source} made {tries} to reach {target} {totals.during}, and it has never answered"
 
 
 def _of_visits(excess: Excess) -> Severity | None:

@@ -7,6 +7,7 @@ import numpy as np
 from densewatch.arrays import Array, Bools, State
 from densewatch.findings import Episode, Finding, Gauge, Pattern, Severity
 from densewatch.flows.addresses import address_text
+from densewatch.flows.features import FIRST_EPHEMERAL_PORT
 from densewatch.hosts.acceptance import Coverage
 from densewatch.hosts.conversation import CONVERSATION, name_of
 from densewatch.hosts.episodes import Origin, identity
@@ -89,6 +90,7 @@ class Silences:
     def _services(self, rows: Array, age: float) -> Iterator[tuple[np.void, int, Severity]]:
         steady = (rows["tag"] >> SIDE_SHIFT == OFFERED) & (rows["peers"] >= _FEWEST_CLIENTS)
         steady &= rows["seen"] - rows["born"] >= FULL_DAY
+        steady &= rows["tag"] & 0xFFFF < FIRST_EPHEMERAL_PORT  # those are many services under one number
         for row in (
             rows[steady & (self._are_silent(rows, age) | self._are_missed(rows, age))] if steady.any() else ()
         ):
