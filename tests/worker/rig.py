@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import numpy as np
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions
 
 from densewatch import archive
@@ -132,13 +132,14 @@ class Rig:
 
     def committed_offsets(self):
         """-1 where there is none, or where Kafka does not say."""
-        request = ConsumerGroupTopicPartitions(
-            self.options.group, [TopicPartition(self.topic, number) for number in range(len(self.logs))]
-        )
-        admin = AdminClient(self.connection)  # an older one may wait for a coordinator that has gone
-        with contextlib.suppress(KafkaException):
-            (answer,) = admin.list_consumer_group_offsets([request], request_timeout=5).values()
-            found = {one.partition: one.offset for one in answer.result().topic_partitions}
+        # The admin client's call aborts the process if a broker goes down under it (librdkafka issue 3663).
+        settings = {"group.id": self.options.group, "isolation.level": "read_uncommitted"}
+        places = [TopicPartition(self.topic, number) for number in range(len(self.logs))]
+        with (
+            contextlib.closing(Consumer(self.connection | settings)) as reader,
+            contextlib.suppress(KafkaException),
+        ):
+            found = {one.partition: max(one.offset, -1) for one in reader.committed(places, timeout=5)}
             return [found[number] for number in range(len(self.logs))]
         return [-1] * len(self.logs)
 
