@@ -56,7 +56,8 @@ def analyze(settings: Settings, files: Sequence[Path], folder: Path) -> None:
     _report(results.tally)
     if results.waiting_for:
         err.print(
-            f"The input ended during warm-up, which still needed {results.waiting_for}: nothing was scored."
+            f"The input ended during warm-up, which still needed {results.waiting_for}: "
+            "no record got an anomaly score."
         )
     largest = sorted(results.alerts, key=lambda alert: (alert["severity"] == "info", -alert["flows"]))[
         :SHOWN_ALERTS
