@@ -12,6 +12,7 @@ from densewatch import archive
 from densewatch.errors import InputError
 from densewatch.feeds import decoder as decoder_module
 from densewatch.feeds.decoder import Decoder
+from densewatch.feeds.files import read_batches
 from densewatch.feeds.options import FeedOptions
 from densewatch.flows.records import joined
 from tests.feeds.examples import decode, flows_of, message, outcome, read, varied_flows
@@ -188,6 +189,22 @@ def test_one_bad_element_does_not_lose_its_array(bad, place, between):
     elements.insert(place, bad)
     batch = decode([b"[" + between.join(elements) + b"]"])
     assert (len(batch), [one.raw for one in batch.rejections]) == (2, [bad])
+
+
+@pytest.mark.parametrize("stray", [b"null", b'"oops"', b"false,\n null"])
+def test_an_array_that_begins_with_stray_elements_keeps_its_flows(stray, tmp_path):
+    array = b"[" + b", ".join([stray, message(), message()]) + b"]"
+    (path := tmp_path / "flows.json").write_bytes(array)
+    assert len(decode([array])) == 2
+    assert sum(map(len, read_batches([path], FeedOptions()))) == 2
+
+
+def test_an_envelope_that_is_cut_short_is_called_so():
+    envelope = message({"message": message().decode()})
+    batch = decode([envelope, envelope[:-9]])
+    (rejected,) = batch.rejections
+    assert (len(batch), rejected.reason) == (1, "malformed")
+    assert "truncated" in rejected.detail
 
 
 @pytest.mark.parametrize("first", [b"", message(), AWS[0]])

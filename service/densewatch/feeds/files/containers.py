@@ -17,13 +17,16 @@ from densewatch.feeds.files.parquet import PARQUET_MAGIC, spooled_parquet
 from densewatch.feeds.files.table_shape import split
 from densewatch.feeds.options import FeedOptions
 from densewatch.feeds.parsing import protobuf
-from densewatch.feeds.parsing.json_text import outermost_values
+from densewatch.feeds.parsing.json_text import STRAY_ELEMENTS, outermost_values
 from densewatch.feeds.recognition import as_paths
 from densewatch.feeds.schema import MAX_MESSAGE_BYTES
 
 _ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]
 # After any title: an array of records, or a record with its opening brace on a line of its own.
-_JSON_DOCUMENT = re.compile(r"(?:[^\[{\n,;|\t]*\n|//.*\n){0,8}+\s*+(?:\[(?=\s*[\[{\]])|(?=\{ *\n))")
+_JSON_DOCUMENT = re.compile(
+    r"(?:[^\[{\n,;|\t]*\n|//.*\n){0,8}+\s*+"
+    rf"(?:\[(?=\s*[\[{{\]]|{STRAY_ELEMENTS})|(?=\{{ *\n))"
+)
 # Azure's and the AWS CLI's one object around all records, and Firehose's records with nothing between them.
 _JSON_COLLECTION = re.compile(
     r'\s*(?:\{\s*"(?:records|events)"\s*:\s*\[(?=\s*\{)|(?=\{[^\n]{0,65536}?\}\{"))'

@@ -20,7 +20,9 @@ SCALAR: Any = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | 
 _QUOTE, _BACKSLASH, _NEWLINE, _OPEN, _CLOSE = b'"\\\n{}'
 _SQUARE = 32  # the bit by which [ and ] differ from { and }
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_ARRAY_OF_RECORDS = re.compile(rb"\[\s*([\[{])")
+# Bad elements before an array's first object. An array that begins with a number is a vector.
+STRAY_ELEMENTS = r'(?:\s*+(?:null|true|false|"[^"\n]*+")\s*+,)++(?=\s*+\{)'
+_ARRAY_OF_RECORDS = re.compile(rf"\[(?:{STRAY_ELEMENTS})?\s*([\[{{])".encode())
 _BACK_TO_BACK = re.compile(rb"\}\s*\{")  # as Firehose joins them
 _NO_BOUNDS = np.empty((0, 2), np.int64)
 

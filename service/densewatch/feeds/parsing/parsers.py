@@ -159,9 +159,18 @@ def _contents(messages: list[bytes], offsets: Ints, unparsed: Unused) -> Iterato
                 unparsed.skipped += not any(records)
                 yield from zip(filter(None, records), repeat(offset))
             elif unparsed.has_room(offset):
-                unparsed.reject(
-                    offset, MALFORMED, "not in an envelope, as the records before it were", envelope
-                )
+                unparsed.reject(offset, *_why_unopened(envelope), envelope)
+
+
+def _why_unopened(record: bytes) -> tuple[str, str]:
+    if too_deep(record):
+        return NESTED_TOO_DEEPLY
+    if record.lstrip()[:1] == b"{":
+        try:
+            msgspec.json.decode(record, type=msgspec.Raw)
+        except JSON_ERRORS as error:
+            return explain_json_error(error)
+    return MALFORMED, "not in an envelope, as the records before it were"
 
 
 class JsonParser(Parser):
