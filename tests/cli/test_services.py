@@ -62,6 +62,15 @@ def test_the_demo_shows_clusters_and_an_alert_and_stops_on_ctrl_c():
         assert process.wait(30) == 0
 
 
+def test_the_demo_names_the_port_that_it_was_given_by_the_system():
+    with subprocess.Popen([*COMMAND, "demo", "--port", "0"], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stdout.readline().split()[1]
+            assert httpx.get(url, timeout=60).status_code == 200
+        finally:
+            process.terminate()
+
+
 @pytest.mark.kafka
 @pytest.mark.skipif(sys.platform != "linux", reason="finds child processes through /proc")
 def test_run_serves_a_replayed_file_restarts_its_children_and_relearns(kafka_broker, tmp_path):

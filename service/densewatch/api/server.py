@@ -4,6 +4,7 @@ import errno
 import logging
 import socket
 import threading
+from collections.abc import Callable
 
 import uvicorn
 
@@ -25,11 +26,16 @@ class _Server(uvicorn.Server):
         return self._stop.is_set() or await super().on_tick(counter)
 
 
+def _log_address(url: str) -> None:
+    log.info("serving the API and the page at %s", url)
+
+
 def serve(
     state: StateDirectory,
     options: ApiOptions,
     stop: threading.Event | None = None,
     kafka: KafkaOptions | None = None,
+    announce: Callable[[str], None] = _log_address,
 ) -> None:
     """Returns when `stop` is set or, on the main thread, at SIGINT or SIGTERM."""
     config = uvicorn.Config(
@@ -46,7 +52,7 @@ def serve(
     )
     with _listen(options.host, options.port) as listener:
         host = f"[{options.host}]" if ":" in options.host else options.host
-        log.info("serving the API and the page at http://%s:%d/", host, listener.getsockname()[1])
+        announce(f"http://{host}:{listener.getsockname()[1]}/")
         _Server(config, stop or threading.Event()).run([listener])
 
 

@@ -46,16 +46,19 @@ def run(settings: Settings) -> None:
     with embedded_broker() as brokers, tempfile.TemporaryDirectory(prefix="densewatch-") as folder:
         # Fresh options, so that settings meant for a real cluster never reach the demo's.
         kafka, state = KafkaOptions(brokers=brokers, topic=(TOPIC,)), StateDirectory(Path(folder))
-        out.print(f"Open http://{settings.host}:{settings.port}/ and watch. Ctrl-C stops the demo.")
         run_together(
             [
-                partial(serve, state, settings),
+                partial(serve, state, settings, announce=_invite),
                 partial(_send_story, kafka, TOPIC),
                 partial(run_worker, kafka, lambda _topic: StreamOptions(), state),
                 partial(_narrate, state),
             ],
             stop,
         )
+
+
+def _invite(url: str) -> None:
+    out.print(f"Open {url} and watch. Ctrl-C stops the demo.", soft_wrap=True)
 
 
 def send_story(settings: Settings, stop: threading.Event) -> None:
