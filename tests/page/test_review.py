@@ -5,9 +5,11 @@ import re
 from datetime import datetime
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from tests.alerts.examples import report
+from densewatch.findings import Gauge
+from tests.alerts.examples import START, eventually, report
 from tests.api.service import serving
 from tests.page.steps import MARKUP, follow, press, raise_alerts, refresh, scan
 
@@ -38,6 +40,20 @@ def test_an_alert_shows_its_measure_against_the_limit_and_its_flows(page, alert)
     rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
     assert [(row["dst_port"], row["offset"]) for row in rows] == [(port, port) for port in ("21", "22", "23")]
     assert rows[0]["time"].startswith("2020-09-13T12:55:00")
+
+
+def test_what_stands_out_has_whole_counts_and_no_usual_that_was_never_measured(page, state, api):
+    first, second = scan(), scan()
+    gauge = Gauge("visits", "a day", 20.0, None, None, ((START + 1700, 417.2),))
+    beacon = replace(first.episode, id="beacon", rule="beacon", gauge=gauge)
+    state.journal.add_findings([first, replace(second, episode=beacon)])
+    [alert] = eventually(
+        lambda: [one for one in api.get("/v1/alerts").json()["items"] if len(one["rules"]) == 2], 20
+    )
+    page.goto(f"{api.base_url}#alert={alert['id']}")
+    expect(page.locator("#explanation tbody td")).to_have_text(
+        ["ports tried, in a minute", "30", "3", "visits, a day", "417", "none known"]
+    )
 
 
 def test_a_download_holds_no_formula(page, api):

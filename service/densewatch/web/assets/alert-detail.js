@@ -91,7 +91,8 @@ function matchersOf({ topic, rule, host, src_addr, dst_addr, flows, top_ports: [
 }
 
 function explanation(alert, holdsFlows) {
-  const amount = (feature, value) => (holdsFlows ? quantity(feature, value) : exact(value));
+  const ofRecords = (feature, value) => (holdsFlows ? quantity(feature, value) : exact(value));
+  const amount = alert.gauge ? measured : ofRecords;
   const columns = [
     { title: "Feature", cell: ({ feature }) => (holdsFlows ? words(feature) : feature) },
     {
@@ -102,6 +103,11 @@ function explanation(alert, holdsFlows) {
     { title: "Usual", numeric: true, cell: ({ feature, usual }) => amount(feature, usual) },
   ];
   return panel("explanation", "What stands out", null, table(columns, alert.explanation));
+}
+
+/** A rule's counts fade, so they have fractions. Its usual is 0 also where it has no history. */
+function measured(feature, value) {
+  return value ? quantity(feature, value >= 10 ? Math.round(value) : value) : "none known";
 }
 
 function quantity(feature, value) {
