@@ -287,6 +287,12 @@ def test_a_nightly_job_is_one_alert_and_then_usual_unless_it_is_confirmed(rng, c
     assert f"on {nights} days at about this hour" in alert.summary
 
 
+@pytest.mark.parametrize("rate", [2, 20])
+def test_like_sizes_that_come_by_chance_are_no_guessing(rate):
+    for seed in range(8):
+        assert not waking(alerts_on(normal_traffic(MONDAY, HOUR, rate, seed))), seed
+
+
 def test_sensitivity_moves_the_number_of_alerts(office, rng):
     scans = [
         incidents.port_scan(rng, AT, size=size, source=f"10.0.7.{size}", target=f"10.0.8.{size}")

@@ -21,7 +21,7 @@ _SHORTEST_GAP, _LONGEST_GAP = 0.35, 1.8  # of the period: jitter of up to a half
 _ALIKE_RATIO, _BEAT_RATIO = 1.3, 2.0  # of sizes; a beat is evidence too, so it allows for padding
 _REMEMBERED, _STEADY_SHARE = 24, 0.8
 ALIKE_STREAK, BEAT_STREAK = 2, 3  # conversations that it takes to see one size, and one beat
-LONGEST_STREAK = 8
+LONGEST_STREAK = 16
 _SETTLED = 8  # visits after which the typical values move no faster
 
 
@@ -47,9 +47,12 @@ def compare(pair: np.void, one: np.void) -> int:
     pair["alike"] = pair["alike"] + 1 if alike else 0
     pair["alike_since"] = pair["alike_since"] if alike else one["start"]
     one["streak"], one["streak_seconds"] = pair["alike"], one["start"] - pair["alike_since"]
-    # Like sizes also come by chance, but not seven times in eight.
+    # Like sizes also come by chance, but not fourteen times in sixteen.
     pair["unlike"] = (pair["unlike"] << 1 | (pair["visits"] > 0 and not alike)) & (1 << LONGEST_STREAK) - 1
-    facts = Fact.ALIKE.value * (pair["alike"] >= ALIKE_STREAK and not pair["unlike"] & pair["unlike"] - 1)
+    unlike = pair["unlike"] & pair["unlike"] - 1  # all but one
+    if pair["answered"] >= LONGEST_STREAK:
+        unlike &= unlike - 1
+    facts = Fact.ALIKE.value * (pair["alike"] >= ALIKE_STREAK and not unlike)
     # Having lost the beat, the typical values begin again.
     count = pair["visits"] + 1 if pair["steady"] & 0xF else 1
     pair["up_size"], pair["down_size"] = (

@@ -34,7 +34,7 @@ def _visits(totals: Totals) -> str:
 def _retries(totals: Totals) -> str:
     tries = count_text(totals.connections, "attempt")
     target = f"{totals.target} on {totals.service}"
-    return f"{totals.source} made {tries} to reach {target} {totals.during}, and it has never answered"
+    return f"{totals.source} made {tries} {totals.during} to reach {target}, which did not answer"
 
 
 def _of_visits(excess: Excess) -> Severity | None:

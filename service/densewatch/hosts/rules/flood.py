@@ -80,7 +80,8 @@ def _sent(totals: Totals) -> str:
 
 def _opened(totals: Totals) -> str:
     what = f"{count_text(totals.amount, 'flow')} to {totals.target} on {totals.service}"
-    return f"{totals.source} opened {what} {totals.during} ({totals.rates})"
+    rates = f" ({totals.rates})" if totals.packets else ""  # a sensor may have counted no packet
+    return f"{totals.source} opened {what} {totals.during}{rates}"
 
 
 def _carpet(measure: Measure, repeats: Fact) -> Measure:
