@@ -92,10 +92,12 @@ def test_a_verdict_in_bulk_reaches_only_the_selected_alerts_on_show(page, state,
     raise_alerts(state, api, scan("10.7.0.1"), scan("10.7.0.2"), scan("10.7.0.3", severity="info"))
     page.goto(f"{api.base_url}#view=alerts")
     page.get_by_label("Select all").check()
+    expect(page.locator(".bulk")).to_contain_text("3 selected")  # the rows are ticked a frame later
     page.locator(".alert", has_text="10.7.0.2").get_by_role("checkbox").uncheck()
     page.get_by_label("Severity").select_option("critical")
     expect(page.locator(".bulk")).to_contain_text("1 selected")
     page.locator(".alert", has_text="10.7.0.2").get_by_role("checkbox").check()
+    expect(page.locator(".bulk")).to_contain_text("2 selected")
     press(page.locator(".bulk"), "Acknowledge")
     press(page.locator("dialog"), "Acknowledge")
     expect(page.locator(".alert", has_text="acknowledged")).to_have_count(2)
