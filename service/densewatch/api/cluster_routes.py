@@ -204,8 +204,10 @@ def _rename(sidecar: Sidecar, topic: str, cluster: int, name: str) -> None:
         raise HTTPException(404, "there is no such cluster; clusters?ended=true lists those known")
     if name and len(view.names.keys() - ids) >= MOST_NAMES:
         raise HTTPException(409, f"{MOST_NAMES} clusters of this topic have names already: remove some")
-    for number, text in (dict.fromkeys(view.names.keys() & ids, "") | {ids[0]: name}).items():
-        sidecar.alerts.submit(Rename(topic=topic, subject="cluster", number=number, name=text))
+    names = dict.fromkeys(view.names.keys() & ids, "") | {ids[0]: name}
+    sidecar.alerts.submit(
+        *(Rename(topic=topic, subject="cluster", number=number, name=text) for number, text in names.items())
+    )
     sidecar.catalog.read(topic, fresh=True)
 
 

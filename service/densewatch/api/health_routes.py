@@ -65,7 +65,8 @@ async def liveness() -> Health:
 @probes.get("/readyz", responses={503: {"model": Health, "description": "Unhealthy."}})
 def readiness(sidecar: CurrentSidecar, request: Request, response: Response) -> Health:
     """503 while a stream is mostly rejected or the disk fails. A stopped worker only degrades it."""
-    health = _assess(sidecar)
+    statuses = sidecar.state.statuses()
+    health = _assess(sidecar, statuses, _shards(sidecar, statuses))
     if health.status == "unhealthy":
         response.status_code = 503
     return health if request.scope["right"] >= Right.READ else Health(status=health.status, problems=[])
@@ -74,7 +75,9 @@ def readiness(sidecar: CurrentSidecar, request: Request, response: Response) -> 
 @router.get("/status")
 def status(sidecar: CurrentSidecar, request: Request) -> Overview:
     """Everything that needs attention."""
-    health, can_write = _assess(sidecar), request.scope["right"] >= Right.WRITE
+    statuses = sidecar.state.statuses()
+    shards = _shards(sidecar, statuses)
+    health, can_write = _assess(sidecar, statuses, shards), request.scope["right"] >= Right.WRITE
     grave, mild = _own_problems(sidecar)
     return Overview(
         **dict(health),
@@ -82,7 +85,7 @@ def status(sidecar: CurrentSidecar, request: Request) -> Overview:
         ready=health.status != "unhealthy",
         stale=sidecar.is_stale(),
         sidecar_problems=grave + mild,
-        host_stages=_shards(sidecar, sidecar.state.statuses()),
+        host_stages=shards,
         can_write=can_write,
         read_only=request.app.state.read_only,
     )
@@ -141,8 +144,8 @@ def _own_problems(sidecar: Sidecar) -> tuple[list[str], list[str]]:
     return list(sidecar.failures.values()), mild
 
 
-def _assess(sidecar: Sidecar) -> Health:
-    statuses, now = sidecar.state.statuses(), time.time()
+def _assess(sidecar: Sidecar, statuses: list[Status], shards: list[HostShard]) -> Health:
+    now = time.time()
     grave, mild = _own_problems(sidecar)
     for topic in describe_topics(statuses, now):
         if topic.stale and not sidecar.is_stale():  # or else the workers may be well
@@ -156,7 +159,6 @@ def _assess(sidecar: Sidecar) -> Health:
         if partition.problem:
             problems = grave if partition.mostly_rejected else mild
             problems.append(f"{partition.topic}/{partition.partition}: {partition.problem}")
-    shards = _shards(sidecar, statuses)
     mild += [
         f"{one.topic}: shard {one.shard} of the host stage: {one.problem}" for one in shards if one.problem
     ]

@@ -105,10 +105,10 @@ class Metrics(Collector):
         local = [status for status in statuses if not status.mirrored]
         for name, (about, read) in _VALUES.items():
             values = {(s.topic, str(s.partition)): value for s in local if (value := read(s)) is not None}
-            yield _family(name, about, ("topic", "partition"), values)
+            yield metric_family(name, about, ("topic", "partition"), values)
         for name, (about, label, read_all) in _BREAKDOWNS.items():
             parts = {(s.topic, str(s.partition), key): n for s in local for key, n in read_all(s).items()}
-            yield _family(name, about, ("topic", "partition", label), parts)
+            yield metric_family(name, about, ("topic", "partition", label), parts)
         yield from _with_shards(local, statuses, self._sidecar.state.shard_statuses())
         with suppress(StateError):  # the scrape must go on, to report that very failure
             yield self._open_alerts(local)
@@ -117,7 +117,7 @@ class Metrics(Collector):
         for topic in describe_topics(statuses, time.time()):
             seen[topic.topic, "fresh"] = len(topic.partitions) - len(topic.stale)
             seen[topic.topic, "stale"], seen[topic.topic, "missing"] = len(topic.stale), len(topic.missing)
-        yield _family(
+        yield metric_family(
             "partitions",
             "Partitions of the whole topic, as this sidecar sees them.",
             ("topic", "state"),
@@ -127,20 +127,20 @@ class Metrics(Collector):
             (outcome,): sum(one.outcomes[outcome] for one in self._sidecar.alertmanagers)
             for outcome in ("delivered", "failed")
         }
-        yield _family("alertmanager_deliveries_total", "Rounds of posts.", ("outcome",), deliveries)
+        yield metric_family("alertmanager_deliveries_total", "Rounds of posts.", ("outcome",), deliveries)
         requests = {(status,): count for status, count in list(self._statuses.items())}
-        yield _family("http_requests_total", "Requests answered.", ("status",), requests)
-        yield _family(
+        yield metric_family("http_requests_total", "Requests answered.", ("status",), requests)
+        yield metric_family(
             "sidecar_stale", "1 while it cannot store what is new.", (), {(): self._sidecar.is_stale()}
         )
-        yield _family("build_info", "The release that runs.", ("version",), {(VERSION,): 1})
+        yield metric_family("build_info", "The release that runs.", ("version",), {(VERSION,): 1})
 
     def _open_alerts(self, local: Sequence[Status]) -> Metric:
         by_partition, counts = self._sidecar.alerts.open_counts(), Counter[tuple[str, str]]()
         for status in local:
             for severity in get_args(Severity):
                 counts[status.topic, severity] += by_partition[status.topic, status.partition, severity]
-        return _family("open_alerts", "Open alerts.", ("topic", "severity"), counts)
+        return metric_family("open_alerts", "Open alerts.", ("topic", "severity"), counts)
 
 
 def _with_shards(local: list[Status], statuses: list[Status], shards: list[ShardStatus]) -> Iterator[Metric]:
@@ -155,18 +155,22 @@ def _with_shards(local: list[Status], statuses: list[Status], shards: list[Shard
         if (lag := lag_of(status, shards, time.time())) is not None:
             lags[key] = lag
     labels = "topic", "partition"
-    yield _family("lag_messages", "Messages not yet read, or late in the host stage.", labels, lags)
-    yield _family("stalled", "1 while reading or saving makes no progress.", labels, stalls)
-    yield _family("checkpoint_failures_total", "Checkpoints that could not be written.", labels, failures)
+    yield metric_family("lag_messages", "Messages not yet read, or late in the host stage.", labels, lags)
+    yield metric_family("stalled", "1 while reading or saving makes no progress.", labels, stalls)
+    yield metric_family(
+        "checkpoint_failures_total", "Checkpoints that could not be written.", labels, failures
+    )
 
     labels = "topic", "shard"
     described = {key: describe_shard(shard, time.time(), statuses) for key, shard in ours.items()}
     for name, (about, read) in _SHARD_VALUES.items():
-        yield _family(name, about, labels, {key: read(shard) for key, shard in described.items()})
+        yield metric_family(name, about, labels, {key: read(shard) for key, shard in described.items()})
     waits = {(*key, rule): s for key, shard in described.items() for rule, s in shard.inactive_rules.items()}
-    yield _family("inactive_rule_seconds", "Traffic that a rule still waits for.", (*labels, "rule"), waits)
+    yield metric_family(
+        "inactive_rule_seconds", "Traffic that a rule still waits for.", (*labels, "rule"), waits
+    )
     evictions = {(*key, table): n for key, shard in ours.items() for table, n in shard.most_evictions.items()}
-    yield _family("evictions_total", "Rows dropped for lack of room.", (*labels, "table"), evictions)
+    yield metric_family("evictions_total", "Rows dropped for lack of room.", (*labels, "table"), evictions)
 
 
 def _furthest(status: Status) -> Status:
@@ -174,7 +178,7 @@ def _furthest(status: Status) -> Status:
     return status.furthest or status
 
 
-def _family(name: str, about: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:
+def metric_family(name: str, about: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"densewatch_{name}", about, labels=labels)
     for label_values, value in values.items():

@@ -12,11 +12,12 @@ from datetime import datetime
 from typing import Any, get_args
 
 import msgspec
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from densewatch.alerts.ecs import alert_link
 from densewatch.alerts.listing import AlertFilter
+from densewatch.api.metrics import metric_family
 from densewatch.api.sidecar import BackgroundTask, Sidecar
 from densewatch.errors import StateError
 from densewatch.findings import Severity
@@ -69,20 +70,17 @@ class TrafficMetrics(Collector):
         self._scraped_at = self._clock()
         measured = self._measured if self._scraped_at - self._measured_at < _IDLE_SECONDS else {}
         for gauge, about in _GAUGES.items():
-            family = GaugeMetricFamily(f"densewatch_{gauge}", about, labels=["topic", "name"])
-            for topic, gauges in measured.items():
-                for name, value in Counter(gauges.get(gauge)).most_common(self._most):
-                    family.add_metric([topic, name], value)
-            yield family
+            values = {
+                (topic, name): value
+                for topic, gauges in measured.items()
+                for name, value in Counter(gauges.get(gauge)).most_common(self._most)
+            }
+            yield metric_family(gauge, about, ("topic", "name"), values)
         with suppress(StateError):  # the scrape must go on, to report that very failure
             yield self._open_alerts()
         if output := self._sidecar.alerts_topic:
-            rounds = CounterMetricFamily(
-                "densewatch_alerts_topic_deliveries_total", "Rounds of messages.", labels=["outcome"]
-            )
-            for outcome, count in output.outcomes.items():
-                rounds.add_metric([outcome], count)
-            yield rounds
+            rounds = {(outcome,): count for outcome, count in output.outcomes.items()}
+            yield metric_family("alerts_topic_deliveries_total", "Rounds of messages.", ("outcome",), rounds)
 
     def _open_alerts(self) -> Metric:
         family = GaugeMetricFamily(

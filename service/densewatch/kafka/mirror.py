@@ -163,13 +163,16 @@ class Mirror:
             self._outbox.forget_command(self._published.pop(command_id))
 
     def _store_commands(self, wholes: Sequence[_Whole]) -> None:
+        commands = []
         for message, content in wholes:
             if content.value is None:
                 self._published.pop(content.key, None)
                 continue
             for _, command in self._decoded([(message, content)], Command):
                 self._published[command.id] = command
-                self._journal.add_command(command)
+                commands.append(command)
+        if commands:
+            self._journal.add_command(*commands)
 
     def _store_findings(self, wholes: Sequence[_Whole]) -> None:
         findings = self._decoded(wholes, Finding)

@@ -214,18 +214,21 @@ class StateDirectory:
         """Those that the topic's hosts are split into now. Any may lack a checkpoint or a status."""
         if topic not in self.topics():
             return []
-        folders = (self._topic_folder(topic) / "shards").glob("*/")
-        stores = [self.shard(topic, int(folder.name)) for folder in folders if folder.name.isdecimal()]
-        statuses = [status for store in stores if (status := store.read_status())]
-        count = max(statuses, key=lambda status: status.updated_at).shards if statuses else len(stores)
-        return [self.shard(topic, number) for number in range(count)]
+        return [self.shard(topic, number) for number in range(len(self._status_of_each_shard(topic)))]
 
     def shard(self, topic: str, number: int) -> ShardStore:
         return ShardStore(self._topic_folder(topic) / "shards" / str(number), topic, number)
 
     def shard_statuses(self) -> list[ShardStatus]:
-        stores = (store for topic in self.topics() for store in self.shards(topic))
-        return [status for store in stores if (status := store.read_status())]
+        return [status for topic in self.topics() for status in self._status_of_each_shard(topic) if status]
+
+    def _status_of_each_shard(self, topic: str) -> list[ShardStatus | None]:
+        folders = (self._topic_folder(topic) / "shards").glob("*/")
+        numbers = [int(folder.name) for folder in folders if folder.name.isdecimal()]
+        found = {number: self.shard(topic, number).read_status() for number in numbers}
+        statuses = [status for status in found.values() if status]
+        count = max(statuses, key=lambda status: status.updated_at).shards if statuses else len(numbers)
+        return [found.get(number) for number in range(count)]
 
     def _read_owner(self) -> _Owner | None:
         path = self.root / "owner.json"
