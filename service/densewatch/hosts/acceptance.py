@@ -37,9 +37,11 @@ class Coverage:
         covered = np.zeros(len(rows), np.bool_)
         if not self.patterns:
             return covered
-        timed = any(pattern.hours for pattern in self.patterns)
-        quarters, columns = np.unique(conversations["start"][rows] // _QUARTER * timed, return_inverse=True)
-        holds = np.array([[p.holds_at(quarter * _QUARTER) for quarter in quarters] for p in self.patterns])
+        if any(pattern.hours for pattern in self.patterns):
+            quarters, columns = np.unique(conversations["start"][rows] // _QUARTER, return_inverse=True)
+            holds = np.array([[p.holds_at(q * _QUARTER) for q in quarters] for p in self.patterns])
+        else:
+            holds, columns = np.ones((len(self.patterns), 1), np.bool_), np.zeros(len(rows), np.int64)
         _cover(conversations, rows, self._clients, self._servers, self._limits, holds, columns, covered)
         return covered
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Floats, State, whole_rows
 from densewatch.hosts.profiles import HOUR
-from densewatch.hosts.table import Table, conformed, keyed, keys_of
+from densewatch.hosts.table import Table, conformed, keyed
 from densewatch.versions import Format
 
 _FORMAT = Format("activity")
@@ -89,7 +89,7 @@ class Activity:
         rows = np.zeros(len(hosts), _ROW)
         rows["a_hi"], rows["a_lo"], rows["born"] = hosts["a_hi"], hosts["a_lo"], hosts["born"]
         rows["first_hour"] = self._hour
-        places = self._hosts.numbers_of(keys_of(len(known), a_hi=known["a_hi"], a_lo=known["a_lo"])) - first
+        places = self._hosts.numbers_at(known) - first
         kept = np.flatnonzero((places >= 0) & (places < len(hosts)))
         kept = kept[known["born"][kept] == hosts["born"][places[kept]]]
         whole_rows(rows)[places[kept]] = whole_rows(known)[kept]

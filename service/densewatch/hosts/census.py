@@ -3,11 +3,9 @@
 import numpy as np
 
 from densewatch.arrays import Ints, State
-from densewatch.hosts.profiles import DAY, SIDE_SHIFT, USED_OUTSIDE, Tables
-from densewatch.hosts.table import keys_of
+from densewatch.hosts.profiles import DAY, SIDE_SHIFT, TAG_BITS, USED_OUTSIDE, Tables
 
-_TAG_BITS = SIDE_SHIFT + 2
-MEMBERS, GOING_OUTSIDE = (1 << _TAG_BITS) - 1, (1 << _TAG_BITS) - 2  # tags that no service has
+MEMBERS, GOING_OUTSIDE = (1 << TAG_BITS) - 1, (1 << TAG_BITS) - 2  # tags that no service has
 _PRESENT_SECONDS = 8 * DAY
 
 
@@ -17,7 +15,7 @@ class Census:
 
     def take(self, tables: Tables, age: float) -> None:
         hosts, services = tables.hosts.rows, tables.services.rows
-        owners = tables.hosts.numbers_of(keys_of(len(services), a_hi=services["a_hi"], a_lo=services["a_lo"]))
+        owners = tables.hosts.numbers_at(services)
         present = (
             (owners >= 0) & (hosts["seen"][owners] > age - _PRESENT_SECONDS) if len(hosts) else owners >= 0
         )
@@ -27,12 +25,12 @@ class Census:
         )
         tags = np.concatenate([tags, np.full(len(members), MEMBERS), np.full(len(outgoing), GOING_OUTSIDE)])
         roles = hosts["role"][np.concatenate([owners, members, outgoing])]
-        keys = np.concatenate([[0], tags, (roles << _TAG_BITS | tags)[roles > 0]])
+        keys = np.concatenate([[0], tags, (roles << TAG_BITS | tags)[roles > 0]])
         self._keys, self._counts = np.unique(keys, return_counts=True)
 
     def count(self, roles: Ints | int, tags: Ints | int) -> Ints:
         """Role 0 stands for all hosts."""
-        keys = np.asarray(roles, np.int64) << _TAG_BITS | tags
+        keys = np.asarray(roles, np.int64) << TAG_BITS | tags
         places = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
         return np.where(self._keys[places] == keys, self._counts[places], 0)
 

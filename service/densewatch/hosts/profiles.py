@@ -19,6 +19,7 @@ from densewatch.jit import lean, lean_step
 HOUR, DAY = 3600.0, 86_400.0
 USED_INSIDE, USED_OUTSIDE, OFFERED = range(3)  # a service's tag is its side times 2^24, plus the service
 SIDE_SHIFT = 24
+TAG_BITS = SIDE_SHIFT + 2
 _RARE_USERS, _FEW_USERS, _MANY_SERVERS, _FEW_SERVICES = 3, 8, 10, 5
 _MOST_AMPLIFIED = 10_000  # bytes of a true reply for each that was sent
 _SPOKE_SECONDS, _RECENT_SLOTS = 300.0, 1 << 14

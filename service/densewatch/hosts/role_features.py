@@ -7,7 +7,6 @@ import numpy as np
 from densewatch.arrays import Bools, Floats, Ints
 from densewatch.clustering.lineage import find_rows
 from densewatch.hosts.profiles import DAY, HOUR, Tables
-from densewatch.hosts.table import keys_of
 
 FEWEST_CONVERSATIONS = 5  # answered ones, before a host is placed
 _OWN_COLUMNS, _SHARED_COLUMNS = 96, 32  # the rarest services share columns, by hash
@@ -33,7 +32,7 @@ class Usage(NamedTuple):
         hosts, services = tables.hosts.rows, tables.services.rows
         if not wanted.all():
             services = services.compress(np.isin(services["a_lo"], hosts["a_lo"][wanted]))
-        owners = tables.hosts.numbers_of(keys_of(len(services), a_hi=services["a_hi"], a_lo=services["a_lo"]))
+        owners = tables.hosts.numbers_at(services)
         flows = np.bincount(owners + 1, services["flows"], len(hosts) + 1)[1:]
         ready = wanted & (flows >= FEWEST_CONVERSATIONS)
         kept = np.append(ready, False)[owners]

@@ -9,20 +9,19 @@ from densewatch.arrays import Array, Ints
 from densewatch.flows.features import FIRST_EPHEMERAL_PORT
 from densewatch.flows.services import service_title
 from densewatch.hosts.conversation import name_of
-from densewatch.hosts.profiles import OFFERED, SIDE_SHIFT, USED_OUTSIDE
+from densewatch.hosts.profiles import OFFERED, SIDE_SHIFT, TAG_BITS, USED_OUTSIDE
 from densewatch.hosts.role_features import Usage
 
 DEFINING = np.dtype([("role", "<i8"), ("tag", "<i8"), ("share", "<f8")])
 _MOST_DEFINING, _SHORTEST_LABEL, _LONGEST_LABEL = 8, 2, 4
 _LEAST_SHARE = 0.5  # of its members
-_TAG_BITS = SIDE_SHIFT + 2
 
 
 def defining_services(usage: Usage, roles: Ints) -> Array:
     """Each role's services: first those that most members have, that weigh most, and that others lack."""
     owners = roles[usage.owners]
-    keys, places, users = np.unique(owners << _TAG_BITS | usage.tags, return_inverse=True, return_counts=True)
-    ids, tags = keys >> _TAG_BITS, keys & (1 << _TAG_BITS) - 1
+    keys, places, users = np.unique(owners << TAG_BITS | usage.tags, return_inverse=True, return_counts=True)
+    ids, tags = keys >> TAG_BITS, keys & (1 << TAG_BITS) - 1
     sizes, same_tag = np.bincount(roles + 1)[ids + 1], np.unique(tags, return_inverse=True)[1]
     others = (np.bincount(same_tag, users)[same_tag] - users + 1) / (len(roles) - sizes + 2)
     shares = users / sizes

@@ -65,6 +65,10 @@ class Table:
         _look_up(self.slots.places, _words(self.rows), _words(np.ascontiguousarray(keys)), numbers)
         return numbers
 
+    def numbers_at(self, rows: Array, end: str = "a") -> Ints:
+        """The row whose key is just the address at this end of each of `rows`, or -1."""
+        return self.numbers_of(keys_of(len(rows), a_hi=rows[f"{end}_hi"], a_lo=rows[f"{end}_lo"]))
+
     def state(self) -> State:
         return {"rows": self.rows, "evictions": self.evictions}
 

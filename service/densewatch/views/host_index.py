@@ -29,9 +29,12 @@ class HostIndex:
         self.busiest: Ints = np.lexsort((np.array(self.addresses, np.bytes_), -hosts["flows"]))
         self.defining = np.concatenate([np.empty(0, DEFINING), *(stage.roles.services for stage in stages)])
         self.services = _joined([tables.services.rows for tables in shards])
-        self.owners = self._numbers(self.services, "a")
+        self.owners = self._table.numbers_at(self.services, "a")
         self.pairs = _joined([self._own_pairs(tables.pairs.rows, n) for n, tables in enumerate(shards)])
-        self.clients, self.servers = self._numbers(self.pairs, "a"), self._numbers(self.pairs, "b")
+        self.clients, self.servers = (
+            self._table.numbers_at(self.pairs, "a"),
+            self._table.numbers_at(self.pairs, "b"),
+        )
         destinations = row_hashes(self.pairs["b_hi"], self.pairs["b_lo"], self.pairs["tag"])
         self.users = _alike(destinations, self.clients >= 0)
         roles = np.append(self.roles, -1)[self.owners]
@@ -45,14 +48,11 @@ class HostIndex:
         shard = int(np.searchsorted(self._starts, number, "right")) - 1
         return self._activities[shard].of(number - int(self._starts[shard]))
 
-    def _numbers(self, rows: Array, end: str) -> Ints:
-        return self._table.numbers_of(keys_of(len(rows), a_hi=rows[f"{end}_hi"], a_lo=rows[f"{end}_lo"]))
-
     def _own_pairs(self, pairs: Array, shard: int) -> Array:
         """A pair of home hosts may be in two shards. The client's counts."""
         if len(self._activities) < 2:
             return pairs
-        clients = self._numbers(pairs, "a")
+        clients = self._table.numbers_at(pairs, "a")
         return pairs.compress((clients < 0) | (np.searchsorted(self._starts, clients, "right") == shard + 1))
 
 
