@@ -112,6 +112,20 @@ def standing(commands: Sequence[Command], kind: type[_Kind], now: float = -math.
     return [c for c in commands if isinstance(c, kind) and c.id not in undone and _expiry(c) > now]
 
 
+def for_workers(commands: Sequence[Command], topic: str) -> list[Command]:
+    """Those that a topic's partitions and shards act on."""
+    return [c for c in commands if isinstance(c, Accept | Confirm | Relearn | Undo) and c.topic == topic]
+
+
+def last_relearning(commands: Sequence[Command], known: float) -> float:
+    return max([known, *(c.created for c in commands if isinstance(c, Relearn))])
+
+
+def revision_after(commands: Sequence[Command], least: int) -> int:
+    """Unlike a count, a time orders checkpoints also after the commands in them have been pruned."""
+    return max([least, *(int(1000 * c.created) for c in commands)])
+
+
 def patterns_in_force(commands: Sequence[Command], topic: str) -> tuple[list[Pattern], list[Pattern]]:
     """A topic's accepted patterns, and those confirmed as hostile."""
     return (

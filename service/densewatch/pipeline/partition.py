@@ -17,7 +17,16 @@ from densewatch.findings import Finding
 from densewatch.flows.features import FLOW_FEATURES, flow_features
 from densewatch.flows.records import Batch, clock_times
 from densewatch.pipeline.blocks import Block
-from densewatch.pipeline.commands import Accept, Command, Confirm, Relearn, Undo, standing
+from densewatch.pipeline.commands import (
+    Accept,
+    Command,
+    Confirm,
+    Undo,
+    for_workers,
+    last_relearning,
+    revision_after,
+    standing,
+)
 from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.learner import Learner
 from densewatch.pipeline.options import StreamOptions
@@ -129,10 +138,8 @@ class Pipeline:
 
         A command that is merely absent changes nothing: it was pruned, or has not reached this host yet.
         """
-        ours = [
-            c for c in commands if isinstance(c, Accept | Confirm | Relearn | Undo) and c.topic == self.topic
-        ]
-        relearnt_at = max([self.relearnt_at, *(c.created for c in ours if isinstance(c, Relearn))])
+        ours = for_workers(commands, self.topic)
+        relearnt_at = last_relearning(ours, self.relearnt_at)
         relearning, held = relearnt_at > self.relearnt_at, set(self.acceptances)
         changed = relearning
         if self.stages:  # or else there is no baseline to forget yet, and an acceptance waits for one
@@ -149,8 +156,7 @@ class Pipeline:
                     (detector.accept if isinstance(command, Accept) else detector.confirm)(command.patterns)
                     self.acceptances.append(command.id)
                     changed = True
-        # Unlike a count, a time orders checkpoints also after the commands in them have been pruned.
-        revision = max([self.revision + changed, *(int(1000 * c.created) for c in ours)])
+        revision = revision_after(ours, self.revision + changed)
         is_new, self.revision, self.relearnt_at = revision > self.revision, revision, relearnt_at
         return is_new
 

@@ -7,7 +7,17 @@ from densewatch.errors import SettingsError
 from densewatch.findings import Finding
 from densewatch.hosts.arrivals import Arrivals
 from densewatch.hosts.stage import HostStage
-from densewatch.pipeline.commands import Accept, Command, Confirm, Relearn, Undo, patterns_in_force, standing
+from densewatch.pipeline.commands import (
+    Accept,
+    Command,
+    Confirm,
+    Undo,
+    for_workers,
+    last_relearning,
+    patterns_in_force,
+    revision_after,
+    standing,
+)
 from densewatch.pipeline.merge import Merge
 from densewatch.pipeline.options import StreamOptions
 from densewatch.versions import Format
@@ -41,10 +51,8 @@ class Shard:
 
     def apply(self, commands: Sequence[Command]) -> None:
         """Apply those of the known commands that are new here. One that is merely absent changes nothing."""
-        self._commands = ours = [
-            c for c in commands if isinstance(c, Accept | Confirm | Relearn | Undo) and c.topic == self.topic
-        ]
-        relearnt_at = max([self.relearnt_at, *(c.created for c in ours if isinstance(c, Relearn))])
+        self._commands = ours = for_workers(commands, self.topic)
+        relearnt_at = last_relearning(ours, self.relearnt_at)
         changed = relearning = relearnt_at > self.relearnt_at
         if self.stage:
             if relearning:
@@ -55,7 +63,7 @@ class Shard:
             if changed:
                 self.stage.accept(*patterns_in_force(ours, self.topic))
                 self._reviews = reviews
-        self.revision = max([self.revision + changed, *(int(1000 * c.created) for c in ours)])
+        self.revision = revision_after(ours, self.revision + changed)
         self.relearnt_at = relearnt_at
 
     def state(self) -> State:
