@@ -71,10 +71,6 @@ class Decoder:
     def feed(self) -> str | None:
         return self._known[self._latest].parser.layout.feed if self._known else None
 
-    @property
-    def unused_time_column(self) -> str | None:
-        return self._known[0].parser.layout.unused_clock if self._known else None
-
     def decode(self, messages: Sequence[bytes | None], offsets: Ints) -> Batch:
         """Empty messages and tombstones are skipped."""
         values = cast(list[bytes], list(messages)) if all(messages) else [one or b"" for one in messages]

@@ -75,7 +75,7 @@ _TITLES = {
 
 
 class TrafficKind(NamedTuple):
-    """Kernels and stored tables hold it as one integer, its `code`."""
+    """Kernels and stored tables hold it as one integer: see `kind_code`."""
 
     protocol: int
     port: int  # or NO_PORT, or MANY_PORTS
@@ -84,10 +84,6 @@ class TrafficKind(NamedTuple):
     @classmethod
     def of(cls, code: int) -> Self:
         return cls((code >> _PROTOCOL_SHIFT) + ABSENT, port_of(code), bool(code & 1))
-
-    @property
-    def code(self) -> int:
-        return _code(*self)
 
 
 def service_title(service: str) -> str | None:

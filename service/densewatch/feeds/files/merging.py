@@ -12,7 +12,7 @@ import numpy as np
 from densewatch.arrays import Array, Floats
 from densewatch.feeds.files.reading import OnProgress, read_batches, read_pieces
 from densewatch.feeds.options import FeedOptions
-from densewatch.flows.records import Batch, no_records
+from densewatch.flows.records import Batch, clock_times, no_records
 
 _ROWS_AT_ONCE = 1 << 15
 _READING = 0.3  # the share of the progress that comes before the first record
@@ -62,10 +62,8 @@ def read_merged(
 
 def _moments(batch: Batch, latest: float) -> Floats:
     """When each record was written, or else the one before it. A collector's clock beats a router's."""
-    ends = batch.end_times()
-    moments = np.full(len(batch), np.nan) if ends is None else ends
-    if batch.holds_flows:
-        moments = np.where(batch.records["received"] > 0, batch.records["received"], moments)
+    times = clock_times(batch.records) if batch.holds_flows else batch.vector_times
+    moments = np.full(len(batch), np.nan) if times is None else times
     dated = np.maximum.accumulate(np.where(np.isnan(moments), 0, np.arange(1, len(batch) + 1)))
     return np.concatenate([[latest], moments])[dated]
 
