@@ -8,7 +8,8 @@ const whole = formatter({ maximumFractionDigits: 0 });
 
 export const count = (value) => (value == null ? "–" : whole(value));
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
-export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+export const plural = (amount, noun) => (amount === 1 ? noun : `${noun}s`);
+export const counted = (amount, noun) => `${count(amount)} ${plural(amount, noun)}`;
 export const words = (name) => name.replaceAll("_", " ");
 
 export function number(value) {

@@ -1,8 +1,8 @@
 // The four figures at the top: what needs attention, what was judged, what exists, and what is new.
 
 import { html } from "./dom.js";
-import { compact, count, counted, momentText, percent, periodText, timeZone } from "./format.js";
-import { inactiveRules, shardsOf, total } from "./notices.js";
+import { compact, count, counted, momentText, percent, periodText, plural, timeZone } from "./format.js";
+import { inactiveRules, moments, shardsOf, total } from "./notices.js";
 import { joined } from "./parts.js";
 import { linkTo } from "./place.js";
 import { SEVERITIES } from "./terms.js";
@@ -38,7 +38,6 @@ const figure = (id, amount, noun, note, tone) =>
     html("p", note),
   );
 
-const plural = (amount, noun) => (amount === 1 ? noun : `${noun}s`);
 const gravest = (rows) => SEVERITIES.find((name) => rows.some(({ severity }) => severity === name));
 
 function alertFigure(page) {
@@ -91,12 +90,7 @@ function judgedFigure({ partitions, noun }) {
   const [accepted, judged, rejected] = ["accepted", "judged", "rejected"].map((field) =>
     total(partitions, field),
   );
-  const moments = (field) =>
-    partitions
-      .map((partition) => partition[field])
-      .filter(Boolean)
-      .sort();
-  const [from, to] = [moments("judged_since")[0], moments("stream_time").at(-1)];
+  const [from, to] = [moments(partitions, "judged_since")[0], moments(partitions, "stream_time").at(-1)];
   const notes = [
     from && `${periodText(from, to)} (${timeZone()})`,
     `${count(accepted)} read, ${percent(total(partitions, "outliers") / (accepted || 1))} outliers`,

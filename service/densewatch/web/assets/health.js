@@ -1,7 +1,7 @@
 // Whether the live page is current, and if not, why.
 
 import { compact, count, counted, momentText, position, seconds } from "./format.js";
-import { shardsOf, streamNotices, total } from "./notices.js";
+import { moments, shardsOf, streamNotices, total } from "./notices.js";
 import { notice } from "./parts.js";
 
 const RATE_WINDOW_SECONDS = 10;
@@ -36,11 +36,7 @@ export function healthOf(page, topic, answeredAt) {
   const stale = partitions.filter((partition) => partition.stale);
   const trouble = ruleTrouble(page);
   const isStopped = stale.length === partitions.length;
-  const newest = partitions
-    .map(({ stream_time }) => stream_time)
-    .filter(Boolean)
-    .sort()
-    .at(-1);
+  const newest = moments(partitions, "stream_time").at(-1);
   const isOld = !isStopped && newest && Date.now() / 1000 - position(newest) > OLD_SECONDS;
   const age = seconds(Math.round(Math.min(...stale.map(({ age }) => age))));
   const listed = (numbers) =>

@@ -24,7 +24,7 @@ const cheapest = (candidates, cost) =>
   candidates.map((one) => [cost(one), one]).sort((a, b) => a[0] - b[0])[0]?.[1];
 
 /** Largest first, each takes the nearby spot that hides fewest points and no other name. */
-export function labels(clusters, points, box) {
+export function labels(clusters, points, members, box) {
   const discs = points.map(({ x, y, radius, item }) => ({
     x,
     y,
@@ -41,7 +41,7 @@ export function labels(clusters, points, box) {
     !taken.some((other) => overlap(spot, other));
 
   return clusters.slice(0, MOST_LABELS).map(({ id, title }) => {
-    const anchor = middleOf(points.filter(({ item }) => item.cluster === id));
+    const anchor = middleOf(members.get(id));
     const spots = spotsAround(anchor, LETTER_WIDTH * title.length).filter(isFree);
     const hidden = (spot) =>
       discs.reduce((sum, disc) => sum + (overlap(spot, disc) ? (disc.item.cluster === id ? 1 : 4) : 0), 0);

@@ -128,6 +128,7 @@ function drawMap(width, height, map, clusters, [x, y], focus) {
     labels(
       clusters.filter(({ id }) => members.has(id) && (focus ?? id) === id),
       points,
+      members,
       box,
     ),
   ];

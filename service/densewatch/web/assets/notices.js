@@ -10,6 +10,13 @@ const NOTABLE_REJECTED_SHARE = 0.05; // of a live stream; a report tells of any
 
 export const total = (rows, field) => rows.reduce((sum, row) => sum + row[field], 0);
 
+/** The rows' times in this field, earliest first. */
+export const moments = (rows, field) =>
+  rows
+    .map((row) => row[field])
+    .filter(Boolean)
+    .sort();
+
 export const shardsOf = ({ status, topic }) =>
   status.host_stages.filter((shard) => shard.topic === (topic ?? shard.topic));
 
