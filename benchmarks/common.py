@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from densewatch.feeds.files import read_batches
-from densewatch.feeds.options import FeedOptions
+from tests.support.public_flows import read_flows
 from tests.support.public_vectors import data_path
 from tests.support.public_vectors import kdd99 as kdd99
 
@@ -20,7 +19,7 @@ def result_path(name):
 def real_flows():
     """Five days of LUFlow, two of them under attack."""
     days = sorted(data_path("flows").glob("luflow-*"))
-    return np.concatenate([batch.records for batch in read_batches(days, FeedOptions())])
+    return read_flows(*days)
 
 
 def unit_scaled(X):

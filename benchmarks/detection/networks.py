@@ -13,13 +13,11 @@ import numpy as np
 from benchmarks.common import print_table
 from densewatch.demo.incidents import split_by_direction
 from densewatch.demo.network import DAY, HOUR
-from densewatch.feeds.files import read_batches
-from densewatch.feeds.options import FeedOptions
 from densewatch.flows.addresses import address_text
 from densewatch.flows.records import clock_times
 from tests.support.attacks import MONDAY, attacked_company
 from tests.support.detection import alerts_on, naming, waking
-from tests.support.public_flows import ISP_HOME, isp_with_captures, real
+from tests.support.public_flows import ISP_HOME, isp_with_captures, read_flows, real
 
 HEADER = [
     "Traffic",
@@ -79,7 +77,7 @@ def from_folders(folders):
     for folder in folders:
         truth = json.loads((folder / "truth.json").read_text())
         files = sorted(set(folder.iterdir()) - {folder / "truth.json"})
-        flows = np.concatenate([batch.records for batch in read_batches(files, FeedOptions())])
+        flows = read_flows(*files)
         attacks = [(one["hosts"], one["start"], one["end"]) for one in truth["attacks"].values()]
         yield row(folder.name, flows, attacks, truth["home"])
 

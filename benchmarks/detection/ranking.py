@@ -17,26 +17,21 @@ from densewatch.demo.incidents import (
     reflection,
     split_by_direction,
 )
-from densewatch.feeds.files import read_batches
-from densewatch.feeds.options import FeedOptions
 from densewatch.flows.features import flow_features
 from densewatch.flows.schema import ABSENT
 from densewatch.scoring.options import DetectionOptions
+from tests.support.public_flows import read_flows
 from tests.support.scoring import mix_in, new_pipeline, process
 
 BACKGROUNDS = ("luflow-2020-12-17.csv.gz", "rita-server.csv.gz", "ugr16-isp-day.csv.gz")
 ATTACKS = {"Port scan": port_scan, "Slow sweep": host_sweep, "Flood": forged_flood, "Reflection": reflection}
 
 
-def read_flows(name):
-    return np.concatenate([b.records for b in read_batches([data_path(f"flows/{name}")], FeedOptions())])
-
-
 def luflow(day):
     """The flows of a day in December 2020, and which are not benign."""
     name = f"luflow-2020-12-{day}.csv.gz"
     labels = pd.read_csv(data_path(f"flows/{name}"), usecols=["label"])["label"]
-    return read_flows(name), labels.to_numpy() != "benign"
+    return read_flows(data_path(f"flows/{name}")), labels.to_numpy() != "benign"
 
 
 def luflow_pair(first, second, addresses=True):
@@ -88,7 +83,7 @@ def rows():
 
 def flagged(name):
     """The outlying share of a real capture, and of each attack when it is mixed into the last third."""
-    flows, pipeline, rng = read_flows(name), new_pipeline(), np.random.default_rng(1)
+    flows, pipeline, rng = read_flows(data_path(f"flows/{name}")), new_pipeline(), np.random.default_rng(1)
     learnt, rest = np.split(flows, [2 * len(flows) // 3])
     shares = [process(pipeline, learnt).outliers.mean()]
     for make in ATTACKS.values():

@@ -12,6 +12,7 @@ import pandas as pd
 from densewatch.demo.incidents import ipv4, merged, split_by_direction
 from densewatch.feeds.files import read_batches
 from densewatch.feeds.options import FeedOptions
+from tests.support.public_vectors import data_path
 
 DATA = os.environ.get("DENSEWATCH_TEST_DATA")
 ISP_HOME = "42.219.0.0/16"
@@ -25,20 +26,20 @@ CAPTURES = {
 _SOME_DATE = 1e9
 
 
-def _read(path):
-    return np.concatenate([batch.records for batch in read_batches([path], FeedOptions())])
+def read_flows(*paths):
+    return np.concatenate([batch.records for batch in read_batches(list(paths), FeedOptions())])
 
 
 @cache
 def real(name):
-    (path,) = Path(DATA, "flows").glob(f"{name}.*")
-    return _read(path)
+    (path,) = data_path("flows").glob(f"{name}.*")
+    return read_flows(path)
 
 
 @cache
 def desktop(capture):
     """The benign flows of a CTU capture, in the order of the file."""
-    with gzip.open(Path(DATA, f"flows/ctu-{capture}.conn.log.gz"), "rt") as lines:
+    with gzip.open(data_path(f"flows/ctu-{capture}.conn.log.gz"), "rt") as lines:
         benign = [line.split("\t")[-2] == "Benign" for line in lines if not line.startswith("#")]
     return real(f"ctu-{capture}")[benign]
 
@@ -46,10 +47,10 @@ def desktop(capture):
 @cache
 def _capture(name):
     """Its times start at 0, which a reader takes for unset."""
-    table = pd.read_csv(Path(DATA, f"attacks/{name}.csv.gz"))
+    table = pd.read_csv(data_path(f"attacks/{name}.csv.gz"))
     with tempfile.TemporaryDirectory() as folder:
         table.assign(time=table["time"] + _SOME_DATE).to_csv(Path(folder, "capture.csv"), index=False)
-        return _read(Path(folder, "capture.csv"))
+        return read_flows(Path(folder, "capture.csv"))
 
 
 def isp_with_captures(seed):
