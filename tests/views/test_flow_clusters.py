@@ -301,3 +301,14 @@ def test_a_real_day_has_few_clusters_with_distinct_labels_and_few_events(public_
     assert 5 <= len({cluster.label for cluster in clusters}) == len(clusters) <= 20
     assert len(view.events()) <= 2 * len(clusters)
     assert sum(cluster.counts.flows for cluster in clusters if cluster.counts) > 0.9 * pipeline.tally.accepted
+
+
+@pytest.mark.parametrize("granularity", [2, 10])
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_a_finer_granularity_divides_by_sizes_and_never_into_parts_that_read_alike(granularity, partitions):
+    ports = np.random.default_rng(0).choice([21, 23, 80, 135, 445, 1433, 3389, 5900, 8080, 27017], 6000)
+    web = (service(443, 0, HOUR, 3000 + n, sent, 9000, 0.1) for n, sent in enumerate((2000, 7000)))
+    view = view_of(*dealt(in_order(probes(ports, 0, HOUR, 6000), *web), partitions))
+    titles = list(by_title(view, query=Query(granularity=granularity)))
+    assert [title for title in titles if "unanswered" in title] == ["tcp on many ports, unanswered"]
+    assert sum(title.startswith("HTTPS") for title in titles) >= 2

@@ -11,6 +11,7 @@ from densewatch.arrays import Array, Floats, Ints, joined_rows
 from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import PROVISIONAL, Descent, find_rows, label_members
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
+from densewatch.flows.features import DURATION, SENT
 from densewatch.flows.records import MOST_PARTITIONS
 from densewatch.pipeline import flow_table
 from densewatch.pipeline.flow_table import FLOW_CLUSTER, REACH
@@ -20,6 +21,7 @@ Serial = TypeVar("Serial", int, Ints)
 # A group of a flow cluster's micro-clusters stays with the heaviest, unless it has these shares of that
 # cluster and, divided by the granularity, of all traffic.
 LEAST_OF_CLUSTER, LEAST_OF_ALL = 0.02, 0.01
+LEAST_GAP = 0.5  # between parts' sizes, in feature units and divided by the granularity
 _MERGED_AT_ONCE = 100
 
 
@@ -137,11 +139,24 @@ class FlowPool(Pool):
 
     def _divided(self, groups: Ints, granularity: float) -> Ints:
         _, parts = np.unique((self.rows + 1) * (groups.max() + 2) + groups + 1, return_inverse=True)
+        parts = self._without_lookalikes(parts, LEAST_GAP / granularity)
         heaviest = self._main_group(parts)
         wholes = np.bincount(self.rows + 1, self.weights)[self.rows + 1]
         least = np.maximum(LEAST_OF_CLUSTER * wholes, LEAST_OF_ALL / granularity * self.weights.sum())
         slight = (groups == NOISE) | (np.bincount(parts, self.weights)[parts] < least)
         return np.where(slight, label_members(self.rows, heaviest), parts)
+
+    def _without_lookalikes(self, parts: Ints, least_gap: float) -> Ints:
+        """A part joins a heavier one of its cluster and of like sizes. Else a scan would split by port."""
+        weights, rows = np.bincount(parts, self.weights), np.empty(parts.max() + 1, np.int64)
+        rows[parts] = self.rows
+        sums = [np.bincount(parts, self.weights * axis) for axis in self.micro.centers.T[SENT : DURATION + 1]]
+        sizes, homes = (sums / weights).T, np.full(len(weights), NOISE)
+        for part in np.argsort(-weights, kind="stable"):
+            if homes[part] == NOISE:
+                alike = (rows == rows[part]) & (np.abs(sizes - sizes[part]).max(axis=1) < least_gap)
+                homes[alike & (homes == NOISE) & (rows != NOISE)] = homes[part] = part
+        return homes[parts]
 
     def _united(self, groups: Ints) -> Ints:
         homes = self._main_group(groups)
