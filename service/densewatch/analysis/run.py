@@ -44,7 +44,8 @@ _ABOUT_HOSTS = ("home_networks", "inactive_rules", "learning_rules", "clock_erro
 
 class Results(NamedTuple):
     tally: Tally
-    clusters: int
+    clusters: int  # those that have not ended
+    ended_clusters: int
     alerts: list[dict[str, Any]]
     waiting_for: str | None  # what warm-up still needed
 
@@ -187,8 +188,10 @@ def _write_results(
     view = TopicView(TOPIC, {0: pipeline}, lambda _partition: store.history)
     clusters = view.clusters(ended=True)
     clusters.clusters = [c for c in clusters.clusters if c.state != "ended" or c.id in labelled]
+    ended = sum(cluster.state == "ended" for cluster in clusters.clusters)
     summary = msgspec.to_builtins(tally) | {
         "clusters": len(clusters.clusters),
+        "ended_clusters": ended,
         "alerts": len(alerts),
         "warm_up_waiting_for": status.warm_up_waiting_for,
         **{name: getattr(stages[0], name) for name in _ABOUT_HOSTS if stages},
@@ -209,7 +212,7 @@ def _write_results(
     (out / "clusters.json").write_text(clusters.model_dump_json(indent=2) + "\n", "utf-8")
     (out / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
     (out / "report.html").write_text(render_report(title, answers), "utf-8")
-    return Results(tally, len(clusters.clusters), alerts, status.warm_up_waiting_for)
+    return Results(tally, len(clusters.clusters) - ended, ended, alerts, status.warm_up_waiting_for)
 
 
 def _alert_of(store: AlertStore, finding: Finding) -> str | None:

@@ -59,15 +59,12 @@ def analyze(settings: Settings, files: Sequence[Path], folder: Path) -> None:
             f"The input ended during warm-up, which still needed {results.waiting_for}: "
             "no record got an anomaly score."
         )
-    largest = sorted(results.alerts, key=lambda alert: (alert["severity"] == "info", -alert["flows"]))[
-        :SHOWN_ALERTS
-    ]
-    if largest:
-        print_table(
-            ("Severity", "Largest alerts"), ((alert["severity"], alert["summary"]) for alert in largest)
-        )
+    ranked = sorted(results.alerts, key=lambda alert: (alert["severity"] == "info", -alert["flows"]))
+    if rows := [(alert["severity"], alert["summary"]) for alert in ranked[:SHOWN_ALERTS]]:
+        print_table(("Severity", "Largest alerts"), rows)
+    ended = f", and {results.ended_clusters:,} that ended" if results.ended_clusters else ""
     out.print(
-        f"Clusters: {results.clusters}. Alerts: {len(results.alerts):,}. Open {folder / 'report.html'}",
+        f"Clusters: {results.clusters:,}{ended}. Alerts: {len(ranked):,}. Open {folder / 'report.html'}",
         soft_wrap=True,
     )
 
