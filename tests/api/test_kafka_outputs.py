@@ -1,12 +1,15 @@
 """Verdicts, silences and the alerts topic on a real broker, across a restart and an outage."""
 
 import json
-from contextlib import ExitStack, closing
+import threading
+from contextlib import ExitStack, closing, nullcontext
 
 import pytest
+from confluent_kafka import TopicPartition
 
 from densewatch.alerts.store import AlertStore
-from densewatch.errors import SettingsError
+from densewatch.demo.broker import embedded_broker
+from densewatch.errors import BrokerError, SettingsError
 from densewatch.kafka.alerts_topic import AlertsTopic
 from densewatch.kafka.clients import Clients
 from densewatch.kafka.options import KafkaOptions
@@ -115,3 +118,22 @@ def test_decisions_survive_a_restart_an_outage_and_a_lost_disk_and_reach_the_ale
 def test_an_alerts_topic_that_cannot_work_is_refused_at_start(state, kafka, message):
     with closing(AlertStore(state)) as store, pytest.raises(SettingsError, match=message):
         AlertsTopic("out", KafkaOptions(**kafka), store, None)
+
+
+@pytest.mark.parametrize(
+    ("setting", "size", "fits"), [("messages", 1, True), ("kbytes", 8, True), ("kbytes", 1, False)]
+)
+def test_more_alerts_than_the_producers_queue_holds_are_all_sent_or_the_setting_is_named(
+    state, setting, size, fits
+):
+    state.journal.add_findings(finding(src=f"10.0.0.{host}") for host in range(30))
+    with embedded_broker() as brokers, closing(AlertStore(state)) as store:
+        store.catch_up()
+        kafka = KafkaOptions(brokers=brokers, kafka_setting={f"queue.buffering.max.{setting}": size})
+        with closing(AlertsTopic("out", kafka, store, None)) as output:
+            with nullcontext() if fits else pytest.raises(BrokerError, match=setting):
+                output.deliver(threading.Event())
+            assert output.outcomes == {"delivered": fits, "failed": not fits}
+        with closing(Clients(kafka).reader({})) as reader:
+            ends = [reader.get_watermark_offsets(TopicPartition("out", number))[1] for number in range(4)]
+        assert sum(ends) == 30 * fits

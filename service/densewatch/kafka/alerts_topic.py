@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
+from typing import Any
 
 import msgspec
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -63,24 +64,36 @@ class AlertsTopic:
         if page.end is None:
             return False
         self._errors.clear()
-        try:
-            for document in page.documents:
-                for event in events_of(msgspec.json.decode(document), self._public_url):
-                    value = msgspec.json.encode(event)
-                    self._producer.produce(self._topic, value, event["event"]["id"], on_delivery=self._note)
-        except KafkaException as failure:
-            self._errors.append(failure.args[0])
+        alerts = map(msgspec.json.decode, page.documents)
+        events = deque(event for alert in alerts for event in events_of(alert, self._public_url))
         deadline = time.monotonic() + self._clients.options.broker_timeout
-        while not self._errors and self._producer.flush(0.2):
-            if stop.is_set():
+        while events or len(self._producer):
+            waiting = len(events) + len(self._producer)
+            self._enqueue(self._producer, events)
+            if self._producer.flush(0.2) + len(events) < waiting:
+                deadline = time.monotonic() + self._clients.options.broker_timeout
+            if self._errors:
+                raise explained(self._errors[0], f"write to topic {self._topic}")
+            if stop.is_set() and (events or len(self._producer)):
                 return False
             if time.monotonic() > deadline:
                 raise BrokerError(f"Kafka has not confirmed what was written to topic {self._topic}")
-        if self._errors:
-            raise explained(self._errors[0], f"write to topic {self._topic}")
         self._store.set_output_position(self._output, page.end)
         self.outcomes["delivered"] += 1
         return page.more
+
+    def _enqueue(self, producer: Producer, events: deque[dict[str, Any]]) -> None:
+        """As many as the producer's queue has room for. The rest stay in `events`."""
+        try:
+            while events:
+                key, value = events[0]["event"]["id"], msgspec.json.encode(events[0])
+                producer.produce(self._topic, value, key, on_delivery=self._note)
+                events.popleft()
+        except BufferError:
+            if not len(producer):
+                raise BrokerError("an alert is larger than queue.buffering.max.kbytes: raise it") from None
+        except KafkaException as failure:
+            self._errors.append(failure.args[0])
 
     def _note(self, error: KafkaError | None, _: Message) -> None:
         if error:
