@@ -177,7 +177,10 @@ def test_a_silence_that_hides_everything_says_so(state):
     with serving(state) as api:
         for matchers, warning in (
             ({"topic": "flows"}, "This silence hides every alert of flows."),
-            ({"cidr": "0.0.0.0/0"}, "This silence hides every IPv4 alert."),
+            ({"cidr": "0.0.0.0/0"}, "This silence hides every IPv4 alert that has addresses."),
+            ({"src_cidr": "::/0"}, "This silence hides every alert that has addresses."),
+            ({"host": "0.0.0.0/0"}, "This silence hides every IPv4 alert that is about a host."),
+            ({"host": "::/0", "topic": "a"}, "This silence hides every alert of a that is about a host."),
             ({"topic": "flows", "port": 0}, None),
             ({"cidr": "0.0.0.0/0", "rule": "scan"}, None),
         ):

@@ -70,9 +70,13 @@ def test_it_counts_alerts_that_ended_unreviewed_or_are_silenced(page, state, api
     expect(figure).to_have_class(GREEN)
 
 
-def test_a_silence_of_everything_is_announced_even_before_it_hides_anything(page, api):
-    api.post("/v1/silences", json={"topic": "office"})
+@pytest.mark.parametrize(
+    ("matchers", "hidden"),
+    [({"topic": "office"}, "alert of office"), ({"host": "0.0.0.0/0"}, "IPv4 alert that is about a host")],
+)
+def test_a_silence_of_everything_is_announced_even_before_it_hides_anything(page, api, matchers, hidden):
+    api.post("/v1/silences", json=matchers)
     page.goto(str(api.base_url))
-    expect(page.locator("#notices")).to_contain_text("A silence hides every alert until")
-    expect(page.locator("#alert-figure")).to_contain_text("A silence hides every alert")
+    expect(page.locator("#notices")).to_contain_text(f"A silence hides every {hidden}, until")
+    expect(page.locator("#alert-figure")).to_contain_text(f"A silence hides every {hidden}")
     expect(page.locator("#alert-figure")).not_to_have_class(GREEN)

@@ -53,7 +53,7 @@ class SilenceBody(Matchers):
     comment: str
     created_at: datetime
     expires_at: datetime
-    warning: str | None = Field(description="Says so if it hides every alert.")
+    warning: str | None = Field(description="Says what it hides, if that is nearly every alert.")
 
 
 @router.get("", response_model=Page[SilenceBody])
@@ -132,8 +132,12 @@ def _warning(silence: Silence) -> str | None:
     narrowing = (silence.port, silence.kind, silence.rule, silence.zone)
     if any(one is not None for one in narrowing) or any(network.prefixlen for network in networks):
         return None
-    which = "IPv4 alert" if any(network.version == 4 for network in networks) else "alert"
-    return f"This silence hides every {which}{f' of {silence.topic}' if silence.topic else ''}."
+    # Even the widest network does not match an alert on vectors, and as `host` none about a whole network.
+    version = "IPv4 " * any(network.version == 4 for network in networks)
+    topic = f" of {silence.topic}" if silence.topic else ""
+    if silence.host:
+        return f"This silence hides every {version}alert{topic} that is about a host."
+    return f"This silence hides every {version}alert{topic}{' that has addresses' * bool(networks)}."
 
 
 def _describe(silence: Silence) -> SilenceBody:

@@ -39,9 +39,13 @@ export const removeReview = ({ id, summary }) => undo(summary, path`reviews/${id
 export function silence({ topic, ...suggested }, holdsFlows) {
   const text = (name, attributes) => input(name, { value: suggested[name], ...attributes });
   const consent = input("all", { type: "checkbox", required: true });
+  const [ofTopic, ofNetworks] = ["of the topic", "within these networks"].map((scope) =>
+    notice("warning", `This hides every alert ${scope},`, "critical ones too, until it ends."),
+  );
+  const extent = html("div", ofTopic);
   const warning = html(
     "div",
-    notice("warning", "This hides every alert of the topic,", "critical ones too, until it ends."),
+    extent,
     html("label.consent", consent, "Hide them all"),
   );
   return ask({
@@ -65,7 +69,9 @@ export function silence({ topic, ...suggested }, holdsFlows) {
       warning,
     ],
     oninput: ({ duration, unit, comment, all, ...matchers }) => {
-      warning.hidden = consent.disabled = Object.values(matchers).some((value) => !value.endsWith("/0"));
+      const given = Object.values(matchers);
+      warning.hidden = consent.disabled = given.some((value) => !value.endsWith("/0"));
+      extent.replaceChildren(given.length ? ofNetworks : ofTopic);
     },
     confirm: "Silence",
     submit: ({ duration, unit, all, ...values }) =>

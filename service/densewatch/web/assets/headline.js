@@ -5,6 +5,7 @@ import { compact, count, counted, momentText, percent, periodText, plural, timeZ
 import { inactiveRules, moments, shardsOf, total } from "./notices.js";
 import { joined } from "./parts.js";
 import { linkTo } from "./place.js";
+import { hiddenText } from "./silences.js";
 import { SEVERITIES } from "./terms.js";
 
 const NAMED = 3;
@@ -79,8 +80,8 @@ function doubtOf(page) {
   if (isLive && [...partitions, ...shards].some(({ stale, problem }) => stale || problem))
     return `Not all ${page.noun}s are being judged`;
   if (busy.some(({ warm_up }) => !warm_up.done)) return "Warm-up is not over";
-  if (isLive && read("silences").value?.items.some(({ warning }) => warning))
-    return "A silence hides every alert";
+  const wide = isLive && read("silences").value?.items.find(({ warning }) => warning);
+  if (wide) return hiddenText(wide.warning);
   if (page.holdsFlows && !total(shards, "hosts")) return "No home host has been seen, so no rule applies";
   const inactive = inactiveRules(page).length;
   return inactive ? `None so far, with ${counted(inactive, "rule")} not yet active` : null;

@@ -54,12 +54,15 @@ export const reviewRows = (reviews, actions) =>
     ),
   );
 
+/** The API's warning, as part of a sentence about any silence. */
+export const hiddenText = (warning) => warning.replace(/^This (.*)\.$/, "A $1");
+
 export const silenceNotices = (silences) =>
   silences
     .filter(({ warning }) => warning)
-    .map(({ expires_at }) =>
+    .map(({ warning, expires_at }) =>
       notice("warning", "Alerts are hidden.", [
-        `A silence hides every alert until ${momentText(expires_at)}. `,
+        `${hiddenText(warning)}, until ${momentText(expires_at)}. `,
         html("a", { href: linkTo({ view: "alerts", show: "silenced" }) }, "See what it hides"),
       ]),
     );
