@@ -113,3 +113,46 @@ def test_pmacct_aggregates_of_one_address_survive_a_replay_among_other_flows(tmp
         batch = decode([value for some in read_messages(files, FeedOptions()) for value in some.values])
         assert flows_of(batch) == [flow for path in files for flow in flows_of(read(path))]
     assert [flow["dst_addr"] for flow in flows_of(batch)] == ["10.0.0.7", None, "2001:db8::2"]
+
+
+EXPORTED = 1_710_151_200
+
+
+@pytest.mark.parametrize(
+    ("first", "others", "start"),
+    [
+        *((uptime, {}, None) for uptime in (0, 389, 537_025_674, 4_000_000_000)),
+        (389, {"@timestamp": "2024-03-11T10:00:00Z"}, EXPORTED - 2.5),
+        (
+            389,
+            {"FLOW_START_SEC": EXPORTED - 9, "FLOW_END_MILLISECONDS": 1000 * EXPORTED - 6500},
+            EXPORTED - 9,
+        ),
+        (389, {"FLOW_END_SEC": EXPORTED}, EXPORTED - 2.5),
+        *(
+            (uptime, {"sys_uptime": uptime + 12_500, "unix_secs": EXPORTED}, EXPORTED - 12.5)
+            for uptime in (5000, 1_700_000_000)
+        ),
+    ],
+)
+def test_switched_times_that_are_a_routers_uptime_are_never_taken_for_dates(first, others, start, tmp_path):
+    record = {"IPV4_SRC_ADDR": "10.0.0.1", "IPV4_DST_ADDR": "10.0.0.2", "IN_BYTES": 9}
+    record |= {"FIRST_SWITCHED": first, "LAST_SWITCHED": first + 2500, **others}
+    table = "".join("|".join(map(str, row)) + "\n" for row in (record, record.values()))
+    for batch in (decode([message(record)]), read_bytes(tmp_path, table.encode())):
+        assert [(flow.get("time"), flow["duration"]) for flow in flows_of(batch)] == [(start, 2.5)]
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "options", "start"),
+    [
+        (EXPORTED, EXPORTED + 3, {}, EXPORTED),
+        (1000 * EXPORTED, 1000 * EXPORTED + 3000, {}, EXPORTED),
+        ("2024-03-11 10:00:00", "2024-03-11 10:00:03", {}, EXPORTED),
+        (389, 392, {"time_format": "epoch"}, 389),
+    ],
+)
+def test_switched_times_that_are_dates_stay_so(first, last, options, start):
+    record = {"IPV4_SRC_ADDR": "10.0.0.1", "IPV4_DST_ADDR": "10.0.0.2", "IN_BYTES": 9, "timestamp": "soon"}
+    batch = decode([message(record, FIRST_SWITCHED=first, LAST_SWITCHED=last, sys_uptime=77)], **options)
+    assert batch.records[["time", "duration"]].tolist() == [(start, 3)]

@@ -52,6 +52,7 @@ class Source(NamedTuple):
     zero_is_unset: bool = False
     words: Mapping[str, int] = {}
     optional: bool = False  # a value that cannot be used is absent, and does not reject the record
+    unless_epoch: bool = False  # it is not read if the settings say that small numbers are dates
 
 
 def one_of(name: str, *words: str) -> Source:

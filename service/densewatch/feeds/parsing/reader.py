@@ -202,7 +202,11 @@ def sources_of(layout: FeedLayout, options: FeedOptions) -> dict[str, list[Sourc
     feed = feed_of(layout, options)
     if feed:
         return {
-            role: [_completed(source, role, options) for source in feed.sources(role)]
+            role: [
+                _completed(source, role, options)
+                for source in feed.sources(role)
+                if not (source.unless_epoch and options.time_format == "epoch")
+            ]
             for role in {**ROLES, **feed.roles}
         }
     features = {f"feature {at}": (at, Form.NUMBER) for at in layout.features}

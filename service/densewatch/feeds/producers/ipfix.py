@@ -1,7 +1,25 @@
 """NetFlow and IPFIX elements by name: nProbe's names, and IANA's."""
 
+import numpy as np
+
 from densewatch.feeds.producers import firewalls
-from densewatch.feeds.schema import Feed, Source, unless_zero
+from densewatch.feeds.producers.uptime import date_by_uptime
+from densewatch.feeds.schema import Feed, Form, RoleValues, Source, unless_zero
+
+_EARLIEST, _LATEST = 8e8, 2.5e9  # 1995 and 2049, as epoch seconds
+
+
+def _adjust(record: RoleValues) -> None:
+    """nProbe writes the SWITCHED fields as dates. Other collectors leave them as the router's uptime."""
+    first, last = record["first_uptime"], record["last_uptime"]
+    latest = np.fmax(first, last)
+    no_date = (latest < _EARLIEST) | ((latest > _LATEST) & (latest < 2**32))
+    # In between, an uptime looks like a date. It shows only beside the router's uptime at the export.
+    uptimes = no_date | (np.abs(record["uptime"] - last) < 3_600_000)
+    for role, value in (("time", first), ("end", last)):
+        record.put(role, np.nan, uptimes & (record[role] == value))
+    date_by_uptime(record, uptimes & np.isnan(record["time"]), "exported")
+
 
 NPROBE = Feed(
     "ipfix-nprobe",
@@ -22,9 +40,16 @@ NPROBE = Feed(
         "rev_packets": "OUT_PKTS",
         "tcp_flags": "TCP_FLAGS",
         "sampling_rate": "SAMPLING_INTERVAL",
+        "first_uptime": Source("FIRST_SWITCHED", optional=True, unless_epoch=True),
+        "last_uptime": Source("LAST_SWITCHED", optional=True, unless_epoch=True),
+        "uptime": Source("SYS_UPTIME", optional=True),
+        "exported": tuple(
+            Source(name, Form.TIME, optional=True) for name in ("UNIX_SECS", "UNIX_SEC", "timestamp")
+        ),
     },
     marks=("IPV4_SRC_ADDR", "IPV6_SRC_ADDR"),
     needs=("src_addr", "dst_addr", "bytes"),
+    adjust=_adjust,
     has_numeric_extracts=True,
 )
 

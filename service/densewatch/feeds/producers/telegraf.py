@@ -3,6 +3,7 @@
 import numpy as np
 
 from densewatch.feeds.producers import firewalls
+from densewatch.feeds.producers.uptime import date_by_uptime
 from densewatch.feeds.schema import Feed, RoleValues, one_of, unless_zero
 
 
@@ -11,11 +12,7 @@ def _fields(*names: str) -> tuple[str, ...]:
 
 
 def _adjust(record: RoleValues) -> None:
-    # Without dates, a flow's times are the router's uptime in milliseconds.
-    undated = np.isnan(record["time"]) & (record["last_uptime"] >= record["first_uptime"])
-    record.put("duration", (record["last_uptime"] - record["first_uptime"]) / 1000, undated)
-    ago = np.fmax(record["uptime"] - record["last_uptime"], 0) / 1000
-    record.put("end", record["received"] - ago, undated & np.isnan(record["end"]))
+    date_by_uptime(record, np.isnan(record["time"]) & record.has("last_uptime"), "received")
     # The top two bits of version 5's interval are the mode.
     record.put("sampling_rate", record["sampling_rate"] % 2**14, record.says("version5"))
     # An sFlow sample is one packet. Its total is the agent's, and Telegraf shows only one of its flags.
