@@ -1,5 +1,6 @@
 """What a stage reports of unusual records. A finding is immutable, and `flows` counts new records only."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 from zoneinfo import ZoneInfo
@@ -55,7 +56,9 @@ class Pattern(Struct, frozen=True, omit_defaults=True):
         return 24 * local.weekday() + local.hour in self.hours
 
 
-class Standout(Struct, frozen=True):
+# An alert shows these three as they are. As dataclasses they serve msgspec, and the API's schema too.
+@dataclass(frozen=True)
+class Standout:
     """A feature that sets records apart, in the user's units."""
 
     feature: str
@@ -63,7 +66,8 @@ class Standout(Struct, frozen=True):
     usual: float
 
 
-class Sample(Struct, frozen=True):
+@dataclass(frozen=True)
+class Sample:
     partition: int
     offset: int
     record: dict[str, Any]
@@ -78,20 +82,24 @@ class Traffic(Struct, frozen=True):
     top_clients: tuple[tuple[str, int], ...]
     top_servers: tuple[tuple[str, int], ...]
     top_services: tuple[tuple[str, int], ...]  # such as "tcp/443" or "icmp"
-    sketch: str  # of the distinct clients, servers and ports: see `detection.distinct`
+    sketch: str  # of the distinct clients, servers and ports: see `scoring.distinct`
     upload_bytes: int = 0
     usual_upload_bytes: int = 0
 
 
-class Gauge(Struct, frozen=True):
-    """What a rule measured, against its limit."""
+@dataclass(frozen=True)
+class Gauge:
+    """What a rule measured, against its limit. Each of `points` is epoch seconds and the value.
+
+    `usual` is the host's own peak, if it has a history, and `role_usual` that of most hosts in its role.
+    """
 
     name: str  # in an operator's words, such as "hosts that did not answer"
     unit: str  # such as "in an hour" or "bit/s"
     limit: float
-    usual: float | None  # the host's own peak; None while it has no history
-    role_usual: float | None  # the peak of most hosts in its role
-    points: tuple[tuple[float, float], ...]  # epoch seconds and the value
+    usual: float | None
+    role_usual: float | None
+    points: tuple[tuple[float, float], ...]
 
 
 class Episode(Struct, frozen=True, kw_only=True):

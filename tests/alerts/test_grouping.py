@@ -80,14 +80,13 @@ def test_severity_follows_the_evidence(evidence, severity):
 
 
 def test_the_public_shape_has_dates_or_else_record_numbers():
-    timed = alert_json(summarise([finding(0, 1.7e9, length=1.5)]), "open")
-    untimed = alert_json(summarise([finding(0, 6_000, timed=False)]), "open")
+    timed = json.loads(alert_json(summarise([finding(0, 1.7e9, length=1.5)])))
+    untimed = json.loads(alert_json(summarise([finding(0, 6_000, timed=False)])))
     assert (timed["first_seen"], timed["last_seen"]) == (
         "2023-11-14T22:13:20.000Z",
         "2023-11-14T22:13:21.500Z",
     )
-    assert (untimed["first_seen"], untimed["first_record"], untimed["state"]) == (None, 6_000, "open")
-    assert json.loads(json.dumps(timed)) == timed
+    assert (untimed["first_seen"], untimed["first_record"], untimed["raised"]) == (None, 6_000, None)
 
 
 def test_a_summary_never_names_more_hosts_than_flows(monkeypatch):

@@ -46,9 +46,8 @@ def tangle(seed, count=150):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_order_of_arrival_gives_the_alerts_of_the_pure_grouping(seed, add, store):
     findings, unnamed = tangle(seed), {"name": None, "zone": None, "names": {}, "review": None}
-    expected = [
-        alert_json(alert, "open") | unnamed for members in group(findings) if (alert := summarise(members))
-    ]
+    alerts = filter(None, map(summarise, group(findings)))
+    expected = [json.loads(alert_json(alert)) | unnamed | {"state": "open"} for alert in alerts]
     assert 10 < len(expected) < len(group(findings)) < len(findings)
     for start in range(0, len(findings), 7):
         add(*findings[max(0, start - 2) : start + 7])

@@ -58,7 +58,7 @@ def test_alerts_older_than_the_journal_keep_all_they_had_and_gain_the_new_fields
         assert len(after) == len(before) > 3
         for alert in before:
             assert alert.items() <= after[alert["id"]].items()
-            assert AlertBody.model_validate(after[alert["id"]], extra="forbid").rules == ["outliers"]
+            assert AlertBody.model_validate(after[alert["id"]], extra="forbid").rules == ("outliers",)
             assert store.flows(alert["id"])["items"]
         [accepted] = listed(store, reviews=["accepted"])
         store.unreview(accepted["id"])

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from densewatch.alerts.alert import SHOWN, Alert, HostCount, alert_id, port_count
+from densewatch.alerts.alert import SHOWN, Alert, alert_id, top_hosts, top_ports
 from densewatch.findings import SEVERITIES, Episode, Finding, Rule, Standout
 from densewatch.hosts.totals import DOMINANT_SHARE
 from densewatch.hosts.wording import count_text
@@ -33,34 +33,29 @@ def summarise_episodes(findings: Sequence[Finding]) -> Alert:
         for name in ("top_sources", "top_destinations", "top_services")
     )
     of_lead = [finding for finding in findings if finding.episode and finding.episode.id == lead.id]
-    gauge, flows = lead.gauge, sum(episode.flows for episode in by_rule[0])
     return Alert(
         id=alert_id(findings[0]),
         topic=findings[0].topic,
         kind=of_lead[0].kind,
         severity=max((episode.severity for episode in episodes), key=SEVERITIES.index),
-        first_seen=min(
-            findings[0].first_seen, *(episode.start or findings[0].first_seen for episode in episodes)
-        ),
+        first_seen=min([findings[0].first_seen, *(episode.start for episode in episodes if episode.start)]),
         last_seen=max(finding.last_seen for finding in findings),
         timed=findings[0].timed,
-        src_addr=_common(lead.src_addr, [(e.src_addr, e.flows) for e in by_rule[0]], flows),
-        dst_addr=_common(lead.dst_addr, [(e.dst_addr, e.flows) for e in by_rule[0]], flows),
+        src_addr=_common(lead.src_addr, [(e.src_addr, e.flows) for e in by_rule[0]]),
+        dst_addr=_common(lead.dst_addr, [(e.dst_addr, e.flows) for e in by_rule[0]]),
         flows=sum(episode.flows for episode in counted),
         summary=". ".join(map(_sentence, leads[:_MOST_SENTENCES], by_rule)),
         explanation=tuple(map(_standout, leads[:SHOWN])),
-        top_sources=tuple(HostCount(*entry) for entry in sources.most_common(SHOWN) or lead.top_sources),
-        top_destinations=tuple(
-            HostCount(*entry) for entry in destinations.most_common(SHOWN) or lead.top_destinations
-        ),
-        top_ports=tuple(port_count(*entry) for entry in services.most_common(SHOWN) or lead.top_services),
+        top_sources=top_hosts(sources.most_common(SHOWN) or lead.top_sources),
+        top_destinations=top_hosts(destinations.most_common(SHOWN) or lead.top_destinations),
+        top_ports=top_ports(services.most_common(SHOWN) or lead.top_services),
         samples=tuple(sample for finding in of_lead for sample in finding.samples)[: 2 * SHOWN],
         rule=lead.rule,
         rules=tuple(one.rule for one in leads),
         host=lead.host,
         hosts=tuple(hosts[:_MOST_HOSTS]),
         raised=episodes[0].raised,
-        gauge=gauge,
+        gauge=lead.gauge,
         history=all(episode.history for episode in episodes),
         pause=max(episode.pause for episode in episodes),
     )
@@ -105,12 +100,9 @@ def _sentence(lead: Episode, episodes: Sequence[Episode]) -> str:
     return lead.summary
 
 
-def _common(lead: str | None, addresses: Sequence[tuple[str | None, int]], flows: int) -> str | None:
-    return (
-        lead
-        if sum(count for address, count in addresses if address == lead) >= DOMINANT_SHARE * flows
-        else None
-    )
+def _common(lead: str | None, addresses: Sequence[tuple[str | None, int]]) -> str | None:
+    own = sum(flows for address, flows in addresses if address == lead)
+    return lead if own >= DOMINANT_SHARE * sum(flows for _, flows in addresses) else None
 
 
 def _standout(episode: Episode) -> Standout:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from densewatch.alerts.alert import SHOWN, Alert, HostCount, alert_id, port_count
+from densewatch.alerts.alert import SHOWN, Alert, alert_id, top_hosts, top_ports
 from densewatch.alerts.episodes import summarise_episodes
 from densewatch.alerts.wording import Parties, describe
 from densewatch.findings import LINKING_RECORDS, LINKING_SECONDS, Finding, Severity, Standout
@@ -65,10 +65,11 @@ def summarise(findings: Iterable[Finding]) -> Alert | None:
     explanation = _explain(strongest)
     parties = Parties.of(ordered)
     span = last_seen - earliest.first_seen if earliest.timed else None
-    rule = {"new_cluster": "new_traffic", "surge": "flood" if parties.port_count else "outliers"}.get(
-        kind, "outliers"
+    rules = {"new_cluster": "new_traffic", "surge": "flood" if parties.port_count else "outliers"}
+    rule, totals = rules.get(kind, "outliers"), accumulate(finding.evidence for finding in ordered)
+    raised = next(
+        (one.last_seen for one, total in zip(ordered, totals, strict=True) if total >= 1), last_seen
     )
-    totals = accumulate(finding.evidence for finding in ordered)
     return Alert(
         id=alert_id(earliest),
         topic=earliest.topic,
@@ -82,15 +83,18 @@ def summarise(findings: Iterable[Finding]) -> Alert | None:
         flows=kinds.total(),
         summary=describe(kind, parties, explanation, span),
         explanation=explanation,
-        top_sources=tuple(HostCount(*entry) for entry in parties.sources.most_common(SHOWN)),
-        top_destinations=tuple(HostCount(*entry) for entry in parties.destinations.most_common(SHOWN)),
-        top_ports=tuple(port_count(*entry) for entry in parties.services.most_common(SHOWN)),
+        top_sources=top_hosts(parties.sources.most_common(SHOWN)),
+        top_destinations=top_hosts(parties.destinations.most_common(SHOWN)),
+        top_ports=top_ports(parties.services.most_common(SHOWN)),
         samples=tuple(sample for finding in strongest for sample in finding.samples)[: 2 * SHOWN],
         rule=rule,
         rules=(rule,),
-        raised=next(
-            (one.last_seen for one, total in zip(ordered, totals, strict=True) if total >= 1), last_seen
-        ),
+        raised=raised,
+        host=None,
+        hosts=(),
+        gauge=None,
+        history=False,
+        pause=LINKING_SECONDS,
     )
 
 

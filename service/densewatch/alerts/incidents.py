@@ -1,5 +1,6 @@
 """`grouping.group` and `grouping.summarise`, one finding at a time and on disk."""
 
+from dataclasses import replace
 from sqlite3 import Connection
 
 import msgspec
@@ -27,12 +28,8 @@ def link(database: Connection, finding: Finding, emitted_at: float) -> None:
         return
     touched, spans = set(), []
     for key in set(finding.keys):
-        scope, first, last = (
-            f"{finding.topic}\n{finding.timed:d}\n{key}",
-            finding.first_seen,
-            finding.last_seen,
-        )
-        absorbed, gap = [], linking_gap(finding, key)
+        scope, gap = f"{finding.topic}\n{finding.timed:d}\n{key}", linking_gap(finding, key)
+        first, last, absorbed = finding.first_seen, finding.last_seen, []
         for span_first, span_last, incident in database.execute(
             "SELECT first_seen, last_seen, incident FROM spans WHERE key = ? AND last_seen >= ? "
             "ORDER BY last_seen",
@@ -82,12 +79,10 @@ def refresh(database: Connection, number: int) -> None:
     findings, document = findings_of(database, number), None
     if alert := summarise(findings):
         index_alert(database, number, alert, findings, grew_at)
-        (flows,) = database.execute(
-            "SELECT sum(flows) FROM findings WHERE incident = ?", (number,)
-        ).fetchone()
-        fields = alert_json(alert, "") | ({} if alert.gauge else {"flows": flows})
-        del fields["state"]
-        document = msgspec.json.encode(fields)
+        if not alert.gauge:  # an episode states its own total, but other findings may have been let go
+            total = database.execute("SELECT sum(flows) FROM findings WHERE incident = ?", (number,))
+            alert = replace(alert, flows=total.fetchone()[0])
+        document = alert_json(alert)
     else:
         database.execute("DELETE FROM alerts WHERE incident = ?", (number,))
     database.execute("UPDATE incidents SET changed = 0, document = ? WHERE number = ?", (document, number))
