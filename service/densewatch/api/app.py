@@ -13,6 +13,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import generate_latest
 from starlette.requests import ClientDisconnect
 
+from densewatch import __version__
 from densewatch.api import (
     alert_routes,
     cluster_routes,
@@ -56,7 +57,7 @@ def create_app(state: StateDirectory, options: ApiOptions, kafka: KafkaOptions |
     app = FastAPIOffline(
         title="densewatch",
         summary="Stream clustering and outlier alerts for network flows.",
-        version=health_routes.VERSION,
+        version=__version__,
         lifespan=lifespan,
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},

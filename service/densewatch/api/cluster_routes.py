@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Res
 from pydantic import BaseModel, Field
 
 from densewatch.api import scoring
-from densewatch.api.paging import Cursor, NextCursor, Page, PageSize, decode_cursor, paged
+from densewatch.api.paging import CurrentPaging, NextCursor, Page, encode_cursor
 from densewatch.api.parameters import TIME_FORMATS, NewName, parse_moment
 from densewatch.api.partitions import describe_topics
 from densewatch.api.sidecar import CurrentSidecar, Sidecar
@@ -22,6 +22,7 @@ from densewatch.views.pooling import is_provisional
 from densewatch.views.shapes import ClusterEvent, Clusters, MicroClusterMap, Outlier, Timeline
 
 MOST_NAMES = 1000
+UNKNOWN_TOPIC = "no worker has reported this topic; /v1/topics lists those known"
 
 router = APIRouter(prefix="/topics/{topic}", tags=["clusters"])
 TopicPath = Annotated[str, Path(max_length=249)]
@@ -64,7 +65,7 @@ class Subject:
 def _reading(sidecar: Sidecar, topic: str) -> Reading:
     if reading := sidecar.catalog.read(topic):
         return reading
-    raise HTTPException(404, "no worker has reported this topic; /v1/topics lists those known")
+    raise HTTPException(404, UNKNOWN_TOPIC)
 
 
 async def _subject(
@@ -105,10 +106,8 @@ async def clusters(
     """The clusters in the latest checkpoints. Largest first."""
 
     def work(reading: Reading) -> TopicClusters:
-        answer, health = (
-            reading.view.clusters(query, ended=ended),
-            describe_topics(reading.statuses, time.time()),
-        )
+        answer = reading.view.clusters(query, ended=ended)
+        health = describe_topics(reading.statuses, time.time())
         stale, missing = (health[0].stale, health[0].missing) if health else ([], [])
         # These have records, but no checkpoint here yet, or no history that reaches back to `at`.
         left_out = {
@@ -122,47 +121,38 @@ async def clusters(
 
 
 @router.get("/micro-clusters", response_model=MicroClusterPage)
-async def micro_clusters(
-    subject: CurrentSubject, query: CurrentQuery, limit: PageSize = None, cursor: Cursor = None
-) -> Response:
+async def micro_clusters(subject: CurrentSubject, query: CurrentQuery, paging: CurrentPaging) -> Response:
     """The potential micro-clusters, in feature units, each with its cluster."""
+    after = paging.after[0] if paging.after else -math.inf
+    most = min(paging.limit or views.MOST_MICRO_CLUSTERS, views.MOST_MICRO_CLUSTERS)
 
     def work(reading: Reading) -> MicroClusterPage:
-        after, most = (
-            decode_cursor(cursor),
-            min(limit or views.MOST_MICRO_CLUSTERS, views.MOST_MICRO_CLUSTERS),
-        )
-        found = reading.view.micro_clusters(query, after[0] if after else -math.inf, most + 1)
-        return MicroClusterPage(**dict(found) | paged(found.items, lambda item: (item.id, ""), most, cursor))
+        found = reading.view.micro_clusters(query, after, most + 1)
+        cursor = encode_cursor((found.items[most - 1].id, "") if len(found.items) > most else None)
+        return MicroClusterPage(**dict(found, items=found.items[:most], next_cursor=cursor))
 
     return await subject.answer(work)
 
 
 @router.get("/events", response_model=Page[ClusterEvent])
-async def events(subject: CurrentSubject, limit: PageSize = None, cursor: Cursor = None) -> Response:
+async def events(subject: CurrentSubject, paging: CurrentPaging) -> Response:
     """Births, deaths, merges and splits of clusters, newest first."""
 
     def order(event: ClusterEvent) -> tuple[float, str]:
         moment = event.at.timestamp() if isinstance(event.at, datetime) else event.at
-        return -moment, f"{event.partition} {event.cluster} {event.kind} {event.size}"
+        return -moment, f"{event.partition} {event.cluster} {event.kind}"
 
-    return await subject.answer(
-        lambda reading: Page[ClusterEvent](
-            **paged(reading.view.events(subject.partition), order, limit, cursor)
-        )
-    )
+    def work(reading: Reading) -> Page[ClusterEvent]:
+        return Page[ClusterEvent](**paging.of(reading.view.events(subject.partition), order))
+
+    return await subject.answer(work)
 
 
 @router.get("/timeline", response_model=Timeline)
 async def timeline(
     subject: CurrentSubject,
     period: Annotated[
-        float | None,
-        Query(
-            gt=0,
-            allow_inf_nan=False,
-            description="The last so many seconds, or else records.",
-        ),
+        float | None, Query(gt=0, allow_inf_nan=False, description="The last so many seconds, or records.")
     ] = None,
 ) -> Response:
     """The flows and bytes that were counted in each cluster, in equal intervals."""
@@ -170,14 +160,12 @@ async def timeline(
 
 
 @router.get("/outliers", response_model=Page[Outlier])
-async def outliers(subject: CurrentSubject, limit: PageSize = None, cursor: Cursor = None) -> Response:
+async def outliers(subject: CurrentSubject, paging: CurrentPaging) -> Response:
     """The highest-scoring recent records, highest first."""
 
     def work(reading: Reading) -> Page[Outlier]:
         records = reading.view.outliers(subject.partition)
-        # The records of one message share its offset.
-        order = {id(record): (-record.score, f"{place:04}") for place, record in enumerate(records)}
-        return Page[Outlier](**paged(records, lambda record: order[id(record)], limit, cursor))
+        return Page[Outlier](**paging.of(records, lambda record: (-record.score, "")))
 
     return await subject.answer(work)
 

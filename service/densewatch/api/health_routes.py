@@ -1,7 +1,7 @@
 """Probes, and what the workers report."""
 
 import time
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from densewatch import __version__
 from densewatch.api.access import Right
-from densewatch.api.paging import Cursor, Page, PageSize, paged
+from densewatch.api.paging import CurrentPaging, Page
 from densewatch.api.parameters import TopicName
 from densewatch.api.partitions import (
     HostShard,
@@ -23,7 +23,6 @@ from densewatch.api.partitions import (
 from densewatch.api.sidecar import CurrentSidecar, Sidecar
 from densewatch.state.status import Status
 
-VERSION = __version__
 _LISTED_PROBLEMS = 20
 
 probes = APIRouter(tags=["health"])
@@ -65,88 +64,82 @@ async def liveness() -> Health:
 @probes.get("/readyz", responses={503: {"model": Health, "description": "Unhealthy."}})
 def readiness(sidecar: CurrentSidecar, request: Request, response: Response) -> Health:
     """503 while a stream is mostly rejected or the disk fails. A stopped worker only degrades it."""
-    statuses = sidecar.state.statuses()
-    health = _assess(sidecar, statuses, _shards(sidecar, statuses))
-    if health.status == "unhealthy":
+    overview = status(sidecar, request)
+    if not overview.ready:
         response.status_code = 503
-    return health if request.scope["right"] >= Right.READ else Health(status=health.status, problems=[])
+    problems = overview.problems if request.scope["right"] >= Right.READ else []
+    return Health(status=overview.status, problems=problems)
 
 
 @router.get("/status")
 def status(sidecar: CurrentSidecar, request: Request) -> Overview:
     """Everything that needs attention."""
-    statuses = sidecar.state.statuses()
-    shards = _shards(sidecar, statuses)
-    health, can_write = _assess(sidecar, statuses, shards), request.scope["right"] >= Right.WRITE
-    grave, mild = _own_problems(sidecar)
+    statuses, now = sidecar.state.statuses(), time.time()
+    of_flows = shards_of_flows(sidecar.state.shard_statuses(), statuses)
+    shards = [describe_shard(shard, now, statuses) for shard in of_flows]
+    own, workers = _own_problems(sidecar), _workers_problems(sidecar, statuses, shards, now)
+    grave, mild = own.grave + workers.grave, own.mild + workers.mild
     return Overview(
-        **dict(health),
-        version=VERSION,
-        ready=health.status != "unhealthy",
+        status="unhealthy" if grave else "degraded" if mild else "ok",
+        problems=(grave + mild)[:_LISTED_PROBLEMS],
+        version=__version__,
+        ready=not grave,
         stale=sidecar.is_stale(),
-        sidecar_problems=grave + mild,
+        sidecar_problems=own.grave + own.mild,
         host_stages=shards,
-        can_write=can_write,
+        can_write=request.scope["right"] >= Right.WRITE,
         read_only=request.app.state.read_only,
     )
 
 
 @router.get("/topics", response_model=Page[Topic])
-def topics(sidecar: CurrentSidecar, limit: PageSize = None, cursor: Cursor = None) -> Any:
+def topics(sidecar: CurrentSidecar, paging: CurrentPaging) -> Any:
     """The topics that this sidecar knows, and which of their partitions are stale or missing."""
-    described = describe_topics(sidecar.state.statuses(), time.time())
-    return paged(described, lambda item: (0, item.topic), limit, cursor)
+    return paging.of(describe_topics(sidecar.state.statuses(), time.time()), lambda item: (0, item.topic))
 
 
 @router.get("/partitions", response_model=Page[Partition])
-def partitions(
-    sidecar: CurrentSidecar, topic: TopicName | None = None, limit: PageSize = None, cursor: Cursor = None
-) -> Any:
+def partitions(sidecar: CurrentSidecar, paging: CurrentPaging, topic: TopicName | None = None) -> Any:
     """Offsets, counts, lag and warm-up."""
     statuses, shards, now = sidecar.state.statuses(), sidecar.state.shard_statuses(), time.time()
     items = (describe_partition(status, now, shards) for status in statuses if topic in (None, status.topic))
-    return paged(items, lambda item: (0, f"{item.topic} {item.partition:06}"), limit, cursor)
+    return paging.of(items, lambda item: (0, f"{item.topic} {item.partition:06}"))
 
 
 @router.get("/rejected", response_model=Page[Rejected])
 def rejected(
     sidecar: CurrentSidecar,
+    paging: CurrentPaging,
     topic: TopicName | None = None,
     partition: Annotated[int | None, Query(ge=0)] = None,
-    limit: PageSize = None,
-    cursor: Cursor = None,
 ) -> Any:
     """Each partition's latest rejected records, highest offset first."""
-    found = [
-        (Rejected(topic=status.topic, partition=status.partition, **msgspec.structs.asdict(record)), place)
+    found = (
+        Rejected(topic=status.topic, partition=status.partition, **msgspec.structs.asdict(record))
         for status in sidecar.state.statuses()
         if topic in (None, status.topic) and partition in (None, status.partition)
-        for place, record in enumerate(status.tally.latest_rejected)
-    ]
-    # Records of one message share an offset, so their place breaks the tie.
-    page = paged(
-        found, lambda one: (-one[0].offset, f"{one[0].topic} {one[0].partition} {one[1]}"), limit, cursor
+        for record in status.tally.latest_rejected
     )
-    return page | {"items": [item for item, _ in page["items"]]}
+    return paging.of(found, lambda one: (-one.offset, f"{one.topic} {one.partition}"))
 
 
-def _shards(sidecar: Sidecar, partitions: list[Status]) -> list[HostShard]:
-    shards = shards_of_flows(sidecar.state.shard_statuses(), partitions)
-    return [describe_shard(shard, time.time(), partitions) for shard in shards]
+class _Problems(NamedTuple):
+    grave: list[str]
+    mild: list[str]
 
 
-def _own_problems(sidecar: Sidecar) -> tuple[list[str], list[str]]:
-    """The grave ones, and the mild."""
+def _own_problems(sidecar: Sidecar) -> _Problems:
     mild = [alertmanager.problem for alertmanager in sidecar.alertmanagers if alertmanager.problem]
     mild += list(sidecar.warnings.values())
     if sidecar.alerts.rebuilding and not sidecar.is_stale():
         mild.append("alerts are being read from the journal, and some may be lacking until then")
-    return list(sidecar.failures.values()), mild
+    return _Problems(list(sidecar.failures.values()), mild)
 
 
-def _assess(sidecar: Sidecar, statuses: list[Status], shards: list[HostShard]) -> Health:
-    now = time.time()
-    grave, mild = _own_problems(sidecar)
+def _workers_problems(
+    sidecar: Sidecar, statuses: list[Status], shards: list[HostShard], now: float
+) -> _Problems:
+    grave, mild = problems = _Problems([], [])
     for topic in describe_topics(statuses, now):
         if topic.stale and not sidecar.is_stale():  # or else the workers may be well
             mild.append(f"{topic.topic}: no worker has reported partitions {topic.stale} lately")
@@ -155,16 +148,10 @@ def _assess(sidecar: Sidecar, statuses: list[Status], shards: list[HostShard]) -
                 f"{topic.topic}: nothing is known of partitions {topic.missing}; "
                 "if other hosts read them, start the API with --brokers"
             )
-    for partition in (describe_partition(status, now) for status in statuses):
-        if partition.problem:
-            problems = grave if partition.mostly_rejected else mild
-            problems.append(f"{partition.topic}/{partition.partition}: {partition.problem}")
-    mild += [
-        f"{one.topic}: shard {one.shard} of the host stage: {one.problem}" for one in shards if one.problem
-    ]
+    for one in (describe_partition(status, now) for status in statuses):
+        if one.problem:
+            (grave if one.mostly_rejected else mild).append(f"{one.topic}/{one.partition}: {one.problem}")
+    mild += [f"{s.topic}: shard {s.shard} of the host stage: {s.problem}" for s in shards if s.problem]
     if not statuses:
         mild.append("no worker has reported yet; check that one runs with the same --state-dir")
-    return Health(
-        status="unhealthy" if grave else "degraded" if mild else "ok",
-        problems=(grave + mild)[:_LISTED_PROBLEMS],
-    )
+    return problems

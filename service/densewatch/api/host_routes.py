@@ -8,11 +8,11 @@ from pydantic import Field, IPvAnyAddress
 
 from densewatch.alerts.listing import AlertFilter
 from densewatch.api.alert_shapes import AlertBody
-from densewatch.api.cluster_routes import MOST_NAMES, TopicPath
+from densewatch.api.cluster_routes import MOST_NAMES, UNKNOWN_TOPIC, TopicPath
 from densewatch.api.paging import Cursor, Page, decode_cursor, encode_cursor
 from densewatch.api.parameters import Cidr, NewName
 from densewatch.api.sidecar import CurrentSidecar, Sidecar
-from densewatch.api.silence_routes import SilenceBody, list_silences
+from densewatch.api.silence_routes import SilenceBody, described_silences
 from densewatch.hosts.inventory import LONGEST_TEXT
 from densewatch.pipeline.commands import Rename, given_names
 from densewatch.views.host_shapes import Host, HostProfile, RoleList
@@ -63,7 +63,7 @@ def get_host(sidecar: CurrentSidecar, topic: TopicPath, address: IPvAnyAddress) 
     if profile is None:
         raise HTTPException(404, "this address has no profile: it is outside, or has not been seen lately")
     alerts = sidecar.alerts.page(AlertFilter(topic=topic, host=profile.address), _ALERTS).documents
-    silences = list_silences(sidecar, address)["items"]
+    silences = described_silences(sidecar, address)
     body = profile.model_dump(mode="json") | {
         "alerts": list(map(msgspec.Raw, alerts)),
         "silences": [one.model_dump(mode="json") for one in silences if one.topic in (None, topic)],
@@ -92,7 +92,7 @@ def unname_role(sidecar: CurrentSidecar, topic: TopicPath, role_id: int) -> None
 def _view(sidecar: Sidecar, topic: str) -> HostView:
     if view := sidecar.hosts.view(topic):
         return view
-    raise HTTPException(404, "no worker has reported this topic; /v1/topics lists those known")
+    raise HTTPException(404, UNKNOWN_TOPIC)
 
 
 def _rename(sidecar: Sidecar, topic: str, role: int, name: str) -> None:

@@ -14,7 +14,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from densewatch.api.health_routes import VERSION
+from densewatch import __version__
 from densewatch.api.partitions import HostShard, describe_shard, describe_topics, lag_of, shards_of_flows
 from densewatch.api.sidecar import Sidecar
 from densewatch.errors import StateError
@@ -133,7 +133,7 @@ class Metrics(Collector):
         yield metric_family(
             "sidecar_stale", "1 while it cannot store what is new.", (), {(): self._sidecar.is_stale()}
         )
-        yield metric_family("build_info", "The release that runs.", ("version",), {(VERSION,): 1})
+        yield metric_family("build_info", "The release that runs.", ("version",), {(__version__,): 1})
 
     def _open_alerts(self, local: Sequence[Status]) -> Metric:
         by_partition, counts = self._sidecar.alerts.open_counts(), Counter[tuple[str, str]]()

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from ipaddress import ip_network
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from densewatch.errors import InputError
 from densewatch.hosts.inventory import LONGEST_TEXT
@@ -39,6 +39,12 @@ def _network(text: str) -> str:
         raise ValueError("expected an address or a network, such as 10.0.0.5 or 10.0.0.0/24") from None
 
 
+def _date(moment: float | datetime) -> datetime:
+    return moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, UTC)
+
+
+# Given as epoch seconds. By itself, pydantic would take a far date for milliseconds.
+Date = Annotated[datetime, BeforeValidator(_date)]
 Cidr = Annotated[str, Field(max_length=100, examples=["10.0.0.0/24"]), AfterValidator(_network)]
 TopicName = Annotated[str, Field(min_length=1, max_length=249)]
 Zone = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT)]
@@ -48,13 +54,10 @@ Comment = Annotated[str, Field(max_length=1000)]
 class NewName(JsonBody):
     """Of a cluster or a role."""
 
+    model_config = ConfigDict(str_strip_whitespace=True)
+
     # No control characters: a name is one line in tables and in the labels of metrics.
-    name: Annotated[
-        str,
-        StringConstraints(
-            strip_whitespace=True, min_length=1, max_length=100, pattern=r"^[^\x00-\x1f\x7f]*$"
-        ),
-    ]
+    name: str = Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f\x7f]*$")
 
 
 def parse_moment(name: str, text: str | None) -> float | None:
@@ -71,10 +74,6 @@ def parse_moment(name: str, text: str | None) -> float | None:
 
 def epoch_seconds(date: datetime) -> float:
     return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
-
-
-def date_of(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
 
 
 def _parse_date(text: str) -> float:

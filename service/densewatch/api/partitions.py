@@ -1,14 +1,15 @@
 """The health of partitions, shards and topics, from what their workers last reported."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from itertools import groupby
+from typing import Any
 
+from msgspec.structs import asdict
 from pydantic import BaseModel, Field
 
-from densewatch.api.parameters import date_of
+from densewatch.api.parameters import Date
 from densewatch.hosts.status import HostStatus
-from densewatch.state.status import ShardStatus, Status
+from densewatch.state.status import ShardStatus, Status, WorkerReport
 
 STALE_SECONDS = 15.0
 MERGE_SECONDS = 5.0  # the host stage usually follows its partitions by less
@@ -21,8 +22,20 @@ class WarmUp(BaseModel):
     waiting_for: str | None
 
 
-class Partition(BaseModel):
+class Reported(BaseModel):
+    """A partition or a shard. Fields are filled by name from its status, and the rest of that is left out."""
+
     topic: str
+    stream_time: Date | None
+    age: float = Field(description="Seconds since a worker last reported it.")
+    stale: bool
+    stalled: bool = Field(description="Reading or saving makes no progress. `problem` says which.")
+    checkpoint_age: float | None
+    mirrored: bool = Field(description="Its worker is on another host.")
+    problem: str | None
+
+
+class Partition(Reported):
     partition: int
     offset: int = Field(description="The next to read.")
     accepted: int
@@ -31,43 +44,28 @@ class Partition(BaseModel):
     rejected_by_reason: dict[str, int]
     outliers: int
     judged: int = Field(description="Records accepted after warm-up.")
-    judged_since: datetime | None = Field(description="The stream time of the first of them.")
+    judged_since: Date | None = Field(description="The stream time of the first of them.")
     lag: int | None = Field(description="Messages not yet read, and those that the host stage is late with.")
     lost_offsets: int = Field(description="Removed by Kafka's retention before they were read.")
     warm_up: WarmUp
-    age: float = Field(description="Seconds since a worker last reported it.")
-    stale: bool
-    stalled: bool = Field(description="Reading or saving makes no progress. `problem` says which.")
-    checkpoint_age: float | None
-    stream_time: datetime | None
     feed: str | None
     unused_time_column: str | None = Field(description="A field that `time_column` could name.")
     ignored_fields: list[str] = Field(description="Numeric fields that came too late to be features.")
     model: str
-    mirrored: bool = Field(description="Its worker is on another host.")
     recent_rejected_share: float
     mostly_rejected: bool
-    problem: str | None
 
 
-class HostShard(BaseModel):
-    topic: str
+class HostShard(Reported):
     shard: int
     hosts: int = Field(description="Home hosts that it knows.")
     home_networks: list[str]
-    stream_time: datetime | None
     inactive_rules: dict[str, float] = Field(description="Seconds of traffic until each can raise an alert.")
     learning_rules: dict[str, float] = Field(description="And until each has all the history that it uses.")
     evictions: dict[str, int] = Field(description="Rows that each table has dropped for lack of room.")
     clock_errors: dict[str, float] = Field(description="Seconds by which each exporter's clock is slow.")
     lag: int = Field(description="Messages that the partitions have read and it has not taken yet.")
     lost_blocks: int = Field(description="Removed from the internal topic before they were read.")
-    age: float = Field(description="Seconds since a worker last reported it.")
-    stale: bool
-    stalled: bool
-    checkpoint_age: float | None
-    mirrored: bool
-    problem: str | None
 
 
 class Topic(BaseModel):
@@ -79,66 +77,23 @@ class Topic(BaseModel):
 
 
 def describe_partition(status: Status, now: float, shards: Sequence[ShardStatus] = ()) -> Partition:
-    tally, age = status.tally, max(0.0, now - status.updated_at)
-    mostly_rejected, problem = status.recent_rejected_share > MOSTLY, status.problem
-    if mostly_rejected and tally.latest_rejected and not problem:
-        latest = tally.latest_rejected[-1]
-        problem = f"most recent records are rejected ({latest.reason}: {latest.detail}); see /v1/rejected"
+    fields, mostly_rejected = _fields(status, now), status.recent_rejected_share > MOSTLY
+    if mostly_rejected and status.tally.latest_rejected and not status.problem:
+        latest = status.tally.latest_rejected[-1]
+        cause = f"{latest.reason}: {latest.detail}"
+        fields["problem"] = f"most recent records are rejected ({cause}); see /v1/rejected"
+    progress = status.warm_up_progress
     return Partition(
-        topic=status.topic,
-        partition=status.partition,
-        offset=status.offset,
-        accepted=tally.accepted,
-        skipped=tally.skipped,
-        rejected=tally.rejected,
-        rejected_by_reason=tally.rejected_by_reason,
-        outliers=tally.outliers,
-        judged=tally.judged,
-        judged_since=None if tally.judged_since is None else date_of(tally.judged_since),
+        **fields | asdict(status.tally),
         lag=lag_of(status, shards, now),
-        lost_offsets=status.lost_offsets,
-        warm_up=WarmUp(
-            done=status.warm_up_progress >= 1,
-            progress=status.warm_up_progress,
-            waiting_for=status.warm_up_waiting_for,
-        ),
-        age=round(age, 3),
-        stale=age > STALE_SECONDS,
-        stalled=status.stalled,
-        checkpoint_age=None if status.checkpointed_at is None else round(now - status.checkpointed_at, 3),
-        stream_time=None if status.stream_time is None else date_of(status.stream_time),
-        feed=status.feed,
-        unused_time_column=tally.unused_time_column,
-        ignored_fields=status.ignored_fields,
-        model=status.model,
-        mirrored=status.mirrored,
-        recent_rejected_share=status.recent_rejected_share,
+        warm_up=WarmUp(done=progress >= 1, progress=progress, waiting_for=status.warm_up_waiting_for),
         mostly_rejected=mostly_rejected,
-        problem=problem,
     )
 
 
 def describe_shard(status: ShardStatus, now: float, partitions: Sequence[Status] = ()) -> HostShard:
-    hosts, age = status.hosts or HostStatus(), max(0.0, now - status.updated_at)
-    return HostShard(
-        topic=status.topic,
-        shard=status.shard,
-        hosts=hosts.hosts,
-        home_networks=hosts.home_networks,
-        stream_time=None if hosts.stream_time is None else date_of(hosts.stream_time),
-        inactive_rules=hosts.inactive_rules,
-        learning_rules=hosts.learning_rules,
-        evictions=hosts.evictions,
-        clock_errors=hosts.clock_errors,
-        lag=sum(_unmerged(partition, status) for partition in partitions),
-        lost_blocks=status.lost_blocks,
-        age=round(age, 3),
-        stale=age > STALE_SECONDS,
-        stalled=status.stalled,
-        checkpoint_age=None if status.checkpointed_at is None else round(now - status.checkpointed_at, 3),
-        mirrored=status.mirrored,
-        problem=status.problem,
-    )
+    lag = sum(_unmerged(partition, status) for partition in partitions)
+    return HostShard(**_fields(status, now) | asdict(status.hosts or HostStatus()), lag=lag)
 
 
 def shards_of_flows(shards: Sequence[ShardStatus], partitions: Sequence[Status]) -> list[ShardStatus]:
@@ -157,9 +112,7 @@ def describe_topics(statuses: Sequence[Status], now: float) -> list[Topic]:
             Topic(
                 topic=topic,
                 partitions=list(members),
-                stale=[
-                    number for number, status in members.items() if now - status.updated_at > STALE_SECONDS
-                ],
+                stale=[number for number, status in members.items() if _is_stale(status, now)],
                 missing=[number for number in range(count) if number not in members],
                 accepted=sum(status.tally.accepted for status in members.values()),
             )
@@ -174,6 +127,18 @@ def lag_of(status: Status, shards: Sequence[ShardStatus], now: float) -> int | N
     # One that has yet to take its first flow may have kernels to compile.
     late = (shard for shard in shards if not shard.hosts or (shard.merged_until or 0) < now - MERGE_SECONDS)
     return max(0, status.end_offset - status.offset) + max((_unmerged(status, s) for s in late), default=0)
+
+
+def _is_stale(status: WorkerReport, now: float) -> bool:
+    return now - status.updated_at > STALE_SECONDS
+
+
+def _fields(status: WorkerReport, now: float) -> dict[str, Any]:
+    return asdict(status) | {
+        "age": round(max(0.0, now - status.updated_at), 3),
+        "stale": _is_stale(status, now),
+        "checkpoint_age": None if status.checkpointed_at is None else round(now - status.checkpointed_at, 3),
+    }
 
 
 def _unmerged(partition: Status, shard: ShardStatus) -> int:

@@ -1,7 +1,6 @@
 """Operators' verdicts on alerts: acknowledged, accepted as normal, or confirmed as hostile."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
@@ -10,10 +9,10 @@ from pydantic import BaseModel, Field
 
 from densewatch.api.alert_routes import AlertId, found
 from densewatch.api.alert_shapes import AlertBody
-from densewatch.api.paging import Cursor, Page, PageSize, paged
-from densewatch.api.parameters import Comment, JsonBody, TopicName, date_of
+from densewatch.api.paging import CurrentPaging, Page
+from densewatch.api.parameters import Comment, Date, JsonBody, TopicName
 from densewatch.api.sidecar import CurrentSidecar, Sidecar
-from densewatch.pipeline.commands import Accept, Undo, Verdict
+from densewatch.pipeline.commands import Accept, Review, Undo, Verdict
 
 MOST_IN_FORCE = {"acknowledged": 50_000, "accepted": 1000, "confirmed": 10_000}
 
@@ -47,7 +46,7 @@ class ReviewBody(BaseModel):
     verdict: Verdict
     summary: str = Field(description="The alert's, at the time.")
     comment: str
-    created_at: datetime
+    created_at: Date = Field(validation_alias="created")
 
 
 @router.post("/alerts/{alert_id}/review", response_model=AlertBody)
@@ -86,46 +85,35 @@ def review_alerts(sidecar: CurrentSidecar, new: NewReviews) -> Response:
 @router.get("/reviews", response_model=Page[ReviewBody])
 def list_reviews(
     sidecar: CurrentSidecar,
+    paging: CurrentPaging,
     topic: TopicName | None = None,
     verdict: Verdict | None = None,
-    limit: PageSize = None,
-    cursor: Cursor = None,
 ) -> Any:
     """The verdicts in force, newest first. Acceptances and confirmations outlive their alerts."""
     reviews = (
         r for r in sidecar.alerts.reviews() if topic in (None, r.topic) and verdict in (None, r.verdict)
     )
-    page = paged(reviews, lambda review: (-review.created, review.id), limit, cursor)
-    items = [
-        msgspec.structs.asdict(r) | {"verdict": r.verdict, "created_at": date_of(r.created)}
-        for r in page["items"]
-    ]
-    return page | {"items": items}
+    return paging.of(reviews, lambda review: (-review.created, review.id))
 
 
 @router.delete("/reviews/{review_id}", status_code=204)
 def delete_review(sidecar: CurrentSidecar, review_id: ReviewId) -> None:
     """Undoes one verdict, also if its alert is gone."""
-    _undo(sidecar, review_id, None, "there is no such verdict; /v1/reviews lists those in force")
+    if not _undo(sidecar, review_id, Review):
+        raise HTTPException(404, "there is no such verdict; /v1/reviews lists those in force")
 
 
 @router.get("/acceptances", response_model=Page[ReviewBody])
-def list_acceptances(
-    sidecar: CurrentSidecar, topic: TopicName | None = None, limit: PageSize = None, cursor: Cursor = None
-) -> Any:
+def list_acceptances(sidecar: CurrentSidecar, paging: CurrentPaging, topic: TopicName | None = None) -> Any:
     """Those in force, newest first."""
-    return list_reviews(sidecar, topic, "accepted", limit, cursor)
+    return list_reviews(sidecar, paging, topic, "accepted")
 
 
 @router.delete("/acceptances/{acceptance_id}", status_code=204)
 def delete_acceptance(sidecar: CurrentSidecar, acceptance_id: ReviewId) -> None:
     """Every worker of the topic forgets it, and the behaviour counts as unusual again."""
-    _undo(
-        sidecar,
-        acceptance_id,
-        "accepted",
-        "there is no such acceptance; /v1/acceptances lists those in force",
-    )
+    if not _undo(sidecar, acceptance_id, Accept):
+        raise HTTPException(404, "there is no such acceptance; /v1/acceptances lists those in force")
 
 
 def _review(sidecar: Sidecar, alert_ids: Sequence[str], verdict: Verdict, comment: str) -> list[bytes | None]:
@@ -143,8 +131,8 @@ def _review(sidecar: Sidecar, alert_ids: Sequence[str], verdict: Verdict, commen
     return [store.document(alert_id) for alert_id in alert_ids]
 
 
-def _undo(sidecar: Sidecar, review_id: str, verdict: Verdict | None, if_unknown: str) -> None:
-    reviews = [r for r in sidecar.alerts.reviews() if r.id == review_id and verdict in (None, r.verdict)]
-    if not reviews:
-        raise HTTPException(404, if_unknown)
-    sidecar.alerts.submit(*map(Undo.of, reviews))
+def _undo(sidecar: Sidecar, review_id: str, kind: type[Review]) -> bool:
+    """False if no such verdict is in force."""
+    if reviews := [one for one in sidecar.alerts.reviews() if one.id == review_id and isinstance(one, kind)]:
+        sidecar.alerts.submit(*map(Undo.of, reviews))
+    return bool(reviews)

@@ -2,17 +2,17 @@
 
 import logging
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Path, Query
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from pydantic import Field, IPvAnyAddress
 
-from densewatch.api.paging import Cursor, Page, PageSize, paged
-from densewatch.api.parameters import Cidr, Comment, JsonBody, TopicName, Zone, date_of, epoch_seconds
-from densewatch.api.sidecar import CurrentSidecar
+from densewatch.api.paging import CurrentPaging, Page
+from densewatch.api.parameters import Cidr, Comment, JsonBody, TopicName, Zone, epoch_seconds
+from densewatch.api.sidecar import CurrentSidecar, Sidecar
 from densewatch.errors import InputError
 from densewatch.findings import Kind, Rule
 from densewatch.pipeline.commands import Silence, Undo
@@ -59,20 +59,23 @@ class SilenceBody(Matchers):
 @router.get("", response_model=Page[SilenceBody])
 def list_silences(
     sidecar: CurrentSidecar,
+    paging: CurrentPaging,
     host: Annotated[
         IPvAnyAddress | None, Query(description="Only those that name its network or zone.")
     ] = None,
-    limit: PageSize = None,
-    cursor: Cursor = None,
 ) -> Any:
     """Those in force, newest first."""
-    silences = sidecar.alerts.silences()
-    if host is not None:
-        zone = sidecar.inventory.current.lookup(str(host)).zone
-        silences = [
-            s for s in silences if (zone and s.zone == zone) or any(host in net for net in _networks(s))
-        ]
-    return paged(map(_describe, silences), lambda one: (-one.created_at.timestamp(), one.id), limit, cursor)
+    return paging.of(described_silences(sidecar, host), lambda one: (-one.created_at.timestamp(), one.id))
+
+
+def described_silences(sidecar: Sidecar, host: IPvAnyAddress | None) -> list[SilenceBody]:
+    """Newest first. With `host`, those that name its network or zone."""
+    zone = host and sidecar.inventory.current.lookup(str(host)).zone
+    return [
+        _describe(one)
+        for one in reversed(sidecar.alerts.silences())
+        if host is None or (zone and one.zone == zone) or any(host in network for network in _networks(one))
+    ]
 
 
 @router.post("", status_code=201)
@@ -141,7 +144,8 @@ def _warning(silence: Silence) -> str | None:
 
 
 def _describe(silence: Silence) -> SilenceBody:
-    shared = {name: getattr(silence, name) for name in (*Matchers.model_fields, "id", "comment")}
-    shared |= {"created_at": date_of(silence.created), "expires_at": date_of(silence.expires)}
+    created, expires = (datetime.fromtimestamp(at, UTC) for at in (silence.created, silence.expires))
     # Unchecked, since a newer release may have named a rule that is unknown here.
-    return SilenceBody.model_construct(**shared, warning=_warning(silence))
+    return SilenceBody.model_construct(
+        **asdict(silence), created_at=created, expires_at=expires, warning=_warning(silence)
+    )

@@ -14,8 +14,19 @@ if TYPE_CHECKING:
     from densewatch.pipeline.shard import Shard
 
 
-class Status(msgspec.Struct, kw_only=True):
+class WorkerReport(msgspec.Struct, kw_only=True):
+    """What a worker says of a partition and of a shard alike."""
+
     topic: str
+    updated_at: float  # this and the other `_at` fields are wall-clock epoch seconds
+    checkpointed_at: float | None = None
+    checkpoint_failures: int = 0
+    stalled: bool = False  # work has waited too long, and `problem` says for what
+    problem: str | None = None  # why it is not being read, and what to do
+    mirrored: bool = False  # copied from another host, whose sidecar exports its metrics
+
+
+class Status(WorkerReport, kw_only=True):
     partition: int
     offset: int  # the next to read
     tally: Tally
@@ -25,7 +36,6 @@ class Status(msgspec.Struct, kw_only=True):
     warm_up_progress: float  # 1 when it is over
     warm_up_waiting_for: str | None
     stage_seconds: dict[str, float]
-    updated_at: float  # this and the other `_at` fields are wall-clock epoch seconds
 
     micro_clusters: int = 0  # this and the next are as of the last time that clusters were tracked
     clusters: int = 0
@@ -38,16 +48,11 @@ class Status(msgspec.Struct, kw_only=True):
     topic_id: str | None = None
     partition_count: int | None = None  # of the topic
     last_record_at: float | None = None
-    checkpointed_at: float | None = None
-    checkpoint_failures: int = 0
     rebalances: int = 0  # each is counted for only one of the partitions that it moved
     era: int = 0
     furthest: "Status | None" = None  # while records are read again after a crash, the last from before it
-    stalled: bool = False  # work has waited too long, and `problem` says for what
     lost_offsets: int = 0  # removed by retention before they were read
     recent_rejected_share: float = 0.0
-    problem: str | None = None  # why the partition is not being read, and what to do
-    mirrored: bool = False  # copied from another host, whose sidecar exports its metrics
 
     @classmethod
     def of(cls, pipeline: "Pipeline") -> "Status":
@@ -72,23 +77,16 @@ class Status(msgspec.Struct, kw_only=True):
         )
 
 
-class ShardStatus(msgspec.Struct, kw_only=True):
-    topic: str
+class ShardStatus(WorkerReport, kw_only=True):
     shard: int
     shards: int
     hosts: HostStatus | None  # None before the first flow
     offsets: list[int]  # how far each source partition has been merged
     merged_until: float | None  # by the wall clock, as the `_at` fields are
-    updated_at: float
 
-    # Known to the worker, and as for a partition.
-    checkpointed_at: float | None = None
-    checkpoint_failures: int = 0
+    # Known to the worker, not to the shard.
     most_evictions: dict[str, int] = {}  # unlike those in `hosts`, they do not fall after a crash
     lost_blocks: int = 0  # removed from the internal topic before they were read
-    stalled: bool = False
-    problem: str | None = None
-    mirrored: bool = False
 
     @classmethod
     def of(cls, shard: "Shard") -> "ShardStatus":
