@@ -15,6 +15,7 @@ from densewatch.api.options import ApiOptions
 from densewatch.errors import SettingsError
 from densewatch.kafka.options import KafkaOptions
 from densewatch.pipeline.options import StreamOptions
+from densewatch.setting_files import read_setting_file
 from densewatch.state.options import StateOptions
 
 
@@ -63,10 +64,8 @@ class Settings(BaseSettings, StreamOptions, KafkaOptions, ApiOptions, StateOptio
 def load_settings(flags: Mapping[str, Any], file: Path | None) -> Settings:
     _refuse_misspelt_variables()
     try:
-        from_file = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
-    except OSError as error:
-        raise SettingsError(f"cannot read the settings file {file}: {error.strerror}") from None
-    except ValueError as error:
+        from_file = tomllib.loads(read_setting_file("the settings file", file)) if file else {}
+    except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{file} is not valid TOML: {error}") from None
     try:
         settings = Settings(**from_file | EnvSettingsSource(Settings)() | dict(flags))

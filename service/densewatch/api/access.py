@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from densewatch.api.options import ApiOptions
 from densewatch.errors import SettingsError
+from densewatch.setting_files import read_setting_file
 
 
 class Right(IntEnum):
@@ -84,19 +85,11 @@ class Access:
             raise HTTPException(403, "pages of other origins may not use this API")
 
 
-def read_secret(setting: str, file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8-sig").strip()
-    except (OSError, UnicodeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise SettingsError(f"cannot read --{setting}-file {file}: {reason}") from None
-
-
 def _token(setting: str, value: SecretStr | None, file: Path | None) -> bytes | None:
     if value is not None and file is not None:
         raise SettingsError(f"set --{setting} or --{setting}-file, not both")
     if file is not None:
-        token = read_secret(setting, file)
+        token = read_setting_file(f"--{setting}-file", file).strip()
     elif value is not None:
         token = value.get_secret_value().strip()
     else:

@@ -11,13 +11,13 @@ from fastapi import Depends, Request
 
 from densewatch.alerts.alertmanager import Alertmanager
 from densewatch.alerts.store import AlertStore
-from densewatch.api.access import read_secret
 from densewatch.api.limits import ClusteringSlots
 from densewatch.api.options import ApiOptions
 from densewatch.errors import DensewatchError
 from densewatch.hosts.inventory import InventoryFile
 from densewatch.kafka.alerts_topic import AlertsTopic
 from densewatch.kafka.options import KafkaOptions
+from densewatch.setting_files import read_setting_file
 from densewatch.state.directory import StateDirectory
 from densewatch.views.catalog import Catalog
 from densewatch.views.host_catalog import HostCatalog
@@ -48,7 +48,7 @@ class Sidecar:
         self._stop = threading.Event()
         urls = list(options.alertmanager)
         if options.alertmanager_file:
-            urls += read_secret("alertmanager", options.alertmanager_file).split()
+            urls += read_setting_file("--alertmanager-file", options.alertmanager_file).split()
         self.alertmanagers = [
             Alertmanager(url, self.alerts, state.root, options.public_url) for url in dict.fromkeys(urls)
         ]

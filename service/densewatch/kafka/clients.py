@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -16,6 +15,7 @@ from densewatch.errors import BrokerError, SettingsError
 from densewatch.kafka.bounded import BoundedCall
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.tokens import Tokens, output_of
+from densewatch.setting_files import read_setting_file
 
 Client = TypeVar("Client")
 ClientConfig = dict[str, Any]
@@ -186,7 +186,7 @@ def _tokens(options: KafkaOptions) -> Tokens | None:
     if sum(map(bool, (file, command, options.sasl_username))) > 1:
         raise SettingsError("give only one of --sasl-username, --sasl-token-file and --sasl-token-command")
     if file:
-        return Tokens(partial(_read, file))
+        return Tokens(partial(read_setting_file, "--sasl-token-file", file))
     if command and command.strip():
         return Tokens(partial(output_of, command, options.broker_timeout))
     if options.sasl_mechanism == "OAUTHBEARER":
@@ -204,7 +204,7 @@ def _connection_settings(options: KafkaOptions) -> dict[str, str]:
     transport = "SSL" if options.tls or settings else "PLAINTEXT"
     password = options.sasl_password.get_secret_value() if options.sasl_password else None
     if options.sasl_password_file:
-        password = _read(options.sasl_password_file).rstrip("\r\n")
+        password = read_setting_file("--sasl-password-file", options.sasl_password_file).rstrip("\r\n")
     if bool(options.sasl_username) != bool(password):
         raise SettingsError("SASL needs both --sasl-username and a password (--sasl-password-file)")
     if options.sasl_username and password:
@@ -219,7 +219,8 @@ def _connection_settings(options: KafkaOptions) -> dict[str, str]:
 def _passed_settings(options: KafkaOptions) -> dict[str, str]:
     settings = {}
     path = options.kafka_settings_file
-    for number, line in enumerate(_read(path).splitlines() if path else [], 1):
+    text = read_setting_file("--kafka-settings-file", path) if path else ""
+    for number, line in enumerate(text.splitlines(), 1):
         name, equals, value = (part.strip() for part in line.partition("="))
         if name and not name.startswith("#"):
             if not equals:  # not quoted back, for it may be a stray part of a secret
@@ -236,12 +237,3 @@ def _passed_settings(options: KafkaOptions) -> dict[str, str]:
     if "delivery.timeout.ms" in settings:  # under one name, so that a client that fixes it has the last word
         settings["message.timeout.ms"] = settings.pop("delivery.timeout.ms")
     return settings
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise SettingsError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise SettingsError(f"cannot read {path}: save it as UTF-8 text") from None
