@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from densewatch.alerts.alert import alert_id, alert_json
-from densewatch.alerts.grouping import group, linking_gap, summarise
+from densewatch.alerts.grouping import linking_gap, summarise
 from densewatch.findings import Finding, Standout
 from tests.alerts import examples
+from tests.support.incidents import group
 
 
 def finding(number, first, keys="a", length=0.0, **fields):

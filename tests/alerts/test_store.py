@@ -8,7 +8,7 @@ import pytest
 
 from densewatch.alerts import incidents, listing
 from densewatch.alerts.alert import alert_json
-from densewatch.alerts.grouping import group, summarise
+from densewatch.alerts.grouping import summarise
 from densewatch.alerts.listing import AlertFilter
 from densewatch.alerts.store import AlertStore
 from densewatch.errors import NewerStateError
@@ -16,6 +16,7 @@ from densewatch.pipeline.commands import Silence, Undo
 from densewatch.pipeline.tally import Tally
 from densewatch.state.directory import StateDirectory
 from tests.alerts.examples import START, finding, listed, report
+from tests.support.incidents import group
 
 DAY = 86_400
 

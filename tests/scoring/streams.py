@@ -3,9 +3,10 @@
 import numpy as np
 
 from densewatch import archive
-from densewatch.alerts.grouping import group, summarise
+from densewatch.alerts.grouping import summarise
 from densewatch.demo.traffic import normal_traffic
 from densewatch.pipeline.partition import Pipeline
+from tests.support.incidents import group
 from tests.support.scoring import mix_in, new_pipeline, process
 from tests.support.streams import packed
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densewatch.alerts.grouping import group, summarise
+from densewatch.alerts.grouping import summarise
 from densewatch.clock import stream_clock
 from densewatch.flows.records import Batch, clock_times
 from densewatch.hosts.arrivals import Arrivals
@@ -10,6 +10,7 @@ from densewatch.hosts.options import HostOptions
 from densewatch.hosts.stage import HostStage
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.topic import TopicPipeline
+from tests.support.incidents import group
 
 BLOCK = 8_000
 

@@ -26,6 +26,7 @@ from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.shard import Shard
 from densewatch.pipeline.topic import TopicPipeline
 from densewatch.state.directory import StateDirectory
+from tests.support import incidents
 from tests.support.office_story import story
 
 PATIENCE = 120  # seconds; long enough for cold kernels on a busy machine
@@ -60,7 +61,7 @@ def differences(one, other, path=""):
 
 
 def alerts_of(findings):
-    alerts = filter(None, map(grouping.summarise, grouping.group(findings)))
+    alerts = filter(None, map(grouping.summarise, incidents.group(findings)))
     return sorted(alerts, key=lambda alert: alert.id)
 
 

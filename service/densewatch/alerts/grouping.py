@@ -1,6 +1,6 @@
-"""Findings from all partitions become one alert per incident: a pure function of the set of findings."""
+"""Which findings belong to one incident, and its alert: a pure function of the set of its findings."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
@@ -21,31 +21,6 @@ def linking_gap(finding: Finding, key: str = "") -> float:
     if key.startswith("info ") and finding.timed:  # what wakes nobody is summed up
         return _INFO_PAUSE
     return LINKING_SECONDS if finding.timed else LINKING_RECORDS
-
-
-def group(findings: Iterable[Finding]) -> list[list[Finding]]:
-    """The connected sets of findings that share a key within the linking gap, earliest first."""
-    ordered = sorted({finding.id: finding for finding in findings}.values(), key=_order)
-    parents = list(range(len(ordered)))
-
-    def root(index: int) -> int:
-        while parents[index] != index:
-            parents[index] = index = parents[parents[index]]
-        return index
-
-    latest: dict[tuple[str, bool, str], int] = {}
-    for index, finding in enumerate(ordered):
-        for key in finding.keys:
-            scope = finding.topic, finding.timed, key
-            other = latest.setdefault(scope, index)
-            if finding.first_seen - ordered[other].last_seen <= linking_gap(finding, key):
-                parents[root(index)] = root(other)
-            if finding.last_seen > ordered[other].last_seen:
-                latest[scope] = index
-    groups = defaultdict(list)
-    for index, finding in enumerate(ordered):
-        groups[root(index)].append(finding)
-    return list(groups.values())
 
 
 def summarise(findings: Iterable[Finding]) -> Alert | None:

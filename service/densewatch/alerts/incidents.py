@@ -1,4 +1,4 @@
-"""`grouping.group` and `grouping.summarise`, one finding at a time and on disk."""
+"""Incidents on disk: the connected sets of findings that share a key within the linking gap."""
 
 from dataclasses import replace
 from sqlite3 import Connection
