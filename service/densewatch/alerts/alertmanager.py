@@ -5,7 +5,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from msgspec.structs import replace
 from densewatch import archive
 from densewatch.alerts.ecs import alert_link
 from densewatch.alerts.store import AlertStore, Headline
+from densewatch.alerts.times import iso
 from densewatch.errors import SettingsError
 
 log = logging.getLogger(__name__)
@@ -170,8 +170,8 @@ class Alertmanager:
         payload = {
             "labels": notice.labels,
             "annotations": {name: str(alert[name]) for name in _ANNOTATED if alert.get(name) is not None},
-            "startsAt": _rfc3339(notice.started_at or now),
-            "endsAt": _rfc3339(notice.ended_at or now + VALID_SECONDS),
+            "startsAt": iso(notice.started_at or now),
+            "endsAt": iso(notice.ended_at or now + VALID_SECONDS),
         }
         if link := alert_link(self._public_url, alert_id):
             payload["generatorURL"] = link
@@ -193,7 +193,3 @@ def _parse(url: str) -> httpx.URL:
         # The value may hold a password, so it is not repeated.
         raise SettingsError("each Alertmanager must be a URL such as http://alertmanager:9093")
     return address
-
-
-def _rfc3339(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")

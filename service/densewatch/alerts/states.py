@@ -63,31 +63,18 @@ def apply_silences(database: Connection, silences: Sequence[Silence]) -> None:
         restate(
             database, f"state = 'silenced' AND NOT EXISTS (SELECT 1 FROM silences s WHERE {_SILENCE_MATCHES})"
         )
-    if new := [silence for silence in silences if silence.id not in stored]:
-        database.executemany(
-            "INSERT INTO silences VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [
-                (
-                    s.id,
-                    s.topic,
-                    s.kind,
-                    s.port,
-                    *bounds(s.cidr),
-                    *bounds(s.src_cidr),
-                    *bounds(s.dst_cidr),
-                    s.rule,
-                    s.zone,
-                    *bounds(s.host),
-                )
-                for s in new
-            ],
+    for new in (silence for silence in silences if silence.id not in stored):
+        row = (
+            *(new.id, new.topic, new.kind, new.port),
+            *(*bounds(new.cidr), *bounds(new.src_cidr), *bounds(new.dst_cidr)),
+            *(new.rule, new.zone, *bounds(new.host)),
         )
-        for silence in new:
-            database.execute(
-                "UPDATE alerts SET state = 'silenced' WHERE state IN ('open', 'resolved') "
-                f"AND EXISTS (SELECT 1 FROM silences s WHERE s.id = ? AND {_SILENCE_MATCHES})",
-                (silence.id,),
-            )
+        database.execute("INSERT INTO silences VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        database.execute(
+            "UPDATE alerts SET state = 'silenced' WHERE state IN ('open', 'resolved') "
+            f"AND EXISTS (SELECT 1 FROM silences s WHERE s.id = ? AND {_SILENCE_MATCHES})",
+            (new.id,),
+        )
 
 
 def apply_reviews(database: Connection, reviews: Sequence[Review]) -> None:

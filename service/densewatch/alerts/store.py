@@ -189,15 +189,16 @@ class AlertStore:
         with self._database.reading() as database:
             return Counter(database.execute(query))
 
-    def counts(self, topic: str | None) -> Counter[tuple[str, str, str]]:
-        """By state, severity and review."""
-        query = "SELECT topic, state, severity, verdict, count(*) FROM alerts GROUP BY 1, 2, 3, 4"
-        counts = Counter[tuple[str, str, str]]()
+    def counts(self, topic: str | None) -> list[dict[str, Any]]:
+        """How many there are of each state, severity and review."""
+        query = (
+            "SELECT state, severity, verdict, sum(count) FROM "
+            "(SELECT topic, state, severity, verdict, count(*) AS count FROM alerts GROUP BY 1, 2, 3, 4) "
+            "WHERE :topic IS NULL OR topic = :topic GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"
+        )
         with self._database.reading() as database:
-            for its_topic, state, severity, verdict, count in database.execute(query):
-                if topic in (None, its_topic):
-                    counts[state, severity, verdict] += count
-        return counts
+            rows = database.execute(query, {"topic": topic})
+            return [dict(zip(("state", "severity", "review", "count"), row, strict=True)) for row in rows]
 
     def silences(self) -> list[Silence]:
         """Those in force, oldest first."""

@@ -17,14 +17,10 @@ def alert_answers(store: AlertStore, topic: str, alerts: list[dict[str, Any]]) -
     """The gravest alerts with their flows, and a count of all."""
     ranked = sorted(alerts, key=lambda alert: (-SEVERITIES.index(alert["severity"]), -alert["flows"]))
     reported = ranked[:REPORTED_ALERTS]
-    counts = [
-        {"state": state, "severity": severity, "review": review, "count": count}
-        for (state, severity, review), count in store.counts(topic).items()
-    ]
     return {
         "alerts": {"items": reported},
         "flows": {alert["id"]: store.flows(alert["id"]) for alert in reported},
-        "counts": {"items": counts},
+        "counts": {"items": store.counts(topic)},
     }
 
 

@@ -67,8 +67,7 @@ def list_alerts(
 @router.get("/counts", response_model=AlertCounts)
 def count_alerts(sidecar: CurrentSidecar, topic: TopicName | None = None) -> Any:
     """How many there are of each state, severity and review, silenced ones included."""
-    rows = ((*key, count) for key, count in sorted(sidecar.alerts.counts(topic).items()))
-    return {"items": [dict(zip(("state", "severity", "review", "count"), row, strict=True)) for row in rows]}
+    return {"items": sidecar.alerts.counts(topic)}
 
 
 @router.get("/{alert_id}", response_model=AlertBody)

@@ -7,8 +7,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, get_args
+from typing import Any
 
+from msgspec.structs import replace
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -18,16 +19,14 @@ from densewatch import __version__
 from densewatch.api.partitions import HostShard, describe_shard, describe_topics, lag_of, shards_of_flows
 from densewatch.api.sidecar import Sidecar
 from densewatch.errors import StateError
-from densewatch.findings import Severity
+from densewatch.findings import SEVERITIES
 from densewatch.state.status import ShardStatus, Status
 
+_OUTCOMES = ("accepted", "skipped", "rejected")
 _VALUES: dict[str, tuple[str, Callable[[Status], float | None]]] = {
-    "outliers_total": ("Records judged outliers.", lambda s: _furthest(s).tally.outliers),
-    "messages_total": ("Messages read: the offset reached.", lambda s: _furthest(s).offset),
-    "lost_offsets_total": (
-        "Offsets that retention removed before they were read.",
-        lambda s: _furthest(s).lost_offsets,
-    ),
+    "outliers_total": ("Records judged outliers.", lambda s: s.tally.outliers),
+    "messages_total": ("Messages read: the offset reached.", lambda s: s.offset),
+    "lost_offsets_total": ("Offsets that retention removed before they were read.", lambda s: s.lost_offsets),
     "last_record_timestamp_seconds": (
         "Stream time, or for records without times, when the last was read.",
         lambda s: s.stream_time or s.last_record_at,
@@ -46,15 +45,9 @@ _BREAKDOWNS: dict[str, tuple[str, str, Callable[[Status], Mapping[str, float]]]]
     "records_total": (
         "Records read.",
         "outcome",
-        lambda s: {
-            outcome: getattr(_furthest(s).tally, outcome) for outcome in ("accepted", "skipped", "rejected")
-        },
+        lambda s: {one: getattr(s.tally, one) for one in _OUTCOMES},
     ),
-    "rejected_records_total": (
-        "Records rejected.",
-        "reason",
-        lambda s: _furthest(s).tally.rejected_by_reason,
-    ),
+    "rejected_records_total": ("Records rejected.", "reason", lambda s: s.tally.rejected_by_reason),
     "stage_seconds_total": ("Time spent in each stage of the pipeline.", "stage", lambda s: s.stage_seconds),
 }
 _SHARD_VALUES: dict[str, tuple[str, Callable[[HostShard], float]]] = {
@@ -103,11 +96,12 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         statuses = self._sidecar.state.statuses()
         local = [status for status in statuses if not status.mirrored]
+        counted = {(status.topic, str(status.partition)): _furthest(status) for status in local}
         for name, (about, read) in _VALUES.items():
-            values = {(s.topic, str(s.partition)): value for s in local if (value := read(s)) is not None}
+            values = {key: value for key, s in counted.items() if (value := read(s)) is not None}
             yield metric_family(name, about, ("topic", "partition"), values)
         for name, (about, label, read_all) in _BREAKDOWNS.items():
-            parts = {(s.topic, str(s.partition), key): n for s in local for key, n in read_all(s).items()}
+            parts = {(*key, part): n for key, s in counted.items() for part, n in read_all(s).items()}
             yield metric_family(name, about, ("topic", "partition", label), parts)
         yield from _with_shards(local, statuses, self._sidecar.state.shard_statuses())
         with suppress(StateError):  # the scrape must go on, to report that very failure
@@ -138,7 +132,7 @@ class Metrics(Collector):
     def _open_alerts(self, local: Sequence[Status]) -> Metric:
         by_partition, counts = self._sidecar.alerts.open_counts(), Counter[tuple[str, str]]()
         for status in local:
-            for severity in get_args(Severity):
+            for severity in SEVERITIES:
                 counts[status.topic, severity] += by_partition[status.topic, status.partition, severity]
         return metric_family("open_alerts", "Open alerts.", ("topic", "severity"), counts)
 
@@ -175,7 +169,8 @@ def _with_shards(local: list[Status], statuses: list[Status], shards: list[Shard
 
 def _furthest(status: Status) -> Status:
     """Records that are read again after a crash are not counted again, so no counter falls."""
-    return status.furthest or status
+    most = status.furthest or status
+    return replace(status, tally=most.tally, offset=most.offset, lost_offsets=most.lost_offsets)
 
 
 def metric_family(name: str, about: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:

@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from densewatch.alerts.ecs import alert_link
@@ -20,7 +20,7 @@ from densewatch.alerts.listing import AlertFilter
 from densewatch.api.metrics import metric_family
 from densewatch.api.sidecar import BackgroundTask, Sidecar
 from densewatch.errors import StateError
-from densewatch.findings import Severity
+from densewatch.findings import SEVERITIES
 from densewatch.views.shapes import Timeline
 
 TEXT_SECONDS = 300.0  # each new text is a new series, and a growing alert would have one at every scrape
@@ -48,17 +48,13 @@ class TrafficMetrics(Collector):
     def measure(self) -> None:
         """Only while someone scrapes. A topic that gets no records has no present traffic to show."""
         now = self._clock()
-        if (
-            now - self._measured_at < MEASURING_SECONDS
-            or now - self._scraped_at > _IDLE_SECONDS
-            or not self._most
-        ):
+        is_wanted = self._most and now - self._scraped_at <= _IDLE_SECONDS
+        if not is_wanted or now - self._measured_at < MEASURING_SECONDS:
             return
         measured, since = {}, time.time() - _IDLE_SECONDS
         busy = (status for status in self._sidecar.state.statuses() if (status.last_record_at or 0) > since)
-        for topic, period in {
-            s.topic: _PERIOD_SECONDS if s.stream_time else _PERIOD_RECORDS for s in busy
-        }.items():
+        periods = {s.topic: _PERIOD_SECONDS if s.stream_time else _PERIOD_RECORDS for s in busy}
+        for topic, period in periods.items():
             if view := self._sidecar.catalog.view(topic):
                 measured[topic] = _of_clusters(view.timeline(period=period))
             if hosts := self._sidecar.hosts.view(topic):
@@ -83,10 +79,7 @@ class TrafficMetrics(Collector):
             yield metric_family("alerts_topic_deliveries_total", "Rounds of messages.", ("outcome",), rounds)
 
     def _open_alerts(self) -> Metric:
-        family = GaugeMetricFamily(
-            "densewatch_alert_flows", "Flows in each of the gravest open alerts.", labels=_ALERT_LABELS
-        )
-        now, texts = self._clock(), {}
+        now, texts, flows = self._clock(), {}, {}
         for alert in self._gravest():
             key = (alert["id"], alert["severity"], *alert["rules"])
             held = self._texts.get(key)
@@ -97,13 +90,13 @@ class TrafficMetrics(Collector):
                 "summary": texts[key][1][:_LONGEST_TEXT],
                 "url": alert_link(self._sidecar.options.public_url, alert["id"]),
             }
-            family.add_metric([labels[name] or "" for name in _ALERT_LABELS], alert["flows"])
+            flows[tuple(labels[name] or "" for name in _ALERT_LABELS)] = alert["flows"]
         self._texts = texts
-        return family
+        return metric_family("alert_flows", "Flows in each of the gravest open alerts.", _ALERT_LABELS, flows)
 
     def _gravest(self) -> list[dict[str, Any]]:
         alerts: dict[str, dict[str, Any]] = {}  # by id, since one may change severity between the pages
-        for severity in reversed(get_args(Severity)):
+        for severity in reversed(SEVERITIES):
             if room := self._most - len(alerts):
                 page = self._sidecar.alerts.page(AlertFilter(states=["open"], severities=[severity]), room)
                 alerts |= {alert["id"]: alert for alert in map(msgspec.json.decode, page.documents)}

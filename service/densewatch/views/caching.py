@@ -13,16 +13,14 @@ def kept(count: int) -> Callable[[_Method], _Method]:
 
     def decorate(method: _Method) -> _Method:
         @wraps(method)
-        def cached(owner: object, *arguments: Any) -> Any:
+        def cached(owner: object, *arguments: Any, **named: Any) -> Any:
             lock, results = vars(owner).setdefault(f"_kept_{method.__name__}", (Lock(), {}))
+            key = (*arguments, *named.items())
             with lock:
-                if arguments in results:
-                    results[arguments] = results.pop(arguments)
-                else:
-                    if len(results) == count:
-                        del results[next(iter(results))]
-                    results[arguments] = method(owner, *arguments)
-                return results[arguments]
+                if key not in results and len(results) == count:
+                    del results[next(iter(results))]
+                results[key] = results.pop(key) if key in results else method(owner, *arguments, **named)
+                return results[key]
 
         return cast(_Method, cached)
 

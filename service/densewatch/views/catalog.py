@@ -52,10 +52,8 @@ class Catalog:
             stores = self._state.partitions(topic)
             if not stores:
                 return None
-            versions, names = (
-                {store.partition: _version(store) for store in stores},
-                self._names(topic, known),
-            )
+            versions = {store.partition: _version(store) for store in stores}
+            names = self._names(topic, known)
             if known and (known.versions, known.view.names) == (versions, names):
                 view = known.view
             else:

@@ -31,10 +31,7 @@ class HostIndex:
         self.services = _joined([tables.services.rows for tables in shards])
         self.owners = self._table.numbers_at(self.services, "a")
         self.pairs = _joined([self._own_pairs(tables.pairs.rows, n) for n, tables in enumerate(shards)])
-        self.clients, self.servers = (
-            self._table.numbers_at(self.pairs, "a"),
-            self._table.numbers_at(self.pairs, "b"),
-        )
+        self.clients, self.servers = (self._table.numbers_at(self.pairs, end) for end in "ab")
         destinations = row_hashes(self.pairs["b_hi"], self.pairs["b_lo"], self.pairs["tag"])
         self.users = _alike(destinations, self.clients >= 0)
         roles = np.append(self.roles, -1)[self.owners]

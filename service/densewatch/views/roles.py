@@ -1,6 +1,6 @@
 """Describes roles, and which talk to which."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -81,16 +81,11 @@ def _links(index: HostIndex) -> list[Link]:
     use_flows, links = np.bincount(use_places, pair_flows), []
     for link in np.argsort(-flows, kind="stable")[:_LINKS].tolist():
         own = slice(*np.searchsorted(uses, [link << 32, link + 1 << 32]))
-        kinds: dict[int, float] = defaultdict(float)
+        kinds = Counter[int]()
         for use, count in zip(uses[own].tolist(), use_flows[own].tolist(), strict=True):
             kinds[kind_of(use & 0xFFFFFFFF)] += count
         source, target = (end + _OUTSIDE if end else None for end in divmod(int(ends[link]), 1 << 32))
-        ports = [
-            Port(**port_fields(kind)) for kind in sorted(kinds, key=lambda k: -kinds[k])[:_LINK_SERVICES]
-        ]
-        links.append(
-            Link(
-                source=source, target=target, flows=int(flows[link]), bytes=int(volumes[link]), services=ports
-            )
-        )
+        ports = [Port(**port_fields(kind)) for kind, _ in kinds.most_common(_LINK_SERVICES)]
+        count, volume = int(flows[link]), int(volumes[link])
+        links.append(Link(source=source, target=target, flows=count, bytes=volume, services=ports))
     return links

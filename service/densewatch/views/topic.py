@@ -51,6 +51,10 @@ class Query(NamedTuple):
     granularity: float = 1.0
     at: float | None = None  # epoch seconds, or a record count for untimed streams
 
+    @property
+    def is_default(self) -> bool:
+        return self == Query(self.partition)
+
 
 WHOLE_TOPIC = Query()
 
@@ -106,24 +110,46 @@ class TopicView:
             clusters=sorted(clusters, key=lambda cluster: (cluster.state == "ended", -cluster.size)),
         )
 
+    @kept(1)
     def micro_clusters(
         self, query: Query = WHOLE_TOPIC, after: float = -np.inf, most: int = MOST_MICRO_CLUSTERS
     ) -> MicroClusterMap:
         """In order of id, from the first past `after`."""
-        return self._map(query, after, most)
+        if (pool := self._pool(query)) is None:
+            return MicroClusterMap(**self._heading(query), items=[], outliers=[])
+        by_id = np.argsort(pool.micro.ids)
+        features, records = self._highest(query, True)
+        if self._columns:
+            axes, default_axes = [], describe.separating_features(pool, self._columns)
+        else:
+            axes, default_axes = describe.FLOW_AXES, [FLOW_FEATURES[SENT], FLOW_FEATURES[RETURNED]]
+        return MicroClusterMap(
+            **self._heading(query),
+            axes=axes,
+            default_axes=default_axes,
+            items=describe.describe_micro_clusters(pool, by_id[pool.micro.ids[by_id] > after][:most]),
+            outliers=features.tolist(),
+            outlier_records=records,
+        )
 
     def outliers(self, partition: int | None = None) -> list[Outlier]:
         """The highest-scoring recent records, highest first."""
         records = self._highest(Query(partition), False)[1]
         return sorted(filter(None, records), key=lambda record: -record.score)
 
+    @kept(KEPT_ANSWERS)
     def events(self, partition: int | None = None) -> list[ClusterEvent]:
         """Newest first. For the whole topic, under the ids that `clusters` gives."""
-        return self._events(partition)
+        return past.events() if (past := self._past(partition)) else []
 
+    @kept(KEPT_ANSWERS)
     def timeline(self, partition: int | None = None, period: float | None = None) -> Timeline:
         """What was counted in each cluster over the last `period`, by default all history."""
-        return self._timeline(partition, period)
+        if (past := self._past(partition)) is None:
+            return Timeline(times=[], series=[], history=[])
+        # Partitions keep frames of much the same moments, so those of the fullest history stand for all.
+        history = max((self._history(number).moments() for number in self._chosen(partition)), key=len)
+        return past.timeline(period, history)
 
     def clusters_of(self, services: Iterable[tuple[int, int]]) -> list[ClusterRef]:
         """The clusters that answered flows of these protocols and ports belong to, largest first."""
@@ -155,21 +181,16 @@ class TopicView:
 
     def score(self, batch: Batch, partition: int | None = None) -> list[RecordScore]:
         """Judge records against one partition's baseline, by default the busiest's, and learn nothing."""
-        if not len(batch):
-            return []
-        if not self._chosen(partition):
-            return [
-                RecordScore(row, NOISE, score=0, p_value=1, outlier=False) for row in batch.offsets.tolist()
-            ]
+        if not len(batch) or not self._chosen(partition):
+            rows = batch.offsets.tolist()
+            return [RecordScore(row, NOISE, score=0, p_value=1, outlier=False) for row in rows]
         stages = self._busiest(partition)
         if not _same_columns(stages.columns, None if batch.holds_flows else batch.columns):
             wanted = f"vectors of {', '.join(stages.columns)}" if stages.columns else "flows"
             raise InputError(f"{self.topic} holds {wanted}: send records of that kind")
-        pooled, own = _with_columns(batch, self._columns), _with_columns(batch, stages.columns)
+        pooled, own = _with_columns(batch, self._columns).records, _with_columns(batch, stages.columns)
         features = features_of(own)
-        clusters = self._locate(
-            Query(partition), pooled.records, pooled.records if self._columns else features
-        )
+        clusters = self._locate(Query(partition), pooled, pooled if self._columns else features)
         columns = (batch.offsets, clusters, *stages.detector.score(own, features))
         return list(map(RecordScore, *(column.tolist() for column in columns)))
 
@@ -201,15 +222,11 @@ class TopicView:
 
     def _pool(self, query: Query) -> Pool | None:
         # Pools are large, so only one is kept beside that of the default query.
-        return (
-            self._default_pool(query.partition)
-            if query == Query(query.partition)
-            else self._other_pool(query)
-        )
+        return self._default_pool(query) if query.is_default else self._other_pool(query)
 
     @kept(KEPT_ANSWERS)
-    def _default_pool(self, partition: int | None) -> Pool | None:
-        return self._build_pool(Query(partition))
+    def _default_pool(self, query: Query) -> Pool | None:
+        return self._build_pool(query)
 
     @kept(1)
     def _other_pool(self, query: Query) -> Pool | None:
@@ -263,7 +280,7 @@ class TopicView:
     def _described(self, query: Query) -> list[Cluster]:
         if (pool := self._pool(query)) is None:
             return []
-        former = self._former(query.partition) if query == Query(query.partition) else {}
+        former = self._former(query.partition) if query.is_default else {}
         if isinstance(pool, FlowPool):
             clusters = describe_flows(pool, former)
         else:
@@ -290,25 +307,6 @@ class TopicView:
             "features": self._features,
         }
 
-    @kept(1)
-    def _map(self, query: Query, after: float, most: int) -> MicroClusterMap:
-        if (pool := self._pool(query)) is None:
-            return MicroClusterMap(**self._heading(query), items=[], outliers=[])
-        by_id = np.argsort(pool.micro.ids)
-        features, records = self._highest(query, True)
-        if self._columns:
-            axes, default_axes = [], describe.separating_features(pool, self._columns)
-        else:
-            axes, default_axes = describe.FLOW_AXES, [FLOW_FEATURES[SENT], FLOW_FEATURES[RETURNED]]
-        return MicroClusterMap(
-            **self._heading(query),
-            axes=axes,
-            default_axes=default_axes,
-            items=describe.describe_micro_clusters(pool, by_id[pool.micro.ids[by_id] > after][:most]),
-            outliers=features.tolist(),
-            outlier_records=records,
-        )
-
     @kept(KEPT_ANSWERS)
     def _highest(self, query: Query, outliers_only: bool) -> tuple[Floats, list[Outlier | None]]:
         if (pool := self._pool(query)) is None:
@@ -319,28 +317,14 @@ class TopicView:
         rows = np.flatnonzero(records.outliers | (not outliers_only))
         rows = records.varied(rows[np.argsort(-records.scores[rows], kind="stable")])[:MOST_OUTLIERS]
         records = records.part(rows)
-        clusters = self._locate(
-            query, records.flows if records.holds_flows else records.features, records.features
-        )
-        return records.features, describe.describe_records(
-            records, partitions[rows], clusters, self._features
-        )
+        originals = records.flows if records.holds_flows else records.features
+        clusters = self._locate(query, originals, records.features)
+        described = describe.describe_records(records, partitions[rows], clusters, self._features)
+        return records.features, described
 
     def _past(self, partition: int | None) -> Past | None:
         pool, clusters = self._pool(Query(partition)), self._described(Query(partition))
         return Past(self._chosen(partition), pool, self._aliases(partition), clusters) if pool else None
-
-    @kept(KEPT_ANSWERS)
-    def _events(self, partition: int | None) -> list[ClusterEvent]:
-        return past.events() if (past := self._past(partition)) else []
-
-    @kept(KEPT_ANSWERS)
-    def _timeline(self, partition: int | None, period: float | None) -> Timeline:
-        if (past := self._past(partition)) is None:
-            return Timeline(times=[], series=[], history=[])
-        # Partitions keep frames of much the same moments, so those of the fullest history stand for all.
-        history = max((self._history(number).moments() for number in self._chosen(partition)), key=len)
-        return past.timeline(period, history)
 
 
 def _same_columns(these: ColumnNames, those: ColumnNames) -> bool:
