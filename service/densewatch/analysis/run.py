@@ -177,7 +177,8 @@ def _write_results(
     out: Path,
     title: str,
 ) -> Results:
-    pipeline, stages = topic.partitions[0], [shard.stage.status() for shard in topic.shards if shard.stage]
+    pipeline = topic.partitions[0]
+    shards = [describe_shard(ShardStatus.of(shard), time.time()) for shard in topic.shards if shard.stage]
     store, status, tally = state.partition(TOPIC, 0), Status.of(pipeline), pipeline.tally
     store.write_status(status)
     with closing(AlertStore(state, inventory=names)) as alert_store:
@@ -194,10 +195,9 @@ def _write_results(
         "ended_clusters": ended,
         "alerts": len(alerts),
         "warm_up_waiting_for": status.warm_up_waiting_for,
-        **{name: getattr(stages[0], name) for name in _ABOUT_HOSTS if stages},
+        **{name: getattr(shards[0], name) for name in _ABOUT_HOSTS if shards},
     }
     rejected = [{"partition": 0, **msgspec.structs.asdict(one)} for one in reversed(tally.latest_rejected)]
-    shards = [describe_shard(ShardStatus.of(shard), time.time()) for shard in topic.shards if shard.stage]
     hosts = HostView([shard.stage for shard in topic.shards if shard.stage], names.current)
     answers = cluster_answers(view) | {
         "clusters": clusters,
