@@ -3,6 +3,7 @@
 import numpy as np
 
 from densewatch.arrays import Floats
+from densewatch.jit import lean
 
 # P-values above this are taken to be ordinary. They are never flagged, and they tell how many are ordinary.
 ORDINARY_ABOVE = 0.15
@@ -22,7 +23,14 @@ def threshold(p_values: Floats, fdr: float, ordinary_share: float | None = None)
     """
     share = null_share(p_values) if ordinary_share is None else ordinary_share
     step = fdr / (share * max(len(p_values), 1))
-    candidates = np.sort(p_values[p_values <= ORDINARY_ABOVE])
-    passing = np.flatnonzero(candidates <= step * np.arange(1, len(candidates) + 1))
-    discoveries = int(passing[-1]) + 1 if len(passing) else 1
-    return min(step * discoveries, ORDINARY_ABOVE)
+    return min(step * _discoveries(np.sort(p_values), step), ORDINARY_ABOVE)
+
+
+@lean
+def _discoveries(ordered: Floats, step: float) -> int:
+    """The highest rank whose p-value is within that many steps, or else 1."""
+    found = rank = 1
+    while rank <= len(ordered) and ordered[rank - 1] <= ORDINARY_ABOVE:
+        found = rank if ordered[rank - 1] <= step * rank else found
+        rank += 1
+    return found

@@ -5,12 +5,13 @@ settles into a cell after a short delay. An unusual record starts one on probati
 follows drift a step at a time, and cannot be led anywhere quickly.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from densewatch.arrays import Array, Bools, Floats, Floats32, Ints, State, aligned_zeros
-from densewatch.jit import inlined, kernel
+from densewatch.arrays import Array, Bools, Floats, Floats32, Ints, State, aligned_zeros, whole_rows
+from densewatch.jit import kernel, lean, lean_step
 
 CAPACITY = 512
 FAMILIES = 16
@@ -41,7 +42,7 @@ class Baseline:
 
         On the `guarded` axes the highest usual value rises only slowly.
         """
-        self._guarded = list(guarded)
+        self._guarded = np.array(guarded, np.int64)
         self._floors = np.where(np.arange(width) < one_sided_from, -np.inf, 0).astype(np.float32)
         self._least_radius = self.radius = least_radius
         self._count = 0
@@ -50,6 +51,7 @@ class Baseline:
         self._candidates = np.zeros(_CANDIDATES, _CANDIDATE)
         self._masses = np.zeros(CAPACITY, np.float32)
         self._shares = np.zeros(CAPACITY)
+        self.dimensions = 0  # the axes along which the cells differ
 
     @property
     def centres(self) -> Floats32:
@@ -59,11 +61,6 @@ class Baseline:
     def families(self) -> Ints:
         """A coarse grouping: each of the first cells founds a family, and later ones join a neighbour's."""
         return self._cells["family"][: self._count]
-
-    @property
-    def dimensions(self) -> int:
-        """The axes along which the cells differ."""
-        return int(np.count_nonzero(np.ptp(self._centres[:, : self._count], axis=1)))
 
     @property
     def far(self) -> float:
@@ -93,47 +90,30 @@ class Baseline:
         self, points: Floats32, nearest: Ints, labels: Array, now: float, settling: float, probation: float
     ) -> Bools:
         """Learn a window. `nearest` is -1 outside every cell. Returns the records that ended a probation."""
-        inside = (nearest >= 0) & (labels == ORDINARY)
-        self._cells["weight"] += np.bincount(nearest[inside], minlength=CAPACITY)
-        waiting = self._candidates
-        waiting[(waiting["on_probation"] == 1) & (now - waiting["seen"] > probation / 2)] = 0
-        rows = np.flatnonzero(~inside & (labels < IGNORED))
+        waiting, rows = self._candidates, np.empty(len(points), np.int64)
+        waiting_for = now, probation
+        rows = rows[: _weigh(nearest, labels, self._cells, np.zeros(CAPACITY), waiting, *waiting_for, rows)]
         promoted = np.zeros(len(points), np.bool_)
         if not settling:
             self.admit(points[rows], np.ones(len(rows)))
             return promoted
-        if len(rows):
-            promotions = _nominate(
-                points[rows],
-                labels[rows],
-                self._sites,
-                waiting,
-                self._floors,
-                self.radius**2,
-                self.far**2,
-                now,
-                probation,
-            )
-            promoted[rows] = promotions > 0
-            self.admit(points[promoted], promotions[promotions > 0])
-        settled = (waiting["weight"] > 0) & (waiting["on_probation"] == 0)
-        settled &= now - waiting["born"] >= settling
-        if self._guarded and settled.any():
-            # Or a scan that speeds up gently would lead the baseline along, a step at each settling.
-            highest = self.centres[:, self._guarded].max(axis=0)
-            beyond = (self._sites.T[:, self._guarded] > highest + self.radius / 2).any(axis=1)
-            settled &= ~beyond | (now - waiting["born"] >= min(now / 2, probation))
-        self.admit(self._sites.T[settled], waiting["weight"][settled])
-        waiting[settled] = 0
+        promotions, limits = np.zeros(len(points)), (self.radius**2, self.far**2)
+        squares = np.empty(_CANDIDATES, np.float32)
+        sites = self._sites, waiting, self._floors
+        if _nominate(points, labels, rows, *sites, *limits, *waiting_for, squares, promotions):
+            promoted = promotions > 0
+            self.admit(points[promoted], promotions[promoted])
+        settled, step = np.empty(_CANDIDATES, np.bool_), np.float32(self.radius / 2)
+        guard = self._centres, self._count, self._guarded, step
+        if _settle(self._sites, waiting, *guard, settling, *waiting_for, settled):
+            self.admit(self._sites.T[settled], waiting["weight"][settled])
+            whole_rows(waiting)[settled] = bytes(_CANDIDATE.itemsize)
         return promoted
 
     def age(self, fade: float) -> None:
         """Fade the weights, forget cells that have none left, and publish the result to `measure`."""
-        self._cells["weight"] *= fade
-        self._candidates["weight"] *= fade
-        weights = self._cells["weight"][: self._count]
-        if self._count and weights.min() < _FORGOTTEN_WEIGHT <= weights.max():
-            self._rebuild(np.flatnonzero(weights >= _FORGOTTEN_WEIGHT), radius=0.0)
+        if _fade(self._cells, self._count, self._candidates, fade):
+            self._rebuild(np.flatnonzero(self._cells["weight"] >= _FORGOTTEN_WEIGHT), radius=0.0)
         if self._count < CAPACITY // 4:
             self.radius = max(self._least_radius, self.radius * fade**0.25)
         self._publish()
@@ -154,12 +134,7 @@ class Baseline:
         self._publish()
 
     def _publish(self) -> None:
-        # The square root keeps a rare habit from scoring like a novelty beside a common one.
-        masses = np.sqrt(self._cells["weight"][: self._count])
-        self._masses[:] = 0
-        self._masses[: self._count] = masses / max(masses.sum(), 1e-300)
-        weights = self._cells["weight"]
-        self._shares = weights * (weights >= _ESTABLISHED_WEIGHT) / max(weights.sum(), _ESTABLISHED_WEIGHT)
+        self.dimensions = _publish(self._centres, self._cells, self._count, self._masses, self._shares)
 
     def admit(
         self, points: Floats32, weights: Floats, families: Ints | None = None, radius: float = -1
@@ -193,7 +168,7 @@ class Baseline:
         self.admit(centres, cells["weight"], cells["family"].copy(), radius)
 
 
-@inlined
+@lean_step
 def _square_distances(
     point: Floats32, centres: Floats32, count: int, floors: Floats32, out: Floats32
 ) -> None:
@@ -207,7 +182,7 @@ def _square_distances(
             out[cell] += step * step
 
 
-@inlined
+@lean_step
 def _least(bits: Array, count: int) -> int:
     """Where the distance is least. Positive floats order as their bits do, and this loop vectorises."""
     least = np.int32(0x7FFFFFFF)
@@ -282,10 +257,101 @@ def _add_cells(
     return len(points), count
 
 
-@kernel
+@lean
+def _weigh(
+    nearest: Ints,
+    labels: Array,
+    cells: Array,
+    hits: Floats,
+    candidates: Array,
+    now: float,
+    probation: float,
+    rows: Ints,
+) -> int:
+    """Adds ordinary records to their cells, and drops lapsed candidates. Lists the others that may teach."""
+    count = 0
+    for row in range(len(nearest)):
+        if nearest[row] >= 0 and labels[row] == ORDINARY:
+            hits[nearest[row]] += 1
+        elif labels[row] < IGNORED:
+            rows[count] = row
+            count += 1
+    for cell in range(CAPACITY):
+        cells[cell]["weight"] += hits[cell]
+    for index in range(_CANDIDATES):
+        candidate = candidates[index]
+        if candidate["on_probation"] and now - candidate["seen"] > probation / 2:
+            candidate["weight"] = candidate["born"] = candidate["seen"] = candidate["on_probation"] = 0
+    return count
+
+
+@lean
+def _settle(
+    sites: Floats32,
+    candidates: Array,
+    centres: Floats32,
+    count: int,
+    guarded: Ints,
+    step: float,
+    settling: float,
+    now: float,
+    probation: float,
+    settled: Bools,
+) -> int:
+    """Marks and counts the ordinary candidates that have waited long enough."""
+    found = 0
+    for index in range(_CANDIDATES):
+        candidate = candidates[index]
+        waited = now - candidate["born"]
+        settled[index] = candidate["weight"] > 0 and not candidate["on_probation"] and waited >= settling
+        # Or a scan that speeds up gently would lead the baseline along, a step at each settling.
+        for place in range(len(guarded) if settled[index] and waited < min(now / 2, probation) else 0):
+            within = False
+            for cell in range(count):
+                within |= sites[guarded[place], index] <= centres[guarded[place], cell] + step
+            settled[index] &= within
+        found += settled[index]
+    return found
+
+
+@lean
+def _fade(cells: Array, count: int, candidates: Array, fade: float) -> bool:
+    """True if some cells, but not all, are then light enough to forget."""
+    light = 0
+    for cell in range(count):
+        cells[cell]["weight"] *= fade
+        light += cells[cell]["weight"] < _FORGOTTEN_WEIGHT
+    for index in range(_CANDIDATES):
+        candidates[index]["weight"] *= fade
+    return 0 < light < count
+
+
+@lean
+def _publish(centres: Floats32, cells: Array, count: int, masses: Floats32, shares: Floats) -> int:
+    """Fills in each cell's mass and share. Returns the number of axes along which the cells differ."""
+    total = roots = 0.0
+    for cell in range(count):
+        total += cells[cell]["weight"]
+        roots += math.sqrt(cells[cell]["weight"])
+    for cell in range(CAPACITY):
+        weight = cells[cell]["weight"]
+        # The square root keeps a rare habit from scoring like a novelty beside a common one.
+        masses[cell] = math.sqrt(weight) / max(roots, 1e-300)
+        shares[cell] = weight * (weight >= _ESTABLISHED_WEIGHT) / max(total, _ESTABLISHED_WEIGHT)
+    dimensions = 0
+    for axis in range(len(centres)):
+        cell = 1
+        while cell < count and centres[axis, cell] == centres[axis, 0]:
+            cell += 1
+        dimensions += cell < count
+    return dimensions
+
+
+@lean
 def _nominate(
     points: Floats32,
     labels: Array,
+    rows: Ints,
     sites: Floats32,
     candidates: Array,
     floors: Floats32,
@@ -293,14 +359,15 @@ def _nominate(
     far: float,
     now: float,
     probation: float,
-) -> Floats:
-    """Counts each point towards a candidate. Returns its weight if that has served its probation, or 0.
+    squares: Floats32,
+    promotions: Floats,
+) -> int:
+    """Counts these rows towards candidates. Weighs and counts those whose candidates have served probation.
 
     `near` and `far` are squared distances.
     """
-    promotions, squares = np.zeros(len(points)), np.zeros(_CANDIDATES, np.float32)
-    chosen, previous = -1, -1
-    for row in range(len(points)):
+    chosen, previous, promoted = -1, -1, 0
+    for row in rows:
         unusual = labels[row] != ORDINARY
         limit = far if unusual else near
         # Floods repeat themselves, so the last point's candidate is tried first.
@@ -332,7 +399,7 @@ def _nominate(
         if unusual and now - candidate["born"] >= probation:
             share = candidate["weight"] / 64
             candidate["weight"] -= share
-            promotions[row] = 1 + share
+            promotions[row], promoted = 1 + share, promoted + 1
         else:
             candidate["weight"] += 1
-    return promotions
+    return promoted

@@ -9,7 +9,7 @@ import numpy as np
 
 from densewatch.arrays import Floats, Floats32, Ints, State
 from densewatch.flows.features import MISSING, RETURNED, SENT
-from densewatch.jit import inlined, kernel
+from densewatch.jit import inlined, kernel, lean
 from densewatch.scoring.activity import NEW_SERVICE
 
 NEW_SERVICE_STEP = 2.5
@@ -40,12 +40,11 @@ class Services:
         self._counts *= fade
         self._total, self._young = self._total * fade + int(np.count_nonzero(weights)), young
         if len(new := _count(points, services, weights, self._keys, self._counts)):
-            kept = self._counts[:, _ALL] >= _FORGOTTEN_FLOWS
             added = np.unique(services[new])
-            keys = np.concatenate([self._keys[kept], added])
-            counts = np.concatenate([self._counts.compress(kept, axis=0), np.zeros((len(added), 3))])
-            order = keys.argsort(kind="stable")
-            self._keys, self._counts = keys[order], counts.take(order, axis=0)
+            size = len(self._keys) + len(added)
+            keys, counts = np.empty(size, np.int64), np.zeros((size, 3))
+            size = _merge(self._keys, self._counts, added, keys, counts)
+            self._keys, self._counts = keys[:size], counts[:size]
             _count(points[new], services[new], weights[new], self._keys, self._counts)
 
     def state(self) -> State:
@@ -89,6 +88,24 @@ def _assess(points: Floats32, services: Ints, keys: Ints, counts: Floats, least:
             if counts[index, direction] < needed:
                 credits[row] = max(needed / _CATCH_UP_RECORDS, 1.0)
     return credits
+
+
+@lean
+def _merge(keys: Ints, counts: Floats, added: Ints, new_keys: Ints, new_counts: Floats) -> int:
+    """Merges the `added` keys with those that are not yet forgotten. Returns how many there are."""
+    size = old = 0
+    for place in range(len(added) + 1):
+        while old < len(keys) and (place == len(added) or keys[old] < added[place]):
+            if counts[old, _ALL] >= _FORGOTTEN_FLOWS:
+                new_keys[size] = keys[old]
+                for direction in range(3):
+                    new_counts[size, direction] = counts[old, direction]
+                size += 1
+            old += 1
+        if place < len(added):
+            new_keys[size] = added[place]
+            size += 1
+    return size
 
 
 @kernel

@@ -32,7 +32,7 @@ from densewatch.feeds.schema import (
 )
 from densewatch.flows.records import Batch, Rejection, joined
 
-_CELLS_AT_ONCE = 1 << 16  # keeps the working set in the processor's cache, and memory bounded
+_CELLS_AT_ONCE = 1 << 14  # keeps the working set in the processor's cache, and memory bounded
 
 
 class Part(NamedTuple):

@@ -1,6 +1,7 @@
 """Compiled parsers for one value, given as the bytes `text[at:end]`. Each gives NaN or False if it fails."""
 
 import math
+from functools import cache
 
 import numpy as np
 from numba import types
@@ -192,6 +193,7 @@ _FOLDED = np.array(
 )
 
 
+@cache  # every parser asks for all the names of protocols
 def hash_of(word: str) -> int:
     """What `word_hash` gives for a word."""
     value = 0
