@@ -32,14 +32,16 @@ class _Zstandard(threading.local):
 
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.skim = zstandard.ZstdCompressor(level=-1000).compress  # hardly more than a copy
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
 _zstandard = _Zstandard()
 
 
-def pack(state: State) -> bytes:
-    body = _zstandard.compress(msgspec.msgpack.encode(state, enc_hook=_encode_array))
+def pack(state: State, *, compress: bool = True) -> bytes:
+    plain = msgspec.msgpack.encode(state, enc_hook=_encode_array)
+    body = (_zstandard.compress if compress else _zstandard.skim)(plain)
     return _HEADER.pack(_MAGIC, FORMAT_VERSION, _checksum(FORMAT_VERSION, body)) + body
 
 

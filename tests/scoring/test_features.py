@@ -19,8 +19,9 @@ from densewatch.flows.features import (
     quantity,
     service_port,
 )
+from densewatch.flows.hashing import mix
 from densewatch.flows.schema import ABSENT, FLOW
-from densewatch.scoring.distinct import REGISTERS, count_distinct, mix, rank
+from densewatch.scoring.distinct import REGISTERS, count_distinct, rank
 from tests.scoring.streams import office
 
 

@@ -232,5 +232,5 @@ def find_rows(ids: Ints, wanted: Ints) -> Ints:
     if not len(ids):
         return np.full(len(wanted), NOISE)
     order = np.argsort(ids)
-    rows = order[np.minimum(np.searchsorted(ids, wanted, sorter=order), len(ids) - 1)]
+    rows = order[np.minimum(ids[order].searchsorted(wanted), len(ids) - 1)]
     return np.where((ids[rows] == wanted) & (wanted != NOISE), rows, NOISE)

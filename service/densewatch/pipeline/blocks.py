@@ -58,8 +58,9 @@ class Block:
         return (self.rows(start, start + most) for start in range(0, len(self) or 1, most))
 
     def pack(self) -> bytes:
+        """Kafka's producer compresses it, on a thread of its own."""
         names = self.__slots__ if len(self) else ("written", "partitions", "end")
-        return archive.pack(_FORMAT.stamp({name: getattr(self, name) for name in names}))
+        return archive.pack(_FORMAT.stamp({name: getattr(self, name) for name in names}), compress=False)
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Block":

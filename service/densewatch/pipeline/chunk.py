@@ -9,13 +9,13 @@ import numpy as np
 from densewatch.arrays import Array, Bools, Floats, Ints, State
 from densewatch.flows.addresses import NO_ADDRESS
 from densewatch.flows.features import flow_features
+from densewatch.flows.hashing import VACANT, mix, slot_of
 from densewatch.flows.schema import FLOW, as_flows
+from densewatch.jit import lean
 from densewatch.pipeline.intervals import DAY
 
 KEPT_HIGHEST = 100
-KEPT_OF_ADDRESS = (
-    5  # of those, to one address and from one, so that a flood or a scan leaves room for the rest
-)
+KEPT_OF_ADDRESS = 5  # to one address and from one, so that a flood or a scan leaves room for the rest
 NO_OFFSET = -1  # of an outlier of which an earlier release kept the features alone
 HALF_SCORE_SECONDS = 3600.0  # after this long, a record gives way to a new one of half its score
 WHOLE_FLOW, _NO_FLOW = np.dtype(f"V{FLOW.itemsize}"), np.dtype("V1")
@@ -85,20 +85,16 @@ class Chunk(NamedTuple):
         priorities = newer._priorities()
         if not len(rising := np.flatnonzero(priorities > floor)):
             return self
-        rising = newer.varied(rising[np.argsort(-priorities[rising], kind="stable")])[:KEPT_HIGHEST]
+        rising = newer.varied(rising[np.argsort(-priorities[rising], kind="stable")], KEPT_HIGHEST)
         both = Chunk.joined([self, newer.part(rising)])
-        return both.part(both.varied(np.argsort(-both._priorities(), kind="stable"))[:KEPT_HIGHEST])
+        return both.part(both.varied(np.argsort(-both._priorities(), kind="stable"), KEPT_HIGHEST))
 
-    def varied(self, rows: Ints) -> Ints:
-        """These rows in their order, with only the first few flows to each address and from each."""
-        for side in ("dst", "src") if self.holds_flows else ():
-            high, low = self.flows[f"{side}_hi"][rows], self.flows[f"{side}_lo"][rows]
-            order = np.lexsort((low, high))
-            high, low, step = high[order], low[order], KEPT_OF_ADDRESS
-            surplus = (high[step:] == high[:-step]) & (low[step:] == low[:-step])
-            surplus &= (high[step:] != NO_ADDRESS) | (low[step:] != NO_ADDRESS)
-            rows = np.delete(rows, order[step:][surplus])
-        return rows
+    def varied(self, rows: Ints, most: int) -> Ints:
+        """The first of these rows, with only a few flows to each address and from each."""
+        if not self.holds_flows:
+            return rows[:most]
+        kept, counts = np.empty(most, np.int64), np.zeros((2, 2 * len(rows) + 1), np.int64)
+        return kept[: _varied(self.flows, rows, np.full(counts.shape, VACANT), counts, kept)]
 
     def state(self, *, features: bool = True) -> State:
         """Those of flows need not be stored, since they follow from the flows."""
@@ -122,3 +118,24 @@ class Chunk(NamedTuple):
         with np.errstate(divide="ignore"):
             priorities: Floats = np.log2(self.scores) + self.elapsed / HALF_SCORE_SECONDS
         return priorities
+
+
+@lean
+def _varied(flows: Array, rows: Ints, addresses: Ints, counts: Ints, kept: Ints) -> int:
+    found = 0
+    for row in rows:
+        flow, surplus = flows[row], False
+        for side in range(2):
+            high, low = (flow["src_hi"], flow["src_lo"]) if side else (flow["dst_hi"], flow["dst_lo"])
+            if not surplus and (high != np.uint64(NO_ADDRESS) or low != np.uint64(NO_ADDRESS)):
+                address = mix(mix(high, 0), low)
+                slot = slot_of(addresses[side], address)
+                addresses[side, slot] = address
+                counts[side, slot] += 1
+                surplus = counts[side, slot] > KEPT_OF_ADDRESS
+        if not surplus:
+            kept[found] = row
+            found += 1
+            if found == len(kept):
+                break
+    return found

@@ -7,11 +7,11 @@ from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import find_rows
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
 from densewatch.flows.features import flow_features
+from densewatch.flows.hashing import VACANT, slot_of
 from densewatch.flows.schema import FLOW, as_flows
-from densewatch.jit import kernel, lean_step
+from densewatch.jit import lean
 
 UNTRACKED_KEPT = 512
-_VACANT = -(2**63)
 
 
 class Exemplars:
@@ -55,8 +55,9 @@ class Exemplars:
         self._keys, self._flows, self._tracked = state["keys"], as_flows(state["flows"]), state["tracked"]
 
     def _keep(self, keys: Ints, flows: Array) -> None:
-        kept = np.flatnonzero(_worth_keeping(keys, self._places, self._tracked))
-        self._keys, self._flows = keys[kept], taken_rows(flows, kept)
+        sets = np.full(4 * len(keys) + 1, VACANT), np.full(8 * len(self._tracked) + 1, VACANT)
+        _worth_keeping(keys, self._places, self._tracked, *sets, kept := np.zeros(len(keys), np.bool_))
+        self._keys, self._flows = keys.compress(kept), taken_rows(flows, kept.nonzero()[0])
 
 
 def commonest(rows: Ints, clusters: Ints, count: int) -> tuple[Ints, Ints]:
@@ -72,27 +73,16 @@ def commonest(rows: Ints, clusters: Ints, count: int) -> tuple[Ints, Ints]:
     return labels, shown
 
 
-@kernel
-def _worth_keeping(keys: Ints, places: int, tracked: Ints) -> Bools:
+@lean
+def _worth_keeping(keys: Ints, places: int, tracked: Ints, met: Ints, known: Ints, kept: Bools) -> None:
     """Marks each key's last occurrence, if its micro-cluster is among the `tracked` or is recent."""
-    kept, untracked = np.zeros(len(keys), np.bool_), 0
-    met, known = np.full(2 * len(keys) + 1, _VACANT), np.full(4 * len(tracked) + 1, _VACANT)
+    untracked = 0
     for micro_id in tracked:
-        known[_slot(known, micro_id)] = micro_id
+        known[slot_of(known, micro_id)] = micro_id
     for row in range(len(keys) - 1, -1, -1):
-        slot = _slot(met, keys[row])
-        if met[slot] == _VACANT:
+        slot = slot_of(met, keys[row])
+        if met[slot] == VACANT:
             met[slot] = keys[row]
-            is_tracked = known[_slot(known, keys[row] // places)] != _VACANT
+            is_tracked = known[slot_of(known, keys[row] // places)] != VACANT
             untracked += not is_tracked
             kept[row] = is_tracked or untracked <= UNTRACKED_KEPT
-    return kept
-
-
-@lean_step
-def _slot(members: Ints, key: int) -> int:
-    """Where a key is, or belongs, in an open-addressing set."""
-    slot = ((key * 2654435761) & 0xFFFFFFFF) * len(members) >> 32
-    while members[slot] != key and members[slot] != _VACANT:
-        slot = slot + 1 if slot + 1 < len(members) else 0
-    return slot

@@ -12,9 +12,10 @@ from densewatch.arrays import Array, Floats, Ints
 from densewatch.clustering.summary import NOISE
 from densewatch.flows.addresses import NO_ADDRESS
 from densewatch.flows.features import FLOW_FEATURES, MISSING, SENT, is_reply
+from densewatch.flows.hashing import mix
 from densewatch.flows.services import kind_code, on_any_port, port_of
 from densewatch.jit import kernel, lean, lean_step
-from densewatch.scoring.distinct import REGISTERS, mix, rank
+from densewatch.scoring.distinct import REGISTERS, rank
 
 REACH = 2.0  # beyond a cluster's bounds, in feature units: sixteen times the bytes
 CLIENTS, SERVERS, PORTS = range(3)

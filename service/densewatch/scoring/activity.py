@@ -22,8 +22,9 @@ from densewatch.flows.features import (
     position,
     service_port,
 )
+from densewatch.flows.hashing import mix
 from densewatch.jit import inlined, kernel
-from densewatch.scoring.distinct import cardinality, mix, rank
+from densewatch.scoring.distinct import cardinality, rank
 
 # A flow's point is its features up to UNANSWERED, and then these, of which only an excess is unusual.
 NEW_SERVICE, RATE, HOSTS_PROBED, PORTS_PROBED, FAN_IN, UNANSWERED_SHARE, RATE_INCREASE, WIDTH = range(

@@ -1,4 +1,4 @@
-"""A hash that is the same in every release, and HyperLogLog sketches of distinct hosts and ports."""
+"""HyperLogLog sketches of distinct hosts and ports."""
 
 import base64
 import math
@@ -11,15 +11,6 @@ from densewatch.jit import inlined, portable
 
 REGISTERS = 512  # in a sketch; the standard error is under 5%
 _RANK_BITS = 5
-
-
-@inlined
-def mix(first: int, second: int) -> int:
-    """A 62-bit hash of two integers, by the finaliser of SplitMix64."""
-    bits = np.uint64(first) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(second)
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(2))  # type: ignore[return-value]
 
 
 @inlined

@@ -7,8 +7,8 @@ import numpy as np
 
 from densewatch.arrays import Array, Floats, Floats32, Ints, State
 from densewatch.findings import LINKING_SECONDS
+from densewatch.flows.hashing import mix
 from densewatch.jit import inlined, kernel
-from densewatch.scoring.distinct import mix
 
 _CASES, _SAMPLES = 32, 3
 _LOW, _HIGH, _SUM, _SQUARES, _PEAK, _USUAL = range(6)

@@ -315,7 +315,7 @@ class TopicView:
         records = Chunk.joined(chunks.values())
         partitions = np.repeat(list(chunks), [chunk.size for chunk in chunks.values()])
         rows = np.flatnonzero(records.outliers | (not outliers_only))
-        rows = records.varied(rows[np.argsort(-records.scores[rows], kind="stable")])[:MOST_OUTLIERS]
+        rows = records.varied(rows[np.argsort(-records.scores[rows], kind="stable")], MOST_OUTLIERS)
         records = records.part(rows)
         originals = records.flows if records.holds_flows else records.features
         clusters = self._locate(query, originals, records.features)
