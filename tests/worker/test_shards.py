@@ -7,7 +7,9 @@ from confluent_kafka import TopicPartition
 
 from densewatch.errors import SettingsError, StateError
 from densewatch.kafka.topics import StateTopics
+from densewatch.kafka.worker import consumer
 from densewatch.kafka.worker.block_reader import BlockReader
+from densewatch.kafka.worker.task import PartitionTask
 from densewatch.pipeline.commands import Accept, Relearn, Undo
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.shard import Shard
@@ -56,6 +58,24 @@ def test_a_backlog_waits_in_kafka_and_gives_the_findings_of_a_run_with_no_broker
     assert paused
     assert {f.id: f for f in found}.items() >= {f.id: f for f in rig.unbroken()[1] if f.episode}.items()
     assert incidents_of(found)
+
+
+def test_partitions_take_turns_in_a_backlog_and_lose_nothing_by_it(kafka_broker, tmp_path, monkeypatch):
+    for name, value in (("_TICK_SECONDS", 0), ("_ROUND_MESSAGES", 1), ("BATCH_MESSAGES", 500)):
+        monkeypatch.setattr(consumer, name, value)
+    monkeypatch.setattr("densewatch.kafka.worker.turns._TURN_SECONDS", 0)
+    small = {"queued.min.messages": 1, "fetch.max.bytes": 1000, "message.max.bytes": 1000}
+    monkeypatch.setattr(consumer, "CONSUMER_SETTINGS", consumer.CONSUMER_SETTINGS | small)
+    order, decode = [], PartitionTask.decode
+    monkeypatch.setattr(
+        PartitionTask, "decode", lambda task, *run: order.append(task.place[1]) or decode(task, *run)
+    )
+    rig = Rig(kafka_broker, tmp_path, partitions=3)
+    for partition in range(3):
+        rig.send_these(itertools.islice(traffic(partition), 10_000), partitions=[partition])
+    rig.work_off()
+    assert set(order[: len(order) // 3]) == {0, 1, 2}
+    rig.assert_same_models("a")
 
 
 def test_a_topic_of_vectors_has_no_host_stage_to_report_or_wait_for(rig, monkeypatch):

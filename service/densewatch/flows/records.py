@@ -38,6 +38,10 @@ class Batch:
         return len(self.records)
 
     @property
+    def nbytes(self) -> int:
+        return self.records.nbytes + sum(len(rejection.raw) for rejection in self.rejections)
+
+    @property
     def rejected(self) -> int:
         return sum(rejection.records for rejection in self.rejections)
 

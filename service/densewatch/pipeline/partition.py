@@ -87,13 +87,16 @@ class Pipeline:
 
     def consume(self, messages: Sequence[bytes | None], offsets: Ints) -> Outcome:
         """Take the next messages of the log."""
+        batch = self.decode(messages, offsets)
+        self.offset = int(offsets[-1]) + 1 if len(offsets) else self.offset
+        return self.process(batch)
+
+    def decode(self, messages: Sequence[bytes | None], offsets: Ints) -> Batch:
+        """The state is not whole again until the batch has been processed, and `offset` moved on."""
         started = time.perf_counter()
         batch = self.decoder.decode(messages, offsets)
         self.stage_seconds["decode"] += time.perf_counter() - started
-        outcome = self.process(batch)
-        if len(offsets):
-            self.offset = int(offsets[-1]) + 1
-        return outcome
+        return batch
 
     def process(self, batch: Batch) -> Outcome:
         """Take records that are already decoded."""

@@ -292,7 +292,7 @@ def _settle(
     centres: Floats32,
     count: int,
     guarded: Ints,
-    step: float,
+    step: np.float32,
     settling: float,
     now: float,
     probation: float,

@@ -34,18 +34,23 @@ from densewatch.kafka.worker.reporter import Reporter
 from densewatch.kafka.worker.saver import Saver
 from densewatch.kafka.worker.shard_task import ShardTask
 from densewatch.kafka.worker.task import PartitionTask, Task
+from densewatch.kafka.worker.turns import Turns
 from densewatch.kafka.worker.watch import TopicWatch
 from densewatch.pipeline.commands import Command, Silence
 from densewatch.pipeline.options import StreamOptions
+from densewatch.pipeline.partition import Outcome
 from densewatch.state.directory import StateDirectory
 
 _log = logging.getLogger(__name__)
-BATCH_MESSAGES, BATCH_SECONDS = 8_000, 0.1
+# Messages are decoded a few at a time, while they are in the processor's cache. Their records are processed
+# in rounds, so that a partition's tables come into the cache once for many.
+BATCH_MESSAGES, BATCH_SECONDS = 2_000, 0.1
+_ROUND_MESSAGES, _ROUND_BYTES = 32_000, 4 << 20
 _TICK_SECONDS = 0.7  # between rounds of commands, checkpoints, markers and status
 _SHARD_SECONDS = 0.5  # that a shard may work at a stretch
-# Two batches are fetched ahead. A fetch grows tenfold in memory once it is decompressed and split up.
+# A fetch grows tenfold in memory once it is decompressed and split up.
 CONSUMER_SETTINGS: ClientConfig = {
-    "queued.min.messages": 2 * BATCH_MESSAGES,
+    "queued.min.messages": 16_000,
     "queued.max.messages.kbytes": 12_288,
     "fetch.max.bytes": 1 << 20,
     "fetch.queue.backoff.ms": 5,
@@ -126,11 +131,13 @@ class _Worker:
         self._shards: dict[Place, ShardTask] = {}  # by the place of their partitions
         self._just_released: set[Place] = set()
         self._commands: list[Command] = []
+        self._decoded_bytes = 0  # in this round
         self._troubles = OccasionalLog(_log)
         group = (
             {} if (clients.setting("group.protocol") or "").lower() == "consumer" else _CLASSIC_GROUP_SETTINGS
         )
         self._consumer = clients.consumer(CONSUMER_SETTINGS | group, {"auto.offset.reset": "error"})
+        self._turns = Turns(self._consumer)
         publisher = Publisher(clients, StateTopics.of(self._options.group).checkpoints)
         self._saver = Saver(self._options, outbox, publisher, self._consumer.consumer_group_metadata)
         self._reporter = Reporter(self._options, state, watch, outbox, self._saver)
@@ -142,15 +149,8 @@ class _Worker:
         ticked_at = active_at = time.monotonic()
         try:
             while not self._stopping():
-                messages = self._poll(0 if self._run_shards() else BATCH_SECONDS)
-                caught_up = len(messages) < BATCH_MESSAGES
-                records, errors = separate_errors(messages)
-                if records:
-                    for place, values, offsets in by_partition(records, topics):
-                        self._take(place, values, offsets)
-                    active_at = time.monotonic()
-                for message in errors:
-                    self._handle_error(message)
+                read, caught_up = self._read(0 if self._run_shards() else BATCH_SECONDS)
+                active_at = time.monotonic() if read else active_at
                 if (now := time.monotonic()) - ticked_at >= _TICK_SECONDS:
                     self._tick(now - active_at, caught_up=caught_up)
                     ticked_at = now
@@ -161,6 +161,25 @@ class _Worker:
             self._drop(list(self._tasks))
             self._stopping = lambda: True
             self._clients.close(self._consumer)
+            self._saver.close()
+
+    def _read(self, seconds: float) -> tuple[int, bool]:
+        """One round. Returns how many messages it took, and whether no more were waiting."""
+        deadline, read, errors, caught_up = time.monotonic() + seconds, 0, list[Message](), False
+        self._decoded_bytes = 0
+        while not (caught_up or errors) and read < _ROUND_MESSAGES and self._decoded_bytes < _ROUND_BYTES:
+            messages = self._poll(max(deadline - time.monotonic(), 0))
+            caught_up = len(messages) < BATCH_MESSAGES
+            records, errors = separate_errors(messages)
+            read += len(records)
+            for place, values, offsets in by_partition(records, self._options.topic):
+                self._decode(place, values, offsets)
+        if seconds and read < BATCH_MESSAGES:  # those whose turn it is have little to give
+            self._turns.resume()
+        self._process(list(self._tasks))
+        for message in errors:
+            self._handle_error(message)
+        return read, caught_up
 
     def _poll(self, seconds: float) -> list[Message]:
         self._just_released.clear()
@@ -176,25 +195,37 @@ class _Worker:
             self._reposition(self._tasks[place])
         return messages
 
-    def _take(self, place: Place, values: Sequence[bytes | None], offsets: Ints) -> None:
+    def _decode(self, place: Place, values: Sequence[bytes | None], offsets: Ints) -> None:
         task = self._tasks.get(place)
         if task is None or place in self._just_released:
             return
-        if offsets[0] < task.pipeline.offset:
+        if offsets[0] < task.next_offset:
             raise self._recovery.log_was_cut(task)
+        self._turns.note(place)
+        with self._compiling_for(place):
+            task.decode(values, offsets)
+            self._decoded_bytes += task.decoded[-1].nbytes
+
+    def _process(self, places: Sequence[Place]) -> None:
+        for task in filter(None, map(self._tasks.get, places)):
+            if task.decoded:
+                with self._compiling_for(task.place):
+                    self._hand_on(task, task.process())
+
+    @contextmanager
+    def _compiling_for(self, place: Place) -> Iterator[None]:
         try:
             with between_compiler_passes(self._while_compiling):
-                outcome = task.consume(values, offsets)
+                yield
         except CompilationAbandoned:
             self._drop([place])  # halfway through a batch, so its last checkpoint stands
-            return
-        self._outbox.send_rejections(place, outcome.batch.rejections)
+
+    def _hand_on(self, task: PartitionTask, outcome: Outcome) -> None:
+        self._outbox.send_rejections(task.place, outcome.batch.rejections)
         if block := task.block_of(outcome):
-            self._outbox.send_block(place, task.log, block)
+            self._outbox.send_block(task.place, task.log, block)
         self._emit(task, outcome.findings)
-        for frame in outcome.frames:
-            with self._saver.writing(task, "history"):
-                task.store.history.add(frame)
+        self._saver.add_frames(task, outcome.frames)
 
     def _run_shards(self) -> bool:
         """True if any has more to do."""
@@ -240,6 +271,7 @@ class _Worker:
         self._check_topic_ids()
         self._apply_commands(tasks)
         self._find_ends()
+        self._turns.rotate([p for p, task in self._tasks.items() if task.awaited() and not caught_up])
         send_markers(self._tasks.values(), self._watch, self._outbox)
         # Status comes last, so that whoever sees a stream's final offset finds its checkpoint too.
         self._saver.save_due(tasks, quiet_seconds, caught_up=caught_up)
@@ -300,6 +332,7 @@ class _Worker:
         self._reposition(task)
 
     def _reposition(self, task: PartitionTask) -> None:
+        self._turns.resume()
         # Unlike a seek, this also works on a partition whose fetcher an error has stopped.
         self._consumer.incremental_unassign([TopicPartition(*task.place)])
         self._consumer.incremental_assign([TopicPartition(*task.place, task.pipeline.offset)])
@@ -352,6 +385,7 @@ class _Worker:
             _log.warning("this worker was cut off from its group, and lost %s", _listed(tasks))
 
     def _release(self, places: Sequence[Place]) -> None:
+        self._process(places)
         if tasks := self._drop(places):
             self._saver.save_all(tasks)
             self._reporter.report(tasks)
@@ -359,6 +393,7 @@ class _Worker:
 
     def _drop(self, places: Sequence[Place]) -> list[Task]:
         self._just_released.update(places)
+        self._turns.resume()  # or a partition that comes back would still be paused
         shards = [self._shards.pop(place) for place in places if place in self._shards]
         for shard in shards:
             shard.close()

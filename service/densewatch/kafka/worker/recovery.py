@@ -90,7 +90,7 @@ class Recovery:
 
     def log_was_cut(self, task: PartitionTask) -> StateError:
         topic, partition = task.place
-        cause = f"{topic}/{partition} has lost records that were read, up to offset {task.pipeline.offset}"
+        cause = f"{topic}/{partition} has lost records that were read, up to offset {task.next_offset}"
         return self._refusal(task.place, f"{cause}: the topic was recreated or its log truncated")
 
     def _refusal(self, place: Place, cause: str, remedy: str = "") -> StateError:

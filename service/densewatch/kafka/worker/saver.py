@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +12,8 @@ from densewatch.kafka.checkpoints import Publisher, Snapshot
 from densewatch.kafka.clients import AccessError, OccasionalLog
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.outbox import Outbox
-from densewatch.kafka.worker.task import Task
+from densewatch.kafka.worker.task import PartitionTask, Task
+from densewatch.pipeline.frames import Frame
 
 _log = logging.getLogger(__name__)
 _BUSY_SHARE, _IDLE_SHARE = 0.08, 0.8  # of the worker's time that checkpoints may take
@@ -33,9 +35,19 @@ class Saver:
         self._credit, self._credited_at = 0.0, time.monotonic()
         self._failures_in_a_row = 0
         self._troubles = OccasionalLog(_log)
+        self._frame_writer = ThreadPoolExecutor(1, "history")
+        self._frames: list[tuple[Task, Future[None]]] = []
+
+    def add_frames(self, task: PartitionTask, frames: Iterable[Frame]) -> None:
+        """They are compressed and written on a thread, and are on disk before the next checkpoint."""
+        self._frames += [(task, self._frame_writer.submit(task.store.history.add, frame)) for frame in frames]
+
+    def close(self) -> None:
+        self._frame_writer.shutdown()
 
     def save_due(self, tasks: Collection[Task], quiet_seconds: float, *, caught_up: bool) -> None:
         """Checkpoint what has waited longest, as far as the time allowed goes. Kafka is not waited for."""
+        self._finish_frames()
         now = time.monotonic()
         passed, self._credited_at = now - self._credited_at, now
         share = _IDLE_SHARE if quiet_seconds > passed / 2 else _BUSY_SHARE
@@ -69,6 +81,7 @@ class Saver:
 
     def save_all(self, tasks: Collection[Task]) -> None:
         """Before giving the partitions up. If a step fails, their next owner reads some records again."""
+        self._finish_frames()
         if not self._outbox.confirm(self._options.broker_timeout):
             _log.warning("Kafka has not confirmed the last findings, so their records will be read again")
             return
@@ -107,6 +120,12 @@ class Saver:
             self._troubles.warning(
                 what, "cannot write %s to disk (%s); going on with Kafka's copy. Free some space", what, error
             )
+
+    def _finish_frames(self) -> None:
+        frames, self._frames = self._frames, []
+        for task, written in frames:
+            with self.writing(task, "history"):
+                written.result()
 
     def _write(self, task: Task, *, durable: bool) -> Snapshot:
         # Only what also goes to Kafka is flushed to the device. The rest is soon replaced.

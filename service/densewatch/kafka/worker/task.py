@@ -11,6 +11,7 @@ import msgspec
 from densewatch import archive
 from densewatch.arrays import Ints, State
 from densewatch.findings import Finding
+from densewatch.flows.records import Batch, joined
 from densewatch.kafka.checkpoints import Note, Snapshot
 from densewatch.kafka.topics import Place
 from densewatch.pipeline.blocks import Block
@@ -115,6 +116,8 @@ class PartitionTask(Task):
     marked_at: float = 0.0  # the wall-clock time that its last marker names
     rebalances: int = 0
     furthest: Status | None = None  # an earlier owner's, until this one has come as far
+    decoded: list[Batch] = field(default_factory=list)  # and not yet processed
+    decoded_offset: int = 0  # the end of those
 
     def __post_init__(self) -> None:
         # Until this worker has seen records of its own, the whole past stands for the recent.
@@ -168,8 +171,17 @@ class PartitionTask(Task):
         self.marked_at = caught_up_at
         return Block(written=caught_up_at, partitions=self.partition_count, end=self.pipeline.offset)
 
-    def consume(self, values: Sequence[bytes | None], offsets: Ints) -> Outcome:
-        outcome = self.pipeline.consume(values, offsets)
+    def decode(self, values: Sequence[bytes | None], offsets: Ints) -> None:
+        self.decoded.append(self.pipeline.decode(values, offsets))
+        self.decoded_offset = int(offsets[-1]) + 1
+
+    @property
+    def next_offset(self) -> int:
+        return self.decoded_offset if self.decoded else self.pipeline.offset
+
+    def process(self) -> Outcome:
+        batch, self.decoded, self.pipeline.offset = joined(self.decoded), [], self.decoded_offset
+        outcome = self.pipeline.process(batch)
         outcome.findings = self._of_this_era(outcome.findings)
         rejected = outcome.batch.rejected
         judged = len(outcome.batch) + rejected
