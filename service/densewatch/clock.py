@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats, State
-from densewatch.jit import kernel, lean
+from densewatch.jit import lean, lean_step
 from densewatch.versions import Format
 
 LONGEST_GAP = 3600.0  # for a stream of records
@@ -62,9 +62,10 @@ class Clock:
         return max(self.calendar, float(times[middle + far.argmax()]))
 
     def advance(self, times: Floats) -> Ticks:
-        return Ticks(
-            *_advance(times, self._recent, self._ordered, self._readings, self._tolerance, self._longest_gap)
-        )
+        ticks = Ticks(np.empty(len(times)), np.empty(len(times)))
+        limits = self._tolerance, self._longest_gap
+        _advance(times, self._recent, self._ordered, self._readings, *limits, *ticks)
+        return ticks
 
     def state(self) -> State:
         return _FORMAT.stamp({"recent": self._recent, "ordered": self._ordered, "readings": self._readings})
@@ -79,7 +80,7 @@ def stream_clock() -> Clock:
     return Clock(window=31, tolerance=2.0, longest_gap=LONGEST_GAP)
 
 
-@lean
+@lean_step
 def _jump(calendar: float, target: float, elapsed: float, readings: Floats, longest_gap: float) -> float:
     """The seconds by which a jump ages the stream. Each clock is known by its date at age zero."""
     others, own = readings[_OTHERS:], calendar - elapsed + readings[_PREPAID]
@@ -96,14 +97,20 @@ def _jump(calendar: float, target: float, elapsed: float, readings: Floats, long
     return aged
 
 
-@kernel
+@lean
 def _advance(
-    times: Floats, recent: Floats, ordered: Floats, readings: Floats, tolerance: float, longest_gap: float
-) -> tuple[Floats, Floats]:
+    times: Floats,
+    recent: Floats,
+    ordered: Floats,
+    readings: Floats,
+    tolerance: float,
+    longest_gap: float,
+    elapsed_at: Floats,
+    calendar_at: Floats,
+) -> None:
     window = len(recent)
     seen, behind = int(readings[_SEEN]), readings[_BEHIND]
     calendar, elapsed = readings[_CALENDAR], readings[_ELAPSED]
-    elapsed_at, calendar_at = np.empty(len(times)), np.empty(len(times))
     for row, time in enumerate(times):
         if math.isfinite(time):
             # Keep the window sorted: the new time takes the oldest one's place and slides to its own.
@@ -136,10 +143,5 @@ def _advance(
                 elapsed += target - calendar - prepaid
                 calendar, readings[_PREPAID] = target, readings[_PREPAID] - prepaid
         elapsed_at[row], calendar_at[row] = elapsed, calendar
-    readings[_SEEN], readings[_CALENDAR], readings[_ELAPSED], readings[_BEHIND] = (
-        seen,
-        calendar,
-        elapsed,
-        behind,
-    )
-    return elapsed_at, calendar_at
+    readings[_SEEN], readings[_BEHIND] = seen, behind
+    readings[_CALENDAR], readings[_ELAPSED] = calendar, elapsed

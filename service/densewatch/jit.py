@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.runtime import rtsys
+from numba.core.types.misc import unliteral
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,14 +22,9 @@ def kernel(function: Function) -> Function:
     return _cached(function)
 
 
-def inlined(function: Function) -> Function:
-    """Compile into each calling kernel, which spares a per-record call its array reference counting."""
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
-
-
 def portable(function: Function) -> Function:
     """Inlined into kernels, and plain Python to other callers, who then wait for no compiler."""
-    return cast(Function, register_jitable(inline="always", error_model="numpy")(function))
+    return cast(Function, register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
 
 
 def lean(function: Function) -> Function:
@@ -40,7 +36,11 @@ def lean_step(function: Function) -> Function:
     """A part of lean kernels, inlined by LLVM and not callable from Python."""
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     compile_step = numba.njit(error_model="numpy", _nrt=False, forceinline=True, **wrappers)
-    return cast(Function, compile_step(function))
+    step: Any = compile_step(function)
+    # Numba would compile it again for each constant argument, which LLVM folds in any case.
+    template = step.get_call_template
+    step.get_call_template = lambda types, named: template(tuple(map(unliteral, types)), named)
+    return cast(Function, step)
 
 
 def _cached(function: Function, **options: bool) -> Function:

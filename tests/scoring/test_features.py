@@ -91,7 +91,7 @@ def test_both_directions_of_a_conversation_have_the_same_client_and_service():
 
 @pytest.mark.parametrize("hosts", [40, 900, 30_000])
 def test_distinct_hosts_are_counted_across_sketches(hosts):
-    hashes = np.array([divmod(mix(host, 0), REGISTERS) for host in range(hosts)])
+    hashes = np.column_stack(divmod(mix(np.arange(hosts), 0), REGISTERS))
     entries = (hashes[:, 1] << 5 | [rank(bits, 31) for bits in hashes[:, 0]]).astype("<u2")
     overlapping = (base64.b64encode(part.tobytes()).decode() for part in (entries[::2], entries[1:]))
     assert count_distinct(overlapping) == (pytest.approx(hosts, rel=0.12), 0, 0)

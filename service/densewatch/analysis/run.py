@@ -26,6 +26,8 @@ from densewatch.feeds.files import read_merged
 from densewatch.findings import Finding
 from densewatch.flows.records import Batch
 from densewatch.hosts.inventory import InventoryFile
+from densewatch.pipeline.blocks import Block
+from densewatch.pipeline.frames import Frame
 from densewatch.pipeline.models import build_model
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.tally import Tally
@@ -115,6 +117,11 @@ def _learn(
         members.note_findings(findings)
         state.journal.add_findings(findings)
 
+    def watch(block: Block | None, frames: list[Frame]) -> list[Finding]:
+        for frame in frames:
+            history.add(frame)
+        return topic.watch(0, block)
+
     # The host stage takes each batch on a thread, while the partition stage goes on to the next.
     with records.open("wb") as file, ThreadPoolExecutor(1, "hosts") as thread:
         writer, watched = RecordWriter(file), thread.submit(list[Finding])
@@ -129,11 +136,9 @@ def _learn(
             outcome = pipeline.process(batch)
             members.note(outcome)
             keep(outcome.findings + watched.result())
-            watched = thread.submit(topic.watch, 0, topic.block_of(0, outcome))
+            watched = thread.submit(watch, topic.block_of(0, outcome), outcome.frames)
             if pipeline.stages and len(batch):
                 writer.hold(outcome, pipeline.stages.learner)
-            for frame in outcome.frames:
-                history.add(frame)
             if len(batch) and pipeline.tally.accepted % block == 0:
                 end_block()
         end_block()

@@ -10,7 +10,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Floats
 from densewatch.flows.schema import ABSENT, CONTINUED, DENIED, NO_LONE_ACK
-from densewatch.jit import inlined, kernel
+from densewatch.jit import lean, lean_step, portable
 
 FLOW_FEATURES = (
     "udp",
@@ -57,14 +57,14 @@ def quantity(position: float, scale: tuple[float, float]) -> float:
     return float(floor * (2 ** (position / units) - 1))
 
 
-@inlined
+@lean_step
 def position(amount: float, scale: tuple[float, float]) -> float:
     if not amount >= 0:
         return MISSING
     return scale[0] * math.log2(1.0 + min(amount, 1e18) / scale[1])
 
 
-@inlined
+@portable
 def is_reply(flow: np.void) -> bool:
     """Whether the record's source is the server."""
     source, destination, flags = flow["src_port"], flow["dst_port"], flow["tcp_flags"]
@@ -91,7 +91,7 @@ def is_reply(flow: np.void) -> bool:
     return bool(source < FIRST_EPHEMERAL_PORT <= destination and flow["rev_packets"] > BRIEF_PACKETS)
 
 
-@inlined
+@portable
 def service_port(flow: np.void, reply: bool) -> int:
     """The server's port, or 0 where the protocol has none (ICMP producers put types and codes there)."""
     if flow["proto"] != TCP and flow["proto"] != UDP and flow["proto"] != ABSENT:
@@ -99,7 +99,7 @@ def service_port(flow: np.void, reply: bool) -> int:
     return max(int(flow["src_port"] if reply else flow["dst_port"]), 0)
 
 
-@inlined
+@lean_step
 def _unanswered(flow: np.void, reply: bool) -> float:
     """1 if the other side stayed silent, 0 if it spoke, and a half if the record cannot tell."""
     flags, sampled = flow["tcp_flags"] if flow["proto"] == TCP else ABSENT, flow["sampling_rate"] > 1
@@ -121,7 +121,7 @@ def _unanswered(flow: np.void, reply: bool) -> float:
     return 0.5 if sampled or (flow["traits"] & NO_LONE_ACK and flow["packets"] != 1) else 1.0
 
 
-@kernel
+@lean
 def _fill_features(flows: Array, features: Floats) -> None:
     for row in range(len(flows)):
         flow = flows[row]

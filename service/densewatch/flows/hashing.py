@@ -3,7 +3,7 @@
 import numpy as np
 
 from densewatch.arrays import Array, Ints
-from densewatch.jit import inlined, lean_step
+from densewatch.jit import lean_step, portable
 
 VACANT = -(2**63)
 
@@ -17,7 +17,7 @@ def row_hashes(*columns: Array) -> Array:
     return keys
 
 
-@inlined
+@portable
 def mix(first: int, second: int) -> int:
     """A 62-bit hash of two integers, by the finaliser of SplitMix64."""
     bits = np.uint64(first) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(second)

@@ -10,7 +10,7 @@ import numpy as np
 from densewatch.arrays import Ints
 from densewatch.flows.features import ACK, BRIEF_PACKETS, PSH, RST, SYN, TCP, service_port
 from densewatch.flows.schema import ABSENT, NO_LONE_ACK
-from densewatch.jit import inlined, portable
+from densewatch.jit import lean_step, portable
 
 Code = TypeVar("Code", int, Ints)
 
@@ -103,7 +103,7 @@ def on_any_port(code: Code) -> Code:
     return wider
 
 
-@inlined
+@lean_step
 def kind_code(flow: np.void, reply: bool) -> int:
     return _code(np.int64(flow["proto"]), service_port(flow, reply), _is_unanswered(flow, reply))  # type: ignore[arg-type]
 
@@ -113,7 +113,7 @@ def _code(protocol: int, port: int, unanswered: bool) -> int:
     return (protocol - ABSENT) << _PROTOCOL_SHIFT | port << 1 | (1 if unanswered else 0)
 
 
-@inlined
+@lean_step
 def _is_unanswered(flow: np.void, reply: bool) -> bool:
     """Whether the record shows that the server stayed silent or refused. Where it cannot tell, False."""
     packets, returned, flags = flow["packets"], flow["rev_packets"], flow["tcp_flags"]

@@ -14,7 +14,7 @@ from densewatch.flows.addresses import NO_ADDRESS
 from densewatch.flows.features import FLOW_FEATURES, MISSING, SENT, is_reply
 from densewatch.flows.hashing import mix
 from densewatch.flows.services import kind_code, on_any_port, port_of
-from densewatch.jit import kernel, lean, lean_step
+from densewatch.jit import lean, lean_step
 from densewatch.scoring.distinct import REGISTERS, rank
 
 REACH = 2.0  # beyond a cluster's bounds, in feature units: sixteen times the bytes
@@ -159,10 +159,11 @@ def _assign(living: Ints, bounds: Floats, flows: Array, features: Floats, rows: 
         rows[place] = found
 
 
-@kernel
-def count(table: Array, rows: Ints, kinds: Ints, flows: Array, features: Floats, moments: Floats) -> Floats:
-    """Count each flow in its row. Returns the bytes that each flow stands for."""
-    volumes = np.empty(len(flows))
+@lean
+def count(
+    table: Array, rows: Ints, kinds: Ints, flows: Array, features: Floats, moments: Floats, volumes: Floats
+) -> None:
+    """Count each flow in its row, and note in `volumes` the bytes that it stands for."""
     for place in range(len(flows)):
         flow = flows[place]
         rate = float(max(flow["sampling_rate"], 1))
@@ -203,7 +204,6 @@ def count(table: Array, rows: Ints, kinds: Ints, flows: Array, features: Floats,
                 _note(top[side], bits % SETS, high, low)
         port = port_of(kinds[place])
         _note(top[PORTS], mix(0, port) % SETS, np.uint64(0), np.uint64(port))
-    return volumes
 
 
 @lean

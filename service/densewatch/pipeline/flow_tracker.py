@@ -86,8 +86,8 @@ class FlowTracker:
             self._give_ids(draft=draft)
             rows, kinds = flow_table.assign(self.table, chunk.flows, chunk.features)
 
-        table = self.table
-        volumes = flow_table.count(table, rows, kinds, chunk.flows, chunk.features, moments)
+        table, volumes = self.table, np.empty(chunk.size)
+        flow_table.count(table, rows, kinds, chunk.flows, chunk.features, moments, volumes)
         taken = np.bincount(rows + 1, minlength=len(table) + 1)[1:]
         table["size"] += np.bincount(rows + 1, weights, len(table) + 1)[1:]
         self.total_size += float(weights.sum())

@@ -6,7 +6,7 @@ Intervals start at multiples of their width, and each width divides the next, so
 import numpy as np
 
 from densewatch.arrays import Array, Floats, Ints, joined_rows
-from densewatch.jit import kernel
+from densewatch.jit import lean
 
 COUNT = np.dtype([("start", "<i8"), ("cluster", "<i8"), ("records", "<i8"), ("bytes", "<f8")])
 KEPT_INTERVALS = 120  # of each width
@@ -51,17 +51,18 @@ class IntervalCounts:
         return self.rows, self._summed
 
 
-@kernel
 def _summed(counts: Array, now: int, widths: Ints) -> Array:
     """One row for each interval and cluster. Those dated by a clock since set back are dropped."""
     # What starts before a width's edge lies in an interval of the next width that is wholly out of its reach.
-    edges = np.empty(len(widths), np.int64)
-    for tier in range(len(widths)):
-        wider = widths[min(tier + 1, len(widths) - 1)]
-        edges[tier] = (now - KEPT_INTERVALS * widths[tier]) // wider * wider
-    slots, sums, size = np.empty(2 * len(counts) + 1, np.int64), np.empty(len(counts), counts.dtype), 0
-    for slot in range(len(slots)):
-        slots[slot] = -1
+    wider = np.append(widths[1:], widths[-1])
+    edges = (now - KEPT_INTERVALS * widths) // wider * wider
+    slots, sums = np.full(2 * len(counts) + 1, -1), np.empty(len(counts), COUNT)
+    return joined_rows(sums[: _sum(counts, now, widths, edges, slots, sums)])
+
+
+@lean
+def _sum(counts: Array, now: int, widths: Ints, edges: Ints, slots: Ints, sums: Array) -> int:
+    size = 0
     for row in counts:
         tier = 0
         while tier < len(widths) and row["start"] < edges[tier]:
@@ -80,4 +81,4 @@ def _summed(counts: Array, now: int, widths: Ints) -> Array:
             total["start"], total["cluster"], total["records"], total["bytes"] = start, cluster, 0, 0.0
         sums[slots[slot]]["records"] += row["records"]
         sums[slots[slot]]["bytes"] += row["bytes"]
-    return sums[:size].copy()
+    return size

@@ -108,7 +108,7 @@ def _table(
         row["id"], row["size"] = cluster, micro.weights[ancestors == cluster].sum()
         # The kept flows give its medians until it has counted flows of its own, which outweigh them.
         sample, zeros = row.copy(), np.zeros(np.count_nonzero(own), np.int64)
-        flow_table.count(sample, zeros, kinds[own], flows[own], features[own], zeros.astype(np.float64))
+        flow_table.count(sample, zeros, kinds[own], flows[own], features[own], *np.zeros((2, len(zeros))))
         row["histograms"] = sample["histograms"] / (2 * len(zeros))
         table.append(row)
     return joined_rows(*table)

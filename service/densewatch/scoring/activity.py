@@ -23,7 +23,7 @@ from densewatch.flows.features import (
     service_port,
 )
 from densewatch.flows.hashing import mix
-from densewatch.jit import inlined, kernel
+from densewatch.jit import lean, lean_step
 from densewatch.scoring.distinct import cardinality, rank
 
 # A flow's point is its features up to UNANSWERED, and then these, of which only an excess is unusual.
@@ -75,7 +75,7 @@ class RecentActivity:
         self._entries[:] = state["entries"]
 
 
-@inlined
+@lean_step
 def _is_probe(flow: np.void, port: int) -> bool:
     brief = flow["packets"] <= BRIEF_PACKETS and flow["rev_packets"] <= BRIEF_PACKETS
     # An answered flow up to an ephemeral port is more likely the tail of a conversation the other way.
@@ -84,7 +84,7 @@ def _is_probe(flow: np.void, port: int) -> bool:
     )
 
 
-@inlined
+@lean_step
 def _find(entries: Array, table: int, key: int, now: float, epoch_length: float, displace: bool) -> int:
     """The key's entry, or else the one that it may replace, or else -1."""
     first = (table * _SETS + (key >> 20) % _SETS) * _WAYS
@@ -105,7 +105,7 @@ def _find(entries: Array, table: int, key: int, now: float, epoch_length: float,
     return weakest
 
 
-@kernel
+@lean_step
 def _count_peers(current: int, earlier: int) -> float:
     inverse_sum, empty = 0.0, 0
     for shift in range(0, 64, 4):
@@ -115,7 +115,7 @@ def _count_peers(current: int, earlier: int) -> float:
     return cardinality(16, inverse_sum, empty)
 
 
-@inlined
+@lean_step
 def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int) -> None:
     """Bring the entry up to `now` and count a flow, with its peer unless that is zero."""
     if entry["key"] == key:
@@ -147,7 +147,7 @@ def _visit(entry: np.void, key: int, now: float, epoch_length: float, peer: int)
     entry["habit"] += 1
 
 
-@kernel
+@lean
 def _place(
     flows: Array,
     features: Floats,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, Floats32, Ints, State, aligned_zeros, whole_rows
-from densewatch.jit import kernel, lean, lean_step
+from densewatch.jit import lean, lean_step
 
 CAPACITY = 512
 FAMILIES = 16
@@ -68,23 +68,15 @@ class Baseline:
         return self.radius + _REACH
 
     def measure(self, points: Floats32) -> Distances:
-        if (
-            not self._count
-        ):  # start from the stream's first record, so that there is something to measure against
+        if not self._count:  # the stream's first record gives something to measure against
             self.admit(points[:1], np.ones(1))
             self._publish()
-        return Distances(
-            *_measure(
-                points, self._centres, self._count, self._floors, self._masses, self._shares, self.radius
-            )
-        )
+        return self._measure(points, self._centres)
 
     def measure_without(self, axes: list[int], points: Floats32) -> Distances:
         points, centres = points.copy(), self._centres.copy()
         points[:, axes] = centres[axes] = 0
-        return Distances(
-            *_measure(points, centres, self._count, self._floors, self._masses, self._shares, self.radius)
-        )
+        return self._measure(points, centres)
 
     def learn(
         self, points: Floats32, nearest: Ints, labels: Array, now: float, settling: float, probation: float
@@ -133,6 +125,13 @@ class Baseline:
         self._sites[:], self._candidates[:] = state["sites"], state["candidates"]
         self._publish()
 
+    def _measure(self, points: Floats32, centres: Floats32) -> Distances:
+        count = len(points)
+        found = Distances(np.empty(count), np.empty(count), np.empty(count, np.int64), np.zeros(count))
+        cells = centres, self._count, self._floors, self._masses, self._shares, self.radius
+        _measure(points, *cells, *_scratch(), found)
+        return found
+
     def _publish(self) -> None:
         self.dimensions = _publish(self._centres, self._cells, self._count, self._masses, self._shares)
 
@@ -154,6 +153,7 @@ class Baseline:
                 self._count,
                 self._floors,
                 self.radius if radius < 0 else radius,
+                *_scratch(),
             )
 
     def _coarsen(self) -> None:
@@ -166,6 +166,12 @@ class Baseline:
         self._count = 0
         self._cells[:] = 0
         self.admit(centres, cells["weight"], cells["family"].copy(), radius)
+
+
+def _scratch() -> tuple[Floats32, Array]:
+    """Room for a squared distance to each cell, and the same as bits."""
+    squares = np.zeros(CAPACITY, np.float32)
+    return squares, squares.view(np.int32)
 
 
 @lean_step
@@ -191,7 +197,7 @@ def _least(bits: Array, count: int) -> int:
     return int(least & _INDEX_MASK)
 
 
-@kernel
+@lean
 def _measure(
     points: Floats32,
     centres: Floats32,
@@ -200,10 +206,12 @@ def _measure(
     masses: Floats32,
     shares: Floats,
     radius: float,
-) -> tuple[Floats, Floats, Ints, Floats]:
-    scores, gaps, nearest = np.empty(len(points)), np.empty(len(points)), np.empty(len(points), np.int64)
-    own_shares, squares = np.zeros(len(points)), np.zeros(CAPACITY, np.float32)
-    bits, softening = squares.view(np.int32), np.float32(radius * radius)
+    squares: Floats32,
+    bits: Array,
+    found: Distances,
+) -> None:
+    scores, gaps, nearest, own_shares = found
+    softening = np.float32(radius * radius)
     padded = (count + 31) // 32 * 32
     for row in range(len(points)):
         _square_distances(points[row], centres, padded, floors, squares)
@@ -222,10 +230,9 @@ def _measure(
             third += squares[cell + 2]
             fourth += squares[cell + 3]
         scores[row] = 1 / np.sqrt(np.sqrt(first + second + third + fourth + 1e-30))
-    return scores, gaps, nearest, own_shares
 
 
-@kernel
+@lean
 def _add_cells(
     points: Floats32,
     weights: Floats,
@@ -236,10 +243,10 @@ def _add_cells(
     count: int,
     floors: Floats32,
     radius: float,
+    squares: Floats32,
+    bits: Array,
 ) -> tuple[int, int]:
     """Adds points until the cells are full. Returns the next point and the new count."""
-    squares = np.zeros(CAPACITY, np.float32)
-    bits = squares.view(np.int32)
     for row in range(start, len(points)):
         if count == CAPACITY:
             return row, count

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from densewatch.arrays import Floats, State
-from densewatch.jit import inlined, kernel
+from densewatch.jit import lean, lean_step
 
 TAIL = 0.01  # the highest p-value of an outlier, which keeps the anchor of the tail among ordinary records
 _BINS, _LOWEST, _PER_UNIT = 1_024, -4.0, 100.0  # over the logarithm of the score
@@ -30,7 +30,8 @@ class Calibration:
         return float(self._fit[2])
 
     def p_values(self, scores: Floats, cell_shares: Floats) -> Floats:
-        return _p_values(scores, cell_shares, self._shares, self._fit)
+        _p_values(scores, cell_shares, self._shares, self._fit, p_values := np.empty(len(scores)))
+        return p_values
 
     def learn(self, scores: Floats, withheld: float, dimensions: int) -> None:
         """`withheld` more ordinary records are believed to have scored higher than any of these."""
@@ -47,21 +48,23 @@ class Calibration:
         self.learn(np.empty(0), 0.0, state["dimensions"])
 
 
-@inlined
+@lean_step
 def _place(score: float) -> float:
     return max((math.log(score) - _LOWEST) * _PER_UNIT, 0.0)
 
 
-@inlined
+@lean_step
 def _score(place: float) -> float:
     return math.exp(place / _PER_UNIT + _LOWEST)
 
 
-@kernel
+@lean
 def _learn(scores: Floats, counts: Floats, shares: Floats, fit: Floats, flatness: float) -> None:
     for score in scores:
         counts[min(int(_place(score)), _BINS - 1)] += 1
-    total = counts.sum()
+    total = 0.0
+    for count in counts:
+        total += count
     if total == 0:
         return
     above, shoulder, anchor, median = 0.0, 0.0, 0.0, 0.0
@@ -84,9 +87,8 @@ def _learn(scores: Floats, counts: Floats, shares: Floats, fit: Floats, flatness
     fit[0], fit[1], fit[2] = anchor, max(_CAUTION * scale, least), middle
 
 
-@kernel
-def _p_values(scores: Floats, cell_shares: Floats, shares: Floats, fit: Floats) -> Floats:
-    p_values = np.empty(len(scores))
+@lean
+def _p_values(scores: Floats, cell_shares: Floats, shares: Floats, fit: Floats, p_values: Floats) -> None:
     anchor, scale = fit[0], fit[1]
     for row in range(len(scores)):
         place = _place(scores[row])
@@ -97,4 +99,3 @@ def _p_values(scores: Floats, cell_shares: Floats, shares: Floats, fit: Floats) 
         if p_values[row] <= TAIL:
             # A rare habit scores high. Once flagged it would teach nothing, fade, and score higher still.
             p_values[row] = max(p_values[row], cell_shares[row])
-    return p_values

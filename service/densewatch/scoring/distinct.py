@@ -7,13 +7,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from densewatch.arrays import Bytes
-from densewatch.jit import inlined, portable
+from densewatch.jit import portable
 
 REGISTERS = 512  # in a sketch; the standard error is under 5%
 _RANK_BITS = 5
 
 
-@inlined
+@portable
 def rank(bits: int, highest: int) -> int:
     """One more than the number of trailing zeros."""
     found = 1

@@ -8,7 +8,7 @@ import numpy as np
 from densewatch.arrays import Array, Floats, Floats32, Ints, State
 from densewatch.findings import LINKING_SECONDS
 from densewatch.flows.hashing import mix
-from densewatch.jit import inlined, kernel
+from densewatch.jit import kernel, lean_step
 
 _CASES, _SAMPLES = 32, 3
 _LOW, _HIGH, _SUM, _SQUARES, _PEAK, _USUAL = range(6)
@@ -119,7 +119,7 @@ class CaseTable:
         return report
 
 
-@inlined
+@lean_step
 def _case_of(cases: Array, subject: int, now: float) -> int:
     """The subject's case. A new one replaces the case that has the least to lose."""
     weakest, least = 0, np.inf
@@ -137,7 +137,7 @@ def _case_of(cases: Array, subject: int, now: float) -> int:
     return weakest
 
 
-@inlined
+@lean_step
 def _next_case(cases: Array, schedule: Floats, now: float, position: int) -> int:
     """A case that is due and can be afforded, or -1."""
     earned = now / _SECONDS_PER_FINDING + position / _RECORDS_PER_FINDING

@@ -9,7 +9,7 @@ from densewatch.arrays import Array, Bools, Floats32
 from densewatch.findings import Pattern
 from densewatch.flows.addresses import address_halves
 from densewatch.flows.features import BRIEF_PACKETS, FIRST_EPHEMERAL_PORT, is_reply, service_port
-from densewatch.jit import inlined, kernel
+from densewatch.jit import kernel, lean_step
 from densewatch.scoring.activity import WIDTH
 from densewatch.scoring.patterns import in_box
 from densewatch.scoring.spaces import Matcher
@@ -66,7 +66,7 @@ def _network(text: str | None) -> tuple[int, ...]:
     return *address_halves(str(network.network_address)), *divmod(2**128 - network.num_addresses, 2**64)
 
 
-@inlined
+@lean_step
 def _within(high: np.uint64, low: np.uint64, network: Array) -> bool:
     return bool(high & network[2] == network[0] and low & network[3] == network[1])
 

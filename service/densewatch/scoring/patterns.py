@@ -8,7 +8,7 @@ import numpy as np
 
 from densewatch.arrays import Array, Bools, Floats, Floats32, State
 from densewatch.findings import Pattern
-from densewatch.jit import inlined
+from densewatch.jit import lean_step
 from densewatch.scoring.spaces import Matcher
 
 _log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class PatternSet:
         self.patterns, self._matcher = msgspec.convert(state["patterns"], list[Pattern]), None
 
 
-@inlined
+@lean_step
 def in_box(point: Floats32, low: Floats, high: Floats) -> bool:
     axis = 0
     while axis < len(point) and low[axis] <= point[axis] <= high[axis]:

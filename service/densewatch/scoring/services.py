@@ -9,7 +9,7 @@ import numpy as np
 
 from densewatch.arrays import Floats, Floats32, Ints, State
 from densewatch.flows.features import MISSING, RETURNED, SENT
-from densewatch.jit import inlined, kernel, lean
+from densewatch.jit import lean, lean_step
 from densewatch.scoring.activity import NEW_SERVICE
 
 NEW_SERVICE_STEP = 2.5
@@ -33,19 +33,21 @@ class Services:
         Returns the weight with which each flow's direction may catch up with the other; 0 if it has.
         """
         least = 0.0 if self._young else least_known(self._total)
-        return _assess(points, services, self._keys, self._counts, least)
+        _assess(points, services, self._keys, self._counts, least, credits := np.zeros(len(points)))
+        return credits
 
     def learn(self, points: Floats32, services: Ints, weights: Floats, fade: float, young: bool) -> None:
         """Count the flows that have a weight. While the baseline is `young`, no service is new."""
         self._counts *= fade
         self._total, self._young = self._total * fade + int(np.count_nonzero(weights)), young
-        if len(new := _count(points, services, weights, self._keys, self._counts)):
+        rows = np.arange(len(points))
+        if len(new := rows[: _count(points, services, weights, self._keys, self._counts, rows)]):
             added = np.unique(services[new])
             size = len(self._keys) + len(added)
             keys, counts = np.empty(size, np.int64), np.zeros((size, 3))
             size = _merge(self._keys, self._counts, added, keys, counts)
             self._keys, self._counts = keys[:size], counts[:size]
-            _count(points[new], services[new], weights[new], self._keys, self._counts)
+            _count(points, services, weights, self._keys, self._counts, new)
 
     def state(self) -> State:
         return {"keys": self._keys, "counts": self._counts, "total": self._total, "young": self._young}
@@ -60,7 +62,7 @@ def least_known(total: float) -> float:
     return max(_KNOWN_FLOWS, _KNOWN_SHARE * total)
 
 
-@inlined
+@lean_step
 def _index(keys: Ints, service: int) -> int:
     """-1 if it is not there."""
     first, length = 0, len(keys)
@@ -71,15 +73,16 @@ def _index(keys: Ints, service: int) -> int:
     return first if length and keys[first] == service else -1
 
 
-@inlined
+@lean_step
 def _direction(points: Floats32, row: int) -> int:
     no_request, no_reply = points[row, SENT] == MISSING, points[row, RETURNED] == MISSING
     return _ALL if no_request == no_reply else _REPLIES if no_request else _REQUESTS
 
 
-@kernel
-def _assess(points: Floats32, services: Ints, keys: Ints, counts: Floats, least: float) -> Floats:
-    credits = np.zeros(len(points))
+@lean
+def _assess(
+    points: Floats32, services: Ints, keys: Ints, counts: Floats, least: float, credits: Floats
+) -> None:
     for row in range(len(points)):
         index, direction = _index(keys, services[row]), _direction(points, row)
         points[row, NEW_SERVICE] = NEW_SERVICE_STEP * ((counts[index, _ALL] if index >= 0 else 0.0) < least)
@@ -87,7 +90,6 @@ def _assess(points: Floats32, services: Ints, keys: Ints, counts: Floats, least:
             needed = counts[index, 1 - direction] / 2
             if counts[index, direction] < needed:
                 credits[row] = max(needed / _CATCH_UP_RECORDS, 1.0)
-    return credits
 
 
 @lean
@@ -108,19 +110,19 @@ def _merge(keys: Ints, counts: Floats, added: Ints, new_keys: Ints, new_counts: 
     return size
 
 
-@kernel
-def _count(points: Floats32, services: Ints, weights: Floats, keys: Ints, counts: Floats) -> Ints:
-    """Returns the rows whose services have no place yet."""
-    new, found = np.empty(len(points), np.int64), 0
-    for row in range(len(points)):
+@lean
+def _count(points: Floats32, services: Ints, weights: Floats, keys: Ints, counts: Floats, rows: Ints) -> int:
+    """Counts these rows. Those whose services have no place yet move to the front; returns how many."""
+    found = 0
+    for row in rows:
         if weights[row] == 0:
             continue
         index, direction = _index(keys, services[row]), _direction(points, row)
         if index < 0:
-            new[found] = row
+            rows[found] = row
             found += 1
             continue
         counts[index, _ALL] += 1
         if direction != _ALL:
             counts[index, direction] += weights[row]
-    return new[:found]
+    return found
