@@ -276,7 +276,7 @@ def test_aws_flags_are_marked_and_so_is_a_rejection():
 )
 def test_who_spoke_and_whether_it_was_answered(fields, reply, unanswered):
     flows = decode([message(**{"packets": 1, "bytes": 60} | fields)]).records
-    assert (is_reply.py_func(flows[0]), flow_features(flows)[0, UNANSWERED] / UNANSWERED_STEP) == (
+    assert (is_reply(flows[0]), flow_features(flows)[0, UNANSWERED] / UNANSWERED_STEP) == (
         reply,
         unanswered,
     )
