@@ -133,6 +133,16 @@ def test_no_flood_or_sweep_crowds_the_rest_out_of_the_outliers(partitions):
     assert (targets["10.0.0.2"], sources["10.0.0.3"], sources["10.0.0.4"]) == (5, 5, 1)
 
 
+@pytest.mark.parametrize(("second_from", "partial"), [(0, False), (HOUR, True), (None, True)])
+def test_a_count_is_partial_unless_every_partition_kept_it_throughout(second_from, partial):
+    def flows(ssh_from):
+        ssh = [] if ssh_from is None else [service(22, ssh_from, 2 * HOUR - ssh_from, 3000)]
+        return in_order(background(0, 2 * HOUR, 9000), *ssh)
+
+    clusters = by_title(view_of(taken(flows(0)), taken(flows(second_from), partition=1)))
+    assert (clusters["SSH"].counts.partial, clusters["HTTPS"].counts.partial) == (partial, False)
+
+
 def test_a_past_flood_does_not_hold_its_share_on_a_quiet_network():
     flows = in_order(background(0, 8 * HOUR, 600), probes(80, HOUR, 30, 200), probes(80, 2 * HOUR, 30, 9000))
     flood = by_title(view_of(taken(flows)))["HTTP, unanswered"]

@@ -71,7 +71,8 @@ class _Describer:
         extent = _extent(counted) if counted["flows"] else self._extent(members)
         described = self._cluster(cluster, members, counted["size"], kinds, _typical(kinds, counted), extent)
         if counted["flows"]:  # or else it comes from an earlier release
-            described.counts = _counts(counted, timed=now.time is not None)
+            partial = not self._pool.partial.isdisjoint(rows["id"].tolist())
+            described.counts = _counts(counted, timed=now.time is not None, partial=partial)
             is_quiet = now.moment - counted["last_seen"] > QUIET_SECONDS
             described.state = "quiet" if is_quiet else "active"
         if counted["ended"]:
@@ -269,7 +270,7 @@ def _extent(counted: np.void) -> ClusterExtent:
     return ClusterExtent(means, np.sqrt(np.maximum(squares - means**2, 0)))
 
 
-def _counts(counted: np.void, *, timed: bool) -> Counts:
+def _counts(counted: np.void, *, timed: bool, partial: bool) -> Counts:
     clients, servers = (min(estimate(registers), counted["flows"]) for registers in counted["distinct"])
     return Counts(
         since=moment_of(counted["since"], timed=timed),
@@ -278,4 +279,5 @@ def _counts(counted: np.void, *, timed: bool) -> Counts:
         bytes=int(counted["bytes"]),
         clients=clients,
         servers=servers,
+        partial=partial,
     )

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from densewatch.arrays import Array, Floats, Ints, joined_rows
+from densewatch.arrays import Array, Bools, Floats, Ints, joined_rows
 from densewatch.clustering.engine import Engine
 from densewatch.clustering.lineage import PROVISIONAL, Descent, find_rows, label_members
 from densewatch.clustering.summary import NOISE, Clustering, MicroClusters
@@ -22,6 +22,7 @@ Serial = TypeVar("Serial", int, Ints)
 # cluster and, divided by the granularity, of all traffic.
 LEAST_OF_CLUSTER, LEAST_OF_ALL = 0.02, 0.01
 LEAST_GAP = 0.5  # between parts' sizes, in feature units and divided by the granularity
+_LATE_SHARE = 0.05
 _MERGED_AT_ONCE = 100
 
 
@@ -119,6 +120,7 @@ class FlowPool(Pool):
             frames[number] = replace(frame, flow_clusters=None)
         super().__init__(frames)
         self.table, self.aliases = gathering.result()
+        self.partial = set(self.table["id"][gathering.partial(self.table, len(frames))].tolist())
         self.total_size = sum(frame.total_size for frame in frames.values())
         own = [np.where(f.ancestors == NOISE, NOISE, topic_id(f.ancestors, n)) for n, f in frames.items()]
         # Each micro-cluster's row in the table. `labels` departs from it at other granularities.
@@ -174,6 +176,7 @@ class _Gathering:
     def __init__(self) -> None:
         self._kinds, self._bounds = np.empty(0, np.int64), np.empty((0, 2, 2))  # as first met
         self._rows: list[list[Array]] = []
+        self._starts: list[list[float]] = []  # when each partition began to count
         self._claims: list[list[tuple[bool, float, int]]] = []  # the least gives the pooled id
 
     def add(self, table: Array, partition: int) -> None:
@@ -193,12 +196,22 @@ class _Gathering:
             self._bounds = np.concatenate([self._bounds, table["bounds"][new]])
             self._rows += [[] for _ in new]
             self._claims += [[] for _ in new]
+            self._starts += [[] for _ in new]
         for row, (serial, born) in enumerate(zip(table["id"].tolist(), table["born"].tolist(), strict=True)):
             self._claims[homes[row]].append((serial >= PROVISIONAL, born, topic_id(serial, partition)))
+            self._starts[homes[row]].append(float(table["since"][row]))
             waiting = self._rows[homes[row]]
             waiting.append(joined_rows(table[row : row + 1]))
             if len(waiting) > _MERGED_AT_ONCE:
                 waiting[:] = [flow_table.merged(joined_rows(*waiting))]
+
+    def partial(self, pooled: Array, partitions: int) -> Bools:
+        """Which clusters some partition has not counted for nearly all of their time."""
+        latest = np.array([max(starts) if len(starts) == partitions else np.inf for starts in self._starts])
+        with np.errstate(invalid="ignore"):  # one that has counted nothing has no times
+            return np.asarray(
+                latest > pooled["since"] + _LATE_SHARE * (pooled["last_seen"] - pooled["since"])
+            )
 
     def result(self) -> tuple[Array, dict[int, int]]:
         """The pooled table, and the pooled id for each partition's own."""

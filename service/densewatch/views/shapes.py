@@ -40,6 +40,7 @@ class Counts(BaseModel):
     bytes: int = Field(description="Both ways, multiplied by the sampling rate.")
     clients: int = Field(description="Distinct addresses, with a standard error of 5%.")
     servers: int
+    partial: bool = Field(description="Some partitions began to count later or never did: there may be more.")
 
 
 class TrafficDescription(BaseModel):

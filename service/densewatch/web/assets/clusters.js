@@ -79,7 +79,7 @@ function sizeColumn(clusters, isCounted) {
     html(
       "span",
       { title: periodText(counts.since, counts.last_seen) },
-      count(counts.flows),
+      counts.partial ? `at least ${count(counts.flows)}` : count(counts.flows),
       meter(counts.flows / most, colorOf(id)),
     );
   const weighed = ({ id, share }) => [percent(share), meter(share, colorOf(id))];
