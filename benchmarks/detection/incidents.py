@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.common import print_table
-from densewatch.demo.incidents import INCIDENTS, merged, split_by_direction
+from densewatch.demo.incidents import merged
 from densewatch.demo.traffic import normal_traffic
 from densewatch.flows.addresses import address_text
 from densewatch.flows.records import clock_times
 from tests.support.detection import alerts_on, waking
 from tests.support.disguises import AIMED_AT_VICTIM, disguises, variants
+from tests.support.incident_flows import INCIDENTS, split_by_direction
 from tests.support.public_flows import desktop, real
 
 NEWCOMER, SCANNED = "10.77.0.99", "10.0.0.9"

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import print_table
-from densewatch.demo.incidents import split_by_direction
 from densewatch.demo.network import DAY, HOUR
 from densewatch.flows.addresses import address_text
 from densewatch.flows.records import clock_times
 from tests.support.attacks import MONDAY, attacked_company
 from tests.support.detection import alerts_on, naming, waking
+from tests.support.incident_flows import split_by_direction
 from tests.support.public_flows import ISP_HOME, isp_with_captures, read_flows, real
 
 HEADER = [

@@ -9,17 +9,11 @@ from sklearn.ensemble import IsolationForest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.common import data_path, kdd99, print_table, unit_scaled
-from densewatch.demo.incidents import (
-    forged_flood,
-    host_sweep,
-    ipv4,
-    port_scan,
-    reflection,
-    split_by_direction,
-)
+from densewatch.demo.incidents import forged_flood, ipv4, port_scan
 from densewatch.flows.features import flow_features
 from densewatch.flows.schema import ABSENT
 from densewatch.scoring.options import DetectionOptions
+from tests.support.incident_flows import host_sweep, reflection, split_by_direction
 from tests.support.public_flows import read_flows
 from tests.support.scoring import mix_in, new_pipeline, process
 

@@ -5,11 +5,12 @@ import pytest
 
 from densewatch.api import review_routes, silence_routes
 from densewatch.api.alert_shapes import AlertBody
-from densewatch.demo.incidents import host_sweep, merged
+from densewatch.demo.incidents import merged
 from densewatch.demo.traffic import normal_traffic
 from densewatch.pipeline.commands import Accept
 from tests.alerts.examples import START, eventually, finding
 from tests.api.service import SCANNER, messages_of, serving, work_through
+from tests.support.incident_flows import host_sweep
 from tests.support.programs import free_port
 from tests.support.servers import alertmanager
 

@@ -1,11 +1,12 @@
 import pytest
 
 from densewatch import archive
-from densewatch.demo.incidents import huge_upload, merged, port_scan
+from densewatch.demo.incidents import merged, port_scan
 from densewatch.findings import Pattern
 from densewatch.flows.records import clock_times
 from tests.support.attacks import MONDAY
 from tests.support.detection import Watch, alerts_of, waking
+from tests.support.incident_flows import huge_upload
 
 FIRST, LATER = MONDAY + 700, MONDAY + 3 * 3600
 

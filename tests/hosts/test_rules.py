@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 from densewatch.demo import incidents
-from densewatch.demo.incidents import ipv4, merged, split_by_direction
+from densewatch.demo.incidents import ipv4, merged
 from densewatch.demo.network import DAY, HOUR, Habit
 from densewatch.demo.traffic import normal_traffic
 from densewatch.flows.records import clock_times
 from densewatch.flows.schema import ABSENT, HISTORY
+from tests.support import incident_flows
 from tests.support.attacks import MONDAY, habit_of
 from tests.support.detection import Watch, alerts_on, waking
 from tests.support.disguises import AIMED_AT_VICTIM, changed, disguises, variants
+from tests.support.incident_flows import split_by_direction
 
 AT, HOST = MONDAY + 700, "10.0.7.7"
 
@@ -41,7 +43,7 @@ def test_every_form_of_an_incident_is_one_alert_on_its_host(office, rng, view, f
             1000,
         ),
         (
-            lambda rng: incidents.huge_upload(rng, AT, size=23_400_000_000, seconds=3000),
+            lambda rng: incident_flows.huge_upload(rng, AT, size=23_400_000_000, seconds=3000),
             "10.0.0.7 sent 23.4 GB to 198.51.100.44 on tcp/443 in 50 min; usual is none",
             1,
         ),
@@ -56,7 +58,7 @@ def test_every_form_of_an_incident_is_one_alert_on_its_host(office, rng, view, f
             3000,
         ),
         (
-            lambda rng: incidents.password_guessing(rng, AT, size=600, seconds=298),
+            lambda rng: incident_flows.password_guessing(rng, AT, size=600, seconds=298),
             "203.0.113.7 made 600 short connections of like size to 10.0.0.22 on tcp/22 in 5 min; "
             "usual is none",
             600,
@@ -96,7 +98,7 @@ def one_way(flows):
 
 
 def after_a_good_connection(rng):
-    good = incidents.password_guessing(
+    good = incident_flows.password_guessing(
         rng, AT - 50, size=1, seconds=1, source="198.18.0.1", target="10.0.0.80", port=443
     )
     return merged(good, changed(incidents.forged_flood(rng, AT), src_lo=ipv4("198.18.0.1")))
@@ -104,7 +106,7 @@ def after_a_good_connection(rng):
 
 def after_one_request(rng):
     asked = habit_of("10.0.0.81", Habit(("198.18.0.1", 1), 123, 20, 76, 76, 0, 0, 17, "steady"), AT - 30, 20)
-    replies = changed(incidents.reflection(rng, AT, size=6), src_lo=ipv4("198.18.0.1"))
+    replies = changed(incident_flows.reflection(rng, AT, size=6), src_lo=ipv4("198.18.0.1"))
     return merged(asked, changed(replies, duration=10, packets=3e6, bytes=1.4e9))
 
 
@@ -118,7 +120,7 @@ def after_one_request(rng):
             incidents.forged_flood(rng, AT, size=5), tcp_flags=24, packets=1e6, bytes=1e9, duration=10
         ),
         lambda rng: one_way(
-            changed(incidents.reflection(rng, AT, size=30, port=443), packets=1e6, bytes=1e9)
+            changed(incident_flows.reflection(rng, AT, size=30, port=443), packets=1e6, bytes=1e9)
         ),
         after_a_good_connection,
         after_one_request,
@@ -193,16 +195,16 @@ def test_ordinary_things_wake_nobody(office, rng, ordinary):
     "earlier", [[300], [DAY + 3 * HOUR + night * DAY for night in range(4)]], ids=["warm-up", "job"]
 )
 def test_a_small_habit_excuses_no_huge_upload(rng, earlier):
-    small = [incidents.huge_upload(rng, MONDAY + start, size=300_000_000) for start in earlier]
+    small = [incident_flows.huge_upload(rng, MONDAY + start, size=300_000_000) for start in earlier]
     late = MONDAY + earlier[-1] + DAY
     (alert,) = waking(
-        alerts_on(merged(quiet(6 * DAY), *small, incidents.huge_upload(rng, late, size=8 * 10**10)))
+        alerts_on(merged(quiet(6 * DAY), *small, incident_flows.huge_upload(rng, late, size=8 * 10**10)))
     )
     assert alert.last_seen > late
 
 
 def test_a_few_huge_replies_are_a_flood_of_the_host_that_gets_them(office, rng):
-    replies = changed(incidents.reflection(rng, AT, size=6), duration=60, packets=3e6, bytes=1.4e9)
+    replies = changed(incident_flows.reflection(rng, AT, size=6), duration=60, packets=3e6, bytes=1.4e9)
     (alert,) = waking(alerts_on(split_by_direction(merged(office, replies))))
     assert (alert.rule, alert.host, alert.dst_addr) == ("flood", "10.0.0.81", "10.0.0.81")
     assert "8.4 GB of udp/123 replies" in alert.summary
@@ -210,7 +212,7 @@ def test_a_few_huge_replies_are_a_flood_of_the_host_that_gets_them(office, rng):
 
 def test_samples_show_a_flood_at_its_true_size_and_a_download_as_nothing(office, rng):
     one_way = {"rev_bytes": ABSENT, "rev_packets": ABSENT, "sampling_rate": 1000, "packets": 1, "duration": 0}
-    flood = changed(incidents.reflection(rng, AT, size=2000), bytes=500, **one_way)
+    flood = changed(incident_flows.reflection(rng, AT, size=2000), bytes=500, **one_way)
     download = changed(
         incidents.forged_flood(rng, AT, size=4000, target="10.0.1.20"), bytes=1500, tcp_flags=16, **one_way
     )
@@ -223,23 +225,28 @@ def test_samples_show_a_flood_at_its_true_size_and_a_download_as_nothing(office,
 def test_one_hosts_backup_and_the_internets_scans_hide_nothing(office, rng):
     early = MONDAY + 30
     usual = (
-        incidents.huge_upload(rng, early, source="10.0.3.20"),
+        incident_flows.huge_upload(rng, early, source="10.0.3.20"),
         incidents.port_scan(rng, early, source="198.18.0.1"),
     )
-    attacks = incidents.huge_upload(rng, AT + 600, target="198.51.7.7"), incidents.port_scan(rng, AT + 600)
+    attacks = (
+        incident_flows.huge_upload(rng, AT + 600, target="198.51.7.7"),
+        incidents.port_scan(rng, AT + 600),
+    )
     found = {(alert.rule, alert.host) for alert in waking(alerts_on(merged(office, *usual, *attacks)))}
     assert found == {("exfiltration", "10.0.0.7"), ("scan", "10.0.0.5")}
 
 
 def test_hundreds_of_slow_scanners_are_one_incident_and_hide_no_other(office, rng):
-    worm = [incidents.host_sweep(rng, AT, size=40, seconds=1800, source=f"10.7.0.{n}") for n in range(1, 201)]
+    worm = [
+        incident_flows.host_sweep(rng, AT, size=40, seconds=1800, source=f"10.7.0.{n}") for n in range(1, 201)
+    ]
     alerts = waking(alerts_on(merged(office, *worm, incidents.port_scan(rng, AT + 2000, target="10.0.8.8"))))
     assert [alert.flows for alert in alerts] == [200 * 40, 700]
     assert alerts[0].summary.endswith("The incident involves 199 more hosts")
 
 
 def test_two_rules_on_one_host_are_one_incident(office, rng):
-    both = incidents.port_scan(rng, AT, source=HOST), incidents.huge_upload(rng, AT + 300, source=HOST)
+    both = incidents.port_scan(rng, AT, source=HOST), incident_flows.huge_upload(rng, AT + 300, source=HOST)
     (alert,) = waking(alerts_on(merged(office, *both)))
     assert alert.rules == ("exfiltration", "scan")
     assert "sent 2 GB" in alert.summary
@@ -250,8 +257,8 @@ def test_two_rules_on_one_host_are_one_incident(office, rng):
     "attack",
     [
         lambda rng: incidents.beacon(rng, MONDAY, seconds=HOUR, source=HOST),
-        lambda rng: incidents.host_sweep(rng, MONDAY, size=3000, source=HOST),
-        lambda rng: incidents.dns_tunnel(rng, MONDAY, size=3000, seconds=HOUR, source=HOST),
+        lambda rng: incident_flows.host_sweep(rng, MONDAY, size=3000, source=HOST),
+        lambda rng: incident_flows.dns_tunnel(rng, MONDAY, size=3000, seconds=HOUR, source=HOST),
         lambda rng: habit_of(
             HOST, Habit(("198.51.100.9", 1), 80, 60, 750_000_000, 0, 60, 0, 17, "steady"), MONDAY, HOUR
         ),
@@ -278,7 +285,7 @@ def test_an_attack_that_lasts_a_week_is_still_one_open_alert(habit):
 
 @pytest.mark.parametrize(("confirmed", "nights"), [(False, 3), (True, 6)])
 def test_a_nightly_job_is_one_alert_and_then_usual_unless_it_is_confirmed(rng, confirmed, nights):
-    jobs = [incidents.huge_upload(rng, MONDAY + night * DAY + 8 * HOUR) for night in range(6)]
+    jobs = [incident_flows.huge_upload(rng, MONDAY + night * DAY + 8 * HOUR) for night in range(6)]
     flows, watch = merged(quiet(6 * DAY), *jobs), Watch()
     watch.feed(flows[clock_times(flows) < MONDAY + DAY])
     watch.stage.accept([], [p for finding in watch.findings for p in finding.patterns] * confirmed)

@@ -5,13 +5,15 @@ import pytest
 
 from densewatch import archive
 from densewatch.demo import incidents
-from densewatch.demo.incidents import ipv4, merged, split_by_direction
+from densewatch.demo.incidents import ipv4, merged
 from densewatch.demo.network import HOUR, company, simulate
 from densewatch.flows.records import clock_times
 from densewatch.hosts.table import Table, keyed, keys_of
+from tests.support import incident_flows
 from tests.support.attacks import MONDAY
 from tests.support.detection import Watch, alerts_of, alerts_on, topic_findings, waking
 from tests.support.disguises import changed
+from tests.support.incident_flows import split_by_direction
 
 AT = MONDAY + 2000
 
@@ -19,7 +21,9 @@ AT = MONDAY + 2000
 @pytest.fixture(scope="module")
 def eventful():
     rng, start = np.random.default_rng(1), MONDAY + 9 * HOUR
-    attacks = [attack(rng, start + 1500 + 400 * n) for n, attack in enumerate(incidents.INCIDENTS.values())]
+    attacks = [
+        attack(rng, start + 1500 + 400 * n) for n, attack in enumerate(incident_flows.INCIDENTS.values())
+    ]
     return split_by_direction(
         merged(simulate(company(0.3), start, 2.5 * HOUR), *attacks, incidents.beacon(rng, start))
     )
@@ -84,7 +88,7 @@ def test_an_exporters_wrong_clock_is_corrected_and_reported(office, rng, slow):
 
 
 def test_copies_from_three_exporters_count_once(office, rng):
-    flows = split_by_direction(merged(office, incidents.huge_upload(rng, AT)))
+    flows = split_by_direction(merged(office, incident_flows.huge_upload(rng, AT)))
     (alert,) = waking(alerts_on(as_received(*(exported(flows, f"10.255.0.{n}") for n in (1, 2, 3)))))
     assert "sent 2 GB" in alert.summary
 
@@ -154,7 +158,7 @@ def test_forged_addresses_and_swept_ones_get_no_profile(office, rng):
 
     hosts, pairs = sizes()
     assert sizes(incidents.forged_flood(rng, AT, size=50_000)) == (hosts, pairs)
-    assert sizes(incidents.host_sweep(rng, AT, size=5000, seconds=100))[0] == hosts + 1
+    assert sizes(incident_flows.host_sweep(rng, AT, size=5000, seconds=100))[0] == hosts + 1
 
 
 def test_a_full_table_evicts_what_is_worth_least_and_counts_it():

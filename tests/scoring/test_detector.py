@@ -5,9 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
-from densewatch.demo.incidents import forged_flood, huge_upload, merged, port_scan, split_by_direction
+from densewatch.demo.incidents import forged_flood, merged, port_scan
 from densewatch.pipeline.partition import features_of
 from tests.scoring.streams import HOUR, START, blobs, in_units, office, restarted, shuffled
+from tests.support.incident_flows import huge_upload, split_by_direction
 from tests.support.scoring import batch_of, gaussian, mixture, new_pipeline, process, realised
 from tests.support.streams import packed
 

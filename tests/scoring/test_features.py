@@ -5,7 +5,6 @@ import base64
 import numpy as np
 import pytest
 
-from densewatch.demo.incidents import split_by_direction
 from densewatch.flows.features import (
     ACK,
     FLOW_FEATURES,
@@ -23,6 +22,7 @@ from densewatch.flows.hashing import mix
 from densewatch.flows.schema import ABSENT, FLOW
 from densewatch.scoring.distinct import REGISTERS, count_distinct, rank
 from tests.scoring.streams import office
+from tests.support.incident_flows import split_by_direction
 
 
 def flow(**fields):

@@ -3,16 +3,7 @@
 import numpy as np
 import pytest
 
-from densewatch.demo.incidents import (
-    INCIDENTS,
-    forged_flood,
-    host_sweep,
-    huge_upload,
-    ipv4,
-    password_guessing,
-    port_scan,
-    split_by_direction,
-)
+from densewatch.demo.incidents import forged_flood, ipv4, port_scan
 from densewatch.findings import Pattern
 from densewatch.flows.addresses import NO_ADDRESS
 from densewatch.flows.features import TCP, UDP
@@ -21,6 +12,13 @@ from densewatch.pipeline.commands import Accept, Confirm, Undo
 from densewatch.scoring.activity import NEW_SERVICE, WIDTH
 from densewatch.scoring.services import Services
 from tests.scoring.streams import DAY, HOUR, START, after, flagged, more_of, office, restarted
+from tests.support.incident_flows import (
+    INCIDENTS,
+    host_sweep,
+    huge_upload,
+    password_guessing,
+    split_by_direction,
+)
 from tests.support.scoring import batch_of, mix_in, new_pipeline, process
 from tests.support.streams import packed
 

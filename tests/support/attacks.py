@@ -9,6 +9,7 @@ from densewatch.demo import incidents
 from densewatch.demo.incidents import ipv4, merged
 from densewatch.demo.network import DAY, HOUR, Habit, HostGroup, company, simulate
 from densewatch.flows.features import UDP
+from tests.support import incident_flows
 
 MONDAY = 1_798_416_000.0
 
@@ -55,12 +56,12 @@ def attacks(start, seed=0):
     browsing = replace(company()["desktops"].habits[1], timing="random")
     return {
         "port scan": made("scan", incidents.port_scan, target="10.0.3.20"),
-        "sweep": made("scan", incidents.host_sweep),
-        "sweep, six hosts an hour": made("scan", incidents.host_sweep, size=144, seconds=DAY, port=3389),
+        "sweep": made("scan", incident_flows.host_sweep),
+        "sweep, six hosts an hour": made("scan", incident_flows.host_sweep, size=144, seconds=DAY, port=3389),
         "SYN flood": made("flood", incidents.forged_flood, "target", web),
-        "reflection": made("flood", incidents.reflection, "target", "10.0.9.11"),
+        "reflection": made("flood", incident_flows.reflection, "target", "10.0.9.11"),
         "flood from inside": habit("flood", 60, far(70), 80, 10, 300_000_000, 0, 10, 0.1, UDP, "steady"),
-        "guessing": made("guessing", incidents.password_guessing, target="10.0.3.5"),
+        "guessing": made("guessing", incident_flows.password_guessing, target="10.0.3.5"),
         "slow spraying": habit("guessing", 4 * HOUR, ("10.0.0.10", 1), 88, 60, 500, 420, 0.01, 0.05),
         "spraying from outside": habit(
             "guessing",
@@ -92,7 +93,7 @@ def attacks(start, seed=0):
             0.1,
             timing="steady",
         ),
-        "upload": made("exfiltration", incidents.huge_upload),
+        "upload": made("exfiltration", incident_flows.huge_upload),
         "upload in pieces": habit("exfiltration", 10 * HOUR, far(45), 443, 300, 3_000_000, 60_000, 5, 0.4),
         "download of a server": habit(
             "exfiltration",
@@ -106,7 +107,7 @@ def attacks(start, seed=0):
             host="10.0.9.11",
             by=far(46),
         ),
-        "DNS tunnel": made("tunnel", incidents.dns_tunnel),
+        "DNS tunnel": made("tunnel", incident_flows.dns_tunnel),
         "ICMP tunnel": habit("tunnel", HOUR, far(47), 0, 60, 90_000, 60_000, 55, 0.4, 1),
         "lateral movement": spread(habit("lateral", 1800, far(0), 445, 100, 300_000, 20_000, 8), "10.0.1.40"),
         "spam": spread(habit("new_behaviour", 2 * HOUR, far(0), 25, 30, 20_000, 4500, 2), "198.19.100.1"),

@@ -1,8 +1,10 @@
 """Incidents in several sizes, and written in other ways than the generators write them."""
 
 from densewatch.demo import incidents
-from densewatch.demo.incidents import INCIDENTS, ipv4
+from densewatch.demo.incidents import ipv4
 from densewatch.flows.schema import ABSENT
+from tests.support import incident_flows
+from tests.support.incident_flows import INCIDENTS
 
 # Small, middling and large: (size, seconds).
 VARIANTS = {
@@ -47,7 +49,7 @@ def disguises(rng, start, host):
         return incidents.forged_flood(rng, start, size=5_000, target=host)
 
     def sweep(port):
-        return incidents.host_sweep(rng, start, source=host, port=port)
+        return incident_flows.host_sweep(rng, start, source=host, port=port)
 
     flagless = {"tcp_flags": ABSENT}
     bots = ipv4("198.18.0.0") + rng.integers(60, size=5_000)
@@ -86,26 +88,30 @@ def disguises(rng, start, host):
     yield (
         "DNS reflection",
         "reflection",
-        changed(incidents.reflection(rng, start, target=host, port=53), bytes=3_000, packets=3),
+        changed(incident_flows.reflection(rng, start, target=host, port=53), bytes=3_000, packets=3),
     )
     yield (
         "reflection to port 80",
         "reflection",
-        changed(incidents.reflection(rng, start, target=host), dst_port=80),
+        changed(incident_flows.reflection(rng, start, target=host), dst_port=80),
     )
-    yield "memcached reflection", "reflection", incidents.reflection(rng, start, target=host, port=11_211)
+    yield (
+        "memcached reflection",
+        "reflection",
+        incident_flows.reflection(rng, start, target=host, port=11_211),
+    )
     yield (
         "guessing on port 3389",
         "password guessing",
-        incidents.password_guessing(rng, start, source=host, port=3_389),
+        incident_flows.password_guessing(rng, start, source=host, port=3_389),
     )
     yield (
         "guessing on port 443",
         "password guessing",
-        incidents.password_guessing(rng, start, source=host, port=443, size=1_000),
+        incident_flows.password_guessing(rng, start, source=host, port=443, size=1_000),
     )
     yield (
         "upload to a high port",
         "huge upload",
-        changed(incidents.huge_upload(rng, start, source=host), dst_port=50_000),
+        changed(incident_flows.huge_upload(rng, start, source=host), dst_port=50_000),
     )

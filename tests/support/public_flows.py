@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from densewatch.demo.incidents import ipv4, merged, split_by_direction
+from densewatch.demo.incidents import ipv4, merged
 from densewatch.feeds.files import read_batches
 from densewatch.feeds.options import FeedOptions
+from tests.support.incident_flows import split_by_direction
 from tests.support.public_vectors import data_path
 
 DATA = os.environ.get("DENSEWATCH_TEST_DATA")
