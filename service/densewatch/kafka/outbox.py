@@ -33,7 +33,7 @@ class Outbox:
 
     def __init__(self, clients: Clients, topics: StateTopics) -> None:
         self._clients, self._topics = clients, topics
-        defaults = {"compression.type": "lz4", "batch.size": clients.chunk_bytes}
+        defaults = {"compression.type": "zstd", "compression.level": 1, "batch.size": clients.chunk_bytes}
         self._producer = clients.producer(defaults, {"message.timeout.ms": 0})
         self._unconfirmed, self._unconfirmed_bytes = Counter[_Kind](), 0
         self._failure: BrokerError | None = None
