@@ -46,6 +46,7 @@ _log = logging.getLogger(__name__)
 # in rounds, so that a partition's tables come into the cache once for many.
 BATCH_MESSAGES, BATCH_SECONDS = 2_000, 0.1
 _ROUND_MESSAGES, _ROUND_BYTES = 32_000, 4 << 20
+_ENOUGH_MESSAGES = 8_000  # with so many a round waits for no more, since they can be fetched while it works
 _TICK_SECONDS = 0.7  # between rounds of commands, checkpoints, markers and status
 _SHARD_SECONDS = 0.5  # that a shard may work at a stretch
 # A fetch grows tenfold in memory once it is decompressed and split up.
@@ -165,11 +166,11 @@ class _Worker:
 
     def _read(self, seconds: float) -> tuple[int, bool]:
         """One round. Returns how many messages it took, and whether no more were waiting."""
-        deadline, read, errors, caught_up = time.monotonic() + seconds, 0, list[Message](), False
+        deadline, read, errors, drained = time.monotonic() + seconds, 0, list[Message](), False
         self._decoded_bytes = 0
-        while not (caught_up or errors) and read < _ROUND_MESSAGES and self._decoded_bytes < _ROUND_BYTES:
-            messages = self._poll(max(deadline - time.monotonic(), 0))
-            caught_up = len(messages) < BATCH_MESSAGES
+        while not (drained or errors) and read < _ROUND_MESSAGES and self._decoded_bytes < _ROUND_BYTES:
+            messages = self._poll(max(deadline - time.monotonic(), 0) * (read < _ENOUGH_MESSAGES))
+            drained = len(messages) < BATCH_MESSAGES
             records, errors = separate_errors(messages)
             read += len(records)
             for place, values, offsets in by_partition(records, self._options.topic):
@@ -179,7 +180,7 @@ class _Worker:
         self._process(list(self._tasks))
         for message in errors:
             self._handle_error(message)
-        return read, caught_up
+        return read, drained and read < _ENOUGH_MESSAGES
 
     def _poll(self, seconds: float) -> list[Message]:
         self._just_released.clear()
