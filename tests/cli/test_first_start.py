@@ -28,12 +28,13 @@ def test_compile_leaves_no_kernel_for_later():
     assert subprocess.check_output([sys.executable, "-c", KERNELS_LEFT_OUT], text=True) == ""
 
 
-def test_the_second_compiler_runs_to_its_end():
-    subprocess.run([sys.executable, "-m", first_start.__name__], check=True)
+@pytest.mark.parametrize("job", first_start.JOBS)
+def test_each_helper_runs_to_its_end(job):
+    subprocess.run([sys.executable, "-m", first_start.__name__, job], check=True)
 
 
-@pytest.mark.parametrize(("kernel", "expected"), [(columns._read, 1), (protobuf._split, 0)])
-def test_it_starts_once_if_the_cache_is_empty_and_does_not_outlive_the_command(monkeypatch, kernel, expected):
+@pytest.mark.parametrize(("kernel", "expected"), [(columns._read, 2), (protobuf._split, 0)])
+def test_they_start_once_if_the_cache_is_empty_and_do_not_outlive_the_command(monkeypatch, kernel, expected):
     started = []
 
     def start(*arguments, **options):
@@ -41,7 +42,7 @@ def test_it_starts_once_if_the_cache_is_empty_and_does_not_outlive_the_command(m
         return started[-1]
 
     monkeypatch.setattr(first_start, "subprocess", SimpleNamespace(Popen=start, DEVNULL=subprocess.DEVNULL))
-    with first_start.second_compiler():
+    with first_start.helper_compilers():
         for _ in range(2):
             with event.trigger_event("numba:compile", data={"dispatcher": kernel}):
                 pass

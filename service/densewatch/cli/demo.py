@@ -14,7 +14,7 @@ import numpy as np
 from densewatch.alerts.store import AlertStore
 from densewatch.api.server import serve
 from densewatch.cli.console import err, out, print_table, start_logging
-from densewatch.cli.first_start import second_compiler
+from densewatch.cli.first_start import helper_compilers
 from densewatch.cli.services import run_together
 from densewatch.cli.supervisor import stop_on_signal
 from densewatch.config import Settings
@@ -39,7 +39,7 @@ def run(settings: Settings) -> None:
     start_logging(logging.WARNING)
     with (
         err.status("Loading kernels. The first start compiles them, which takes about half a minute."),
-        second_compiler(),
+        helper_compilers(),
     ):
         precompile_defaults()
     stop = stop_on_signal()

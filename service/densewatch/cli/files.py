@@ -48,10 +48,10 @@ def replay(
 
 def analyze(settings: Settings, files: Sequence[Path], folder: Path) -> None:
     from densewatch.analysis.run import analyze_files
-    from densewatch.cli.first_start import second_compiler
+    from densewatch.cli.first_start import helper_compilers
 
     start_logging()
-    with progress_bar("Analysing") as progress, second_compiler():
+    with progress_bar("Analysing") as progress, helper_compilers():
         results = analyze_files(files, settings.stream_options(), folder, progress, settings.inventory)
     _report(results.tally)
     if results.waiting_for:

@@ -1,4 +1,4 @@
-"""Shortens the first start by compiling some of the kernels in a second process."""
+"""Shortens the first start by compiling some of the kernels in other processes."""
 
 import logging
 import subprocess
@@ -11,40 +11,43 @@ from numba.core import event
 from densewatch.feeds.parsing import columns
 
 _log = logging.getLogger(__name__)
+JOBS = ("precompile_model", "precompile_later_steps")  # in `demo.precompile`
 
 
-class _SecondCompiler(event.Listener):  # type: ignore[misc]
-    process: subprocess.Popen[bytes] | None = None
+class _Starter(event.Listener):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.processes: list[subprocess.Popen[bytes]] = []
 
     def on_start(self, started: event.Event) -> None:
         # Every format needs these kernels early, so their absence means an empty cache.
-        if self.process is None and started.data["dispatcher"].py_func.__module__ == columns.__name__:
+        if not self.processes and started.data["dispatcher"].py_func.__module__ == columns.__name__:
             _log.info("compiling kernels, which only the first start does")
-            quiet = subprocess.DEVNULL  # whatever it fails to compile is compiled here, which reports why
-            command = [sys.executable, "-P", "-m", __name__]
-            self.process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+            quiet = subprocess.DEVNULL  # whatever they fail to compile is compiled here, which reports why
+            for job in JOBS:
+                command = [sys.executable, "-P", "-m", __name__, job]
+                self.processes.append(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
 
     def on_end(self, _ended: event.Event) -> None:
         pass
 
 
 @contextmanager
-def second_compiler() -> Iterator[None]:
-    """It starts only if this process finds the cache empty, and the two meet only through the cache."""
-    listener = _SecondCompiler()
+def helper_compilers() -> Iterator[None]:
+    """They start only if this process finds the cache empty, and meet it only through the cache."""
+    listener = _Starter()
     try:
         with event.install_listener("numba:compile", listener):
             yield
     finally:
-        if listener.process:
-            listener.process.kill()
-            listener.process.wait()
+        for process in listener.processes:
+            process.kill()
+            process.wait()
 
 
 if __name__ == "__main__":
     from densewatch.cli.runtime import tune_interpreter
 
     tune_interpreter()
-    from densewatch.demo.precompile import precompile_later_steps
+    from densewatch.demo import precompile
 
-    precompile_later_steps()
+    getattr(precompile, sys.argv[1])()

@@ -155,10 +155,10 @@ def traffic(settings: "Settings") -> None:
 @app.command("compile")
 def compile_kernels() -> None:
     """Compile and cache the kernels, for a quick first start."""
-    from densewatch.cli.first_start import second_compiler
+    from densewatch.cli.first_start import helper_compilers
     from densewatch.demo.precompile import precompile_everything
 
-    with second_compiler():
+    with helper_compilers():
         precompile_everything()
 
 

@@ -13,7 +13,7 @@ from densewatch.state.directory import StateDirectory
 
 
 def run_worker(settings: Settings, stop: threading.Event, *, alone: bool = True) -> None:
-    from densewatch.cli.first_start import second_compiler
+    from densewatch.cli.first_start import helper_compilers
     from densewatch.kafka.worker import consumer
     from densewatch.pipeline.models import build_model
 
@@ -21,8 +21,8 @@ def run_worker(settings: Settings, stop: threading.Event, *, alone: bool = True)
     _require_input(settings)
     for topic in settings.topic:
         build_model(settings.stream_options(topic), flows=True)
-    # Several workers would each start one, and they leave it no core.
-    with second_compiler() if alone else nullcontext():
+    # Several workers would each start their own, and leave them no core.
+    with helper_compilers() if alone else nullcontext():
         consumer.run_worker(settings, settings.stream_options, StateDirectory(settings.state_dir), stop)
 
 

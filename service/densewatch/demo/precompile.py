@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 
 from densewatch.arrays import Array
+from densewatch.clustering.summary import Clustering, MicroClusters
 from densewatch.demo.incidents import merged, port_scan
 from densewatch.demo.traffic import normal_traffic
 from densewatch.feeds.encode import json_lines
@@ -41,12 +42,20 @@ def precompile_everything() -> None:
     _run_rare_paths()
 
 
-def precompile_later_steps() -> None:
-    """The model and the host stage, while another process compiles what a flow meets before them."""
-    options, flows = StreamOptions(), _flows()
-    features, model = flow_features(flows), build_model(options, flows=True)
+def precompile_model() -> None:
+    """This and the next each take about as long as all that a flow meets before the model."""
+    features, model = flow_features(_flows()), build_model(StreamOptions(), flows=True)
     model.start(features.shape[1])
-    model.learn(features, np.linspace(0, 1200, len(flows)))
+    model.learn(features, np.linspace(0, 1200, len(features)))
+
+
+def precompile_later_steps() -> None:
+    """The offline step and the host stage."""
+    options, flows = StreamOptions(), _flows()
+    centers, model = np.random.default_rng(0).random((200, 2)), build_model(options, flows=True)
+    model.start(centers.shape[1])
+    micro = MicroClusters(np.arange(200), centers, np.ones(200), np.zeros_like(centers), np.ones(2))
+    model.locate(Clustering(micro, model.group(micro, model.methods[0])), centers)
     HostStage(options, _TOPIC).process(_arrivals(flows))
 
 
