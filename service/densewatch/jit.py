@@ -36,17 +36,20 @@ def lean_step(function: Function) -> Function:
     """A part of lean kernels, inlined by LLVM and not callable from Python."""
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     compile_step = numba.njit(error_model="numpy", _nrt=False, forceinline=True, **wrappers)
-    step: Any = compile_step(function)
-    # Numba would compile it again for each constant argument, which LLVM folds in any case.
-    template = step.get_call_template
-    step.get_call_template = lambda types, named: template(tuple(map(unliteral, types)), named)
-    return cast(Function, step)
+    return cast(Function, _once_for_all_constants(compile_step(function)))
+
+
+def _once_for_all_constants(callee: Any) -> Any:
+    """Numba would compile it again for each constant argument, which LLVM folds in any case."""
+    if template := getattr(callee, "get_call_template", None):
+        callee.get_call_template = lambda types, named: template(tuple(map(unliteral, types)), named)
+    return callee
 
 
 def _cached(function: Function, **options: bool) -> Function:
     njit = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     try:
-        compiled = njit(cache=True)
+        compiled = _once_for_all_constants(njit(cache=True))
     except RuntimeError:
         _warn_once("no folder for them is writable. Set NUMBA_CACHE_DIR to one that is")
         return cast(Function, njit())
