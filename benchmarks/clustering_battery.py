@@ -14,7 +14,7 @@ from sklearn.cluster import HDBSCAN
 from benchmarks.clustering_quality import RIVER_LABELS, River, follow, river_grids
 from benchmarks.common import print_table, unit_scaled
 from densewatch import DenStream
-from tests.support import tables
+from tests.support import hard_tables, tables
 from tests.support.cluster_scores import agreement
 from tests.support.public_vectors import battery
 
@@ -57,11 +57,16 @@ def main():
     others = [] if "--without-peers" in sys.argv else ["HDBSCAN", "River's DenStream", "River's DBSTREAM"]
     rows = ((name, *ours(*data), *(peers(*data) if others else ())) for name, data in battery().items())
     print_table("ARI on Gagolewski's suite", OURS + others, with_summary(rows))
-    rows = (
-        (kind.__name__, *np.mean([ours(*tables.table(kind, seed)) for seed in SEEDS], axis=0))
-        for kind in tables.KINDS
-    )
-    print_table(f"ARI on other kinds of table, the mean of {len(SEEDS)}", OURS, with_summary(rows))
+    for title, kinds in {
+        "other kinds of table": tables.KINDS,
+        "harder kinds": hard_tables.KINDS,
+        "kinds that were kept aside": hard_tables.KEPT_ASIDE,
+    }.items():
+        rows = (
+            (kind.__name__, *np.mean([ours(*tables.table(kind, seed)) for seed in SEEDS], axis=0))
+            for kind in kinds
+        )
+        print_table(f"ARI on {title}, the mean of {len(SEEDS)}", OURS, with_summary(rows))
 
 
 if __name__ == "__main__":

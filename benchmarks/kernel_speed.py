@@ -49,6 +49,11 @@ def beside_river(name, X, epsilon):
     return name, len(X), our_rate, their_rate, our_rate / their_rate, *counts
 
 
+def self_tuning(name, model, raw, scaled):
+    tuned, paper = rate(model, raw), rate(DenStream(0.1, **PAPER), scaled)
+    return name, tuned, paper, tuned / paper
+
+
 def with_more_micro_clusters(name, X):
     """Slow fading and a falling epsilon give about 500 and then about 5,000 micro-clusters."""
     first, model = None, DenStream(1.0, **PAPER | {"decay": 0.001})
@@ -106,6 +111,7 @@ def main():
     covertype = unit_scaled(np.load(data_path("vectors/covertype-subset.npz"))["X"].astype(float))
     races = [
         ("KDD'99, the start", kdd[:40_000], 0.1),
+        ("KDD'99, the start", kdd[:60_000], 0.1),
         ("KDD'99", kdd, 0.1),
         ("Covertype, the start", covertype[:20_000], 0.1),
         ("Covertype", covertype, 0.1),
@@ -123,6 +129,14 @@ def main():
         "Ten times the micro-clusters (target: at most 3 times the cost)",
         ["Data", "Epsilon", "Micro-clusters", "ns a record", "Relative cost"],
         [*with_more_micro_clusters("LUFlow", flows), *with_more_micro_clusters("Generated flows", office)],
+    )
+    print_table(
+        "DenStream with no arguments, beside the paper's values (target: half the rate)",
+        ["Data", "Records/s", "With the paper's values", "Share"],
+        [
+            self_tuning("KDD'99", DenStream(), raw_kdd, kdd),
+            self_tuning("LUFlow", DenStream(standardize=False), flows, flows),
+        ],
     )
     kinds = (DenStream, HDDStream, HSDStream)
     print_table(

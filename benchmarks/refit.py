@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.common import print_table
-from densewatch import DenStream
-from densewatch.clustering.offline import noise
-from densewatch.clustering.offline.bottlenecks import join_basins
+from benchmarks.common import print_table, unit_scaled
+from densewatch import DenStream, HSDStream
+from densewatch.clustering.offline import bells, noise
+from densewatch.clustering.offline.bottlenecks import steadiest
 from densewatch.clustering.offline.constants import FITTED, Constants
 from densewatch.clustering.offline.graph import MOST_SITES, NARROWEST, Graph, Sites
 from densewatch.clustering.online.index import Finder
-from tests.support import tables
+from tests.support import hard_tables, tables
 from tests.support.cluster_scores import agreement
 from tests.support.public_vectors import battery, chameleon, kdd99
 from tests.support.shapes import hard_shapes, shapes
@@ -34,35 +34,48 @@ class Case(NamedTuple):
     nearest: np.ndarray  # the site of each scored record
     distances: np.ndarray
     truth: np.ndarray
+    epsilon: float
+    mixtures: dict | None  # for each grouping met so far, since they cost most; None if the model seeks none
 
     @classmethod
     def of(cls, model, X, truth):
-        micro = model.micro_clusters()
-        even, rows = np.ones_like(micro.centers), slice(-SCORED, None)
-        nearest, squares = Finder(micro.centers, even, micro.scales)(np.ascontiguousarray(X[rows]), np.inf)
-        return cls(Sites.of(micro, even, MOST_SITES), nearest, np.sqrt(squares), truth[rows])
+        micro, rows = model.micro_clusters(), slice(-SCORED, None)
+        plain = micro.preferred is None
+        weights = np.ones_like(micro.centers) if plain else np.where(micro.preferred, 1, 1 / model.rho)
+        nearest, squares = Finder(micro.centers, weights, micro.scales)(np.ascontiguousarray(X[rows]), np.inf)
+        sites, mixtures = Sites.of(micro, weights, MOST_SITES), {} if plain and not model.epsilon else None
+        return cls(sites, nearest, np.sqrt(squares), truth[rows], model.epsilon or 0.0, mixtures)
 
     def score(self, constants):
-        graph = Graph.of(self.sites, NARROWEST, constants)
-        groups = noise.without_noise(graph, join_basins(graph, [1.0], constants)[0], 1.0, None, constants)
-        within = self.distances <= noise.reaches(graph, groups, constants)[self.nearest]
+        graph = Graph.of(self.sites, np.hypot(NARROWEST, self.epsilon / self.sites.unit), constants)
+        groups = noise.without_noise(graph, steadiest(graph, constants)[1], 1.0, None, constants)
+        if self.mixtures is not None:
+            if (key := groups.tobytes()) not in self.mixtures:
+                if len(self.mixtures) >= 2 * PAIRS:
+                    del self.mixtures[next(iter(self.mixtures))]
+                self.mixtures[key] = bells.candidates(self.sites, groups)
+            groups = bells.divide(groups, self.mixtures[key], 1.0, constants)
+        reaches = np.maximum(noise.reaches(graph, groups, constants), self.epsilon)
+        within = self.distances <= reaches[self.nearest]
         return agreement(self.truth, np.where(within, groups[self.nearest], -1))
 
 
 def kinds():
     sets = {name: [data] for name, data in battery().items()}
-    sets |= {kind.__name__: [tables.table(kind, seed) for seed in SEEDS] for kind in tables.KINDS}
+    generated = (*tables.KINDS, *hard_tables.KINDS)
+    sets |= {kind.__name__: [tables.table(kind, seed) for seed in SEEDS] for kind in generated}
     sets |= {name: [chameleon(name, seed) for seed in SEEDS] for name in ("t4-8k", "t7-10k")}
     sets |= {kind.__name__: [kind(seed) for seed in SEEDS] for kind in (shapes, hard_shapes)}
     cases = {
         name: [Case.of(DenStream().partial_fit(X), X, y) for X, y in each] for name, each in sets.items()
     }
-    return cases | {"KDD'99": list(intrusions())}
+    raw = kdd99()[0]
+    models = (DenStream(), raw), (HSDStream(), raw), (DenStream(0.1), unit_scaled(raw))
+    return cases | {"KDD'99": [case for model, X in models for case in intrusions(model, X)]}
 
 
-def intrusions():
-    X, classes = kdd99()
-    truth, model, seen = np.unique(classes, return_inverse=True)[1], DenStream(), 0
+def intrusions(model, X):
+    truth, seen = np.unique(kdd99()[1], return_inverse=True)[1], 0
     for end in [end for end in range(SCORED, len(X), 1000) if np.ptp(truth[end - SCORED : end])][::8]:
         yield Case.of(model.partial_fit(X[seen:end]), X[:end], truth[:end])
         seen = end

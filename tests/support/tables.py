@@ -19,11 +19,11 @@ def _by_class(X, labels):
     return [X[labels == label] for label in np.unique(labels)]
 
 
-def _plane(places):
+def plane(places):
     return np.column_stack([places.real, places.imag])
 
 
-def _apart(random, count, gap, width=2):
+def apart(random, count, gap, width=2):
     """Centres that are packed closely, with no two nearer than `gap`."""
     centers, side = [np.zeros(width)], gap
     while len(centers) < count:
@@ -33,42 +33,42 @@ def _apart(random, count, gap, width=2):
     return centers
 
 
-def _box(random, size, low, high):
+def box(random, size, low, high):
     return random.uniform(low, high, (size, len(low)))
 
 
-def _disc(random, size, center, radius):
-    return _plane(center + radius * np.sqrt(random.random(size)) * np.exp(2j * np.pi * random.random(size)))
+def disc(random, size, center, radius):
+    return plane(center + radius * np.sqrt(random.random(size)) * np.exp(2j * np.pi * random.random(size)))
 
 
-def _arc(random, size, center, radius, angles, deviation):
+def arc(random, size, center, radius, angles, deviation):
     places = center + radius * np.exp(1j * np.pi * random.uniform(*angles, size))
-    return random.normal(_plane(places), deviation)
+    return random.normal(plane(places), deviation)
 
 
-def _sphere(random, size, width):
+def sphere(random, size, width):
     directions = random.normal(size=(size, width))
     return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
 
 def few_small_bells(random):
     width = random.integers(2, 5)
-    centers = _apart(random, random.integers(3, 8), 5, width)
+    centers = apart(random, random.integers(3, 8), 5, width)
     return [random.normal(center, 1, (random.integers(25, 60), width)) for center in centers]
 
 
 def many_small_bells(random):
-    return [random.normal(center, 1, (random.integers(40, 110), 2)) for center in _apart(random, 30, 4.3)]
+    return [random.normal(center, 1, (random.integers(40, 110), 2)) for center in apart(random, 30, 4.3)]
 
 
 def crowded_bells(random):
-    return [random.normal(center, 1, (300, 2)) for center in _apart(random, random.integers(50, 100), 4)]
+    return [random.normal(center, 1, (300, 2)) for center in apart(random, random.integers(50, 100), 4)]
 
 
 def overlapping_bells(random):
     return [
         center + random.normal(size=(330, 2)) @ (np.eye(2) + random.normal(0, 0.2, (2, 2)))
-        for center in _apart(random, 12, 3.7)
+        for center in apart(random, 12, 3.7)
     ]
 
 
@@ -80,60 +80,60 @@ def bells_along_a_curve(random):
 def unequal_bells(random):
     return [
         random.normal(center, random.uniform(0.4, 1.6), (int(10 ** random.uniform(1.5, 3)), 2))
-        for center in _apart(random, 6, 7)
+        for center in apart(random, 6, 7)
     ]
 
 
 def bells_in_noise(random):
     """The last class is the noise."""
     width, deviation = random.choice([2, 2, 5, 12]), random.choice([0.05, 0.15])
-    bells = [random.normal(center, deviation, (600, width)) for center in _apart(random, 5, 2, width)]
+    bells = [random.normal(center, deviation, (600, width)) for center in apart(random, 5, 2, width)]
     return [*bells, random.uniform(-4, 4, (random.choice([300, 1000, 2500]), width))]
 
 
 def wide_bells(random):
     width = random.choice([8, 20, 60])
     size = random.choice([60, 400])
-    return [random.normal(center, 1, (size, width)) for center in 5 * _sphere(random, 5, width)]
+    return [random.normal(center, 1, (size, width)) for center in 5 * sphere(random, 5, width)]
 
 
 def moons(random):
     size = random.choice([100, 300])
-    return [_arc(random, size, 0, 1, (0, 1), 0.08), _arc(random, 300, 1 + 0.45j, 1, (1, 2), 0.06)]
+    return [arc(random, size, 0, 1, (0, 1), 0.08), arc(random, 300, 1 + 0.45j, 1, (1, 2), 0.06)]
 
 
 def spirals(random):
     size = random.choice([110, 400])
     turn = 7 * np.sqrt(np.linspace(0.05, 1, size))
     arms = (turn * np.exp(1j * (turn + 2 * np.pi * arm / 3)) for arm in range(3))
-    return [random.normal(_plane(arm), 0.08) for arm in arms]
+    return [random.normal(plane(arm), 0.08) for arm in arms]
 
 
 def rings(random):
     size = random.choice([200, 1500])
-    return [_arc(random, size, 0, radius, (0, 2), 0.08) for radius in (1, 2, 3)]
+    return [arc(random, size, 0, radius, (0, 2), 0.08) for radius in (1, 2, 3)]
 
 
 def bridged_discs(random):
     bridge = random.normal(np.column_stack([np.linspace(1, 1.7, 8), np.zeros(8)]), 0.03)
     return [
-        np.vstack([_disc(random, 170, 0, 1), bridge]),
-        _disc(random, 130, 2.6, 0.9),
-        _disc(random, 270, 0.5 + 2.7j, 1.3),
-        _disc(random, 40, 3 + 2j, 0.45),
+        np.vstack([disc(random, 170, 0, 1), bridge]),
+        disc(random, 130, 2.6, 0.9),
+        disc(random, 270, 0.5 + 2.7j, 1.3),
+        disc(random, 40, 3 + 2j, 0.45),
     ]
 
 
 def bars_and_ball(random):
     return [
-        _box(random, 200, [0, 0], [4, 0.8]),
-        _box(random, 100, [0, 1.5], [0.8, 5]),
+        box(random, 200, [0, 0], [4, 0.8]),
+        box(random, 100, [0, 1.5], [0.8, 5]),
         random.normal([3, 3], 0.4, (100, 2)),
     ]
 
 
 def core_and_shell(random):
-    return [random.normal(0, 0.08, (400, 3)), random.normal(_sphere(random, 400, 3), 0.03)]
+    return [random.normal(0, 0.08, (400, 3)), random.normal(sphere(random, 400, 3), 0.03)]
 
 
 def dense_beside_sparse(random):
@@ -141,28 +141,28 @@ def dense_beside_sparse(random):
 
 
 def stripes(random):
-    return [random.normal(_box(random, 1200, [0, y], [10, y]), 0.09) for y in np.arange(3) * 0.7]
+    return [random.normal(box(random, 1200, [0, y], [10, y]), 0.09) for y in np.arange(3) * 0.7]
 
 
 def touching_balls(random):
     width, size = random.integers(2, 4), random.choice([50, 120])
     return [
-        center + _sphere(random, size, width) * random.random((size, 1)) ** (1 / (width - 0.5))
-        for center in _apart(random, 4, 2.2, width)
+        center + sphere(random, size, width) * random.random((size, 1)) ** (1 / (width - 0.5))
+        for center in apart(random, 4, 2.2, width)
     ]
 
 
 def ball_in_a_cup(random):
-    return [_disc(random, 100, 0.2j, 0.75), _arc(random, 160, 0, 1.45, (1.05, 1.95), 0.2)]
+    return [disc(random, 100, 0.2j, 0.75), arc(random, 160, 0, 1.45, (1.05, 1.95), 0.2)]
 
 
 def bells_in_a_ring(random):
     bells = [random.normal([x, 0], 0.2, (100, 2)) for x in (-0.5, 0.5)]
-    return [*bells, _arc(random, 110, 0, 1.4, (-0.3, 1.3), 0.05)]
+    return [*bells, arc(random, 110, 0, 1.4, (-0.3, 1.3), 0.05)]
 
 
 def narrow_gap(random):
-    return [_box(random, 500, [0, 0], [2, 3]), _box(random, 500, [2.3, 0], [4.3, 3])]
+    return [box(random, 500, [0, 0], [2, 3]), box(random, 500, [2.3, 0], [4.3, 3])]
 
 
 def one_bell(random):
@@ -170,7 +170,7 @@ def one_bell(random):
 
 
 def one_box(random):
-    return [_box(random, random.choice([200, 1000, 8000]), [0, 0], [1, random.choice([1, 3])])]
+    return [box(random, random.choice([200, 1000, 8000]), [0, 0], [1, random.choice([1, 3])])]
 
 
 def hosts(random):
@@ -198,34 +198,34 @@ def digits(_):
 
 
 def heavy_tails(random):
-    return [center + random.standard_t(4, (500, 2)) for center in _apart(random, 5, 7)]
+    return [center + random.standard_t(4, (500, 2)) for center in apart(random, 5, 7)]
 
 
 def skewed(random):
-    return [center + random.gamma(2, 1, (300, 3)) for center in _apart(random, 4, 7, 3)]
+    return [center + random.gamma(2, 1, (300, 3)) for center in apart(random, 4, 7, 3)]
 
 
 def touching_diamonds(random):
     turn = np.array([[1, 1], [-1, 1]])
-    return [_box(random, 400, [0, 0], [1, 1]) @ turn + [shift, 0] for shift in (0, 2)]
+    return [box(random, 400, [0, 0], [1, 1]) @ turn + [shift, 0] for shift in (0, 2)]
 
 
 def random_walks(random):
     paths = (np.cumsum(np.exp(1j * np.cumsum(random.normal(0, 0.15, 60)))) for _ in range(12))
     return [
-        random.normal(center + _plane(random.choice(path - path.mean(), 4000)), 1.5)
-        for center, path in zip(_apart(random, 12, 55), paths, strict=True)
+        random.normal(center + plane(random.choice(path - path.mean(), 4000)), 1.5)
+        for center, path in zip(apart(random, 12, 55), paths, strict=True)
     ]
 
 
 def curves_in_many_columns(random):
     basis = np.linalg.qr(random.normal(size=(24, 2)))[0].T
-    return [random.normal(_arc(random, 1500, 0, radius, (0, 2), 0.05) @ basis, 0.02) for radius in (1, 2)]
+    return [random.normal(arc(random, 1500, 0, radius, (0, 2), 0.05) @ basis, 0.02) for radius in (1, 2)]
 
 
 def mixed_units(random):
     units = 10 ** random.uniform(-2, 3, 6)
-    return [random.normal(center, 1, (150, 6)) * units for center in 5 * _sphere(random, 4, 6)]
+    return [random.normal(center, 1, (150, 6)) * units for center in 5 * sphere(random, 4, 6)]
 
 
 def breast_cancer(_):

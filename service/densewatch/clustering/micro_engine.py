@@ -94,11 +94,14 @@ class MicroClusterEngine(Engine):
         return self._offline.locate(clustering, X)
 
     def learn(self, X: Floats, times: Floats | None = None) -> Ints:
-        return self.assign(X, times).micro_cluster
+        return self._learn(X, self._model_times(X, times)).micro_cluster
 
     def assign(self, X: Floats, times: Floats | None = None) -> Assignments:
+        return self._learn(X, self._model_times(X, times), measures=True)
+
+    def _model_times(self, X: Floats, times: Floats | None) -> Floats:
         timestamps = times if self._variant.reads_timestamps else None
-        return self._learn(X, self._ageing.advance(len(X), timestamps) if len(X) else np.empty(0))
+        return self._ageing.advance(len(X), timestamps) if len(X) else np.empty(0)
 
     def learn_table(self, X: Floats) -> None:
         """Learn rows whose order means nothing: shuffled, the same way each time, and all at one moment."""
@@ -107,10 +110,10 @@ class MicroClusterEngine(Engine):
             rows = X[order[start : start + LONGEST_EPOCH]]
             self._learn(rows, np.full(len(rows), self._ageing.now))
 
-    def _learn(self, X: Floats, times: Floats) -> Assignments:
+    def _learn(self, X: Floats, times: Floats, *, measures: bool = False) -> Assignments:
         self._preview, first, done = None, self.n_seen_, 0
         self.n_seen_ += len(X)
-        results = Assignments(np.full(len(X), NOISE), np.full(len(X), np.inf))
+        results = Assignments(np.full(len(X), NOISE), np.full(len(X) * measures, np.inf))
         if self._store is None and len(X):
             needed = max(self.parameters.n_init, FEWEST_RECORDS_TO_TUNE * self._measures_spreads())
             done = min(len(X), needed - len(self._waiting))
@@ -173,7 +176,7 @@ class MicroClusterEngine(Engine):
         groups = self._initial_groups(X, store.rules.epsilon)
         groups[groups >= store.budget // 2] = NOISE
         first, rest = records.promoted(groups), np.flatnonzero(groups == NOISE)
-        if self._tuned and (reach := tuning.subspace_reach(first, store.scales, store.axis_weights(first))):
+        if self._tuned and (reach := tuning.subspace_reach(store, first, self._spreads)):
             self._set_epsilon(reach)
         elif self._tuned and len(X):
             # As fine as the budget allows, since micro-clusters can be merged later but never divided.
@@ -185,7 +188,7 @@ class MicroClusterEngine(Engine):
             self._set_epsilon(epsilon)
             first, rest = records.merged(groups, least), rest[:0]
         store.begin(first, now)
-        self._merge(X[rest], times[rest], rest, np.empty_like(rest), np.empty(len(rest)))
+        self._merge(X[rest], times[rest], rest, np.empty_like(rest), np.empty(0))
         self._epoch = _Epoch(len(X), now, store.founded)
         if self.parameters.epsilon and len(X) >= max(self.parameters.n_init, FEWEST_RECORDS_TO_TUNE):
             tuning.warn_if_unsuited(self.parameters.epsilon, store.rows)
@@ -203,16 +206,15 @@ class MicroClusterEngine(Engine):
         typical = rows.take(rows.potential != mostly_novel)
         if len(typical.ids):
             self._follow_spreads(rows if mostly_novel else typical, store.rules.decay * (time - epoch.time))
-        store.reindex()
         if len(typical.ids) and not mostly_novel:
-            epsilon = tuning.next_epsilon(store, typical, math.hypot(*self._spreads / store.scales), novel)
+            epsilon = tuning.next_epsilon(store, typical, self._spreads, novel)
         least = self.parameters.least_weight() or tuning.least_weight(rows.weights, store.budget)
         store.rules = self._rules(epsilon, least)
 
     def _follow_spreads(self, rows: Rows, half_lives: float) -> None:
         store = self._current()
         self._spreads = tuning.follow_spreads(self._spreads, tuning.spreads(rows), half_lives)
-        store.scales, store.tight_variance = self._scales(), self._tight_variance()
+        store.rescale(self._scales(), self._tight_variance())
 
     def _seed(self, store: Store) -> bool:
         """Turn any groups among the outlier micro-clusters into potential ones."""
@@ -228,7 +230,7 @@ class MicroClusterEngine(Engine):
             return False
         groups = label_members(groups, np.where(kept, np.cumsum(kept) - 1, NOISE))
         seeded = rows.promoted(groups)
-        reach = tuning.subspace_reach(seeded, store.scales, store.axis_weights(seeded))
+        reach = tuning.subspace_reach(store, seeded, self._spreads)
         self._set_epsilon(max(store.rules.epsilon, reach))
         store.replace(rows.take(groups == NOISE).plus(seeded))
         return True
@@ -241,17 +243,16 @@ class MicroClusterEngine(Engine):
         """Free part of the budget: drop the lightest, or merge if they are worth keeping."""
         rows, epsilon, epoch = store.rows, store.rules.epsilon, self._epoch
         most = store.budget - max(store.budget // 16, int(np.count_nonzero(~rows.potential)) // 4)
-        by_weight = np.argsort(rows.weights, kind="stable")
+        lightest = _lightest(rows.weights, len(store) - most)
         mostly_novel = store.founded - epoch.founded > tuning.MOSTLY_NOVEL * max(
             position - epoch.start, SHORTEST_EPOCH / 2
         )
-        if self._tuned and (mostly_novel or rows.potential[by_weight[:-most]].all()):
+        if self._tuned and (mostly_novel or rows.potential[lightest].all()):
             groups, epsilon = tuning.gathered(rows.centers / store.scales, rows.weights, epsilon, most)
-            rows = rows.merged(groups, store.rules.least_weight / store.fading(rows.last_hit.max()))
+            self._set_epsilon(epsilon)
+            store.replace(rows.merged(groups, store.rules.least_weight / store.fading(rows.last_hit.max())))
         else:
-            rows = rows.take(np.sort(by_weight[-most:]))
-        self._set_epsilon(epsilon)
-        store.replace(rows)
+            store.drop(lightest)
 
     def _open_store(self, epsilon: float, least_weight: float) -> Store:
         budget = self.parameters.max_micro_clusters or (BUDGET if self._tuned else BUDGET_WITH_EPSILON)
@@ -326,6 +327,12 @@ class MicroClusterEngine(Engine):
             self._open_store(state["epsilon"], state["least_weight"]).restore(state["store"])
         else:
             self._waiting, self._waiting_times = state["waiting"], state["waiting_times"]
+
+
+def _lightest(weights: Floats, count: int) -> Ints:
+    """The places of the `count` least weights. Of equal ones, the first."""
+    limit = np.partition(weights, count - 1)[count - 1]
+    return np.concatenate([np.flatnonzero(weights < limit), np.flatnonzero(weights == limit)])[:count]
 
 
 class _Epoch(NamedTuple):

@@ -20,6 +20,7 @@ from densewatch.jit import lean, lean_step
 BOUNDARY = np.dtype(
     [("one", "i8"), ("other", "i8"), ("depth", "f8"), ("limit", "f8"), ("measured", "?")], align=True
 )
+SEARCHED, USUAL = 1.2 ** np.arange(1.0, -10, -1), 1  # granularities, and the place of 1 among them
 
 
 class Links(NamedTuple):
@@ -42,16 +43,31 @@ class Pieces(NamedTuple):
     twins: Ints  # for each piece, its boundary with the one just joined
 
 
+def steadiest(graph: Graph, constants: Constants) -> tuple[float, Ints]:
+    """The granularity near 1 whose clusters a coarser one changes least, and its `join_basins`.
+
+    A lumpy shape has dips of every depth, so any limit among them is arbitrary. The gaps around it are not.
+    """
+    readings, shares = (
+        join_basins(graph, SEARCHED.tolist(), constants),
+        graph.sites.weights / graph.sites.weights.sum(),
+    )
+    together = np.array([(np.bincount(labels, shares) ** 2).sum() for labels in readings])
+    costs = np.diff(np.log(together)) + constants.straying * abs(np.log(SEARCHED[:-1]))
+    # A cluster that holds most pairs of records is steady only because little is left to join it.
+    best = int(np.where((together[:-1] < 0.5) | (SEARCHED[:-1] == 1), costs, np.inf).argmin())
+    # Among a few shapes, one close call unsteadies the usual reading. That is no reason to join others.
+    if best > USUAL and together[best] < 2 * together[USUAL]:
+        best = USUAL
+    return float(SEARCHED[best]), readings[best]
+
+
 def join_basins(graph: Graph, granularities: Sequence[float], constants: Constants) -> list[Ints]:
     """For each of the falling `granularities`, a number for each site that those of one cluster share."""
     sites, labels = graph.sites, graph.basins.copy()
     pairs = graph.affinities * sites.weights[:, None] * sites.weights[sites.neighbours]
     # A link counts for more where records are dense, but a dense site lends a sparse one no density.
-    logs = np.log(graph.bandwidths)
-    near, far = logs[:, None], logs[sites.neighbours]
-    flows = pairs * np.exp(
-        -constants.density_power * (near + far) - constants.mismatch_power * abs(near - far)
-    )
+    flows = pairs / np.maximum(graph.bandwidths[:, None], graph.bandwidths[sites.neighbours]) ** 2
     links = Links(sites.neighbours, pairs, flows, sites.weights, sites.squares, graph.mass)
 
     count, size = int(labels.max()) + 1, len(labels)
@@ -65,7 +81,7 @@ def join_basins(graph: Graph, granularities: Sequence[float], constants: Constan
     pieces = Pieces(labels, first[:count], following, members, touching, contact, depths, twins)
     answers = []
     # Where density spans orders of magnitude, a dip must be deep in proportion.
-    shares = sites.weights / sites.weights.sum()
+    shares, logs = sites.weights / sites.weights.sum(), np.log(graph.linked_weights / graph.bandwidths**2)
     unevenness = math.sqrt(shares @ (logs - shares @ logs) ** 2)
     extra_depth = constants.uneven_depth * (1 - constants.evenness / max(unevenness, constants.evenness))
     for granularity in granularities:
@@ -183,7 +199,7 @@ def _measure(links: Links, pieces: Pieces, boundary: np.void, constants: Constan
             site = pieces.following[site]
     inner_cut = inner_pairs = np.inf
     for side in range(2):
-        flow, pairs = _inner_cut(links, pieces, sides[side], sides[1 - side], touching, constants)
+        flow, pairs = _inner_cut(links, pieces, sides[side], sides[1 - side], touching)
         inner_cut, inner_pairs = min(inner_cut, flow), min(inner_pairs, pairs)
     for at in range(touching):
         pieces.contact[pieces.touching[at]] = 0.0
@@ -192,9 +208,7 @@ def _measure(links: Links, pieces: Pieces, boundary: np.void, constants: Constan
 
 
 @lean_step
-def _inner_cut(
-    links: Links, pieces: Pieces, piece: int, across: int, touching: int, constants: Constants
-) -> tuple[float, float]:
+def _inner_cut(links: Links, pieces: Pieces, piece: int, across: int, touching: int) -> tuple[float, float]:
     """The flows and the pairs that a cut severs, on average, as it moves from the boundary into a piece."""
     members, depths = pieces.members, pieces.depths
     site, size, total = pieces.first[piece], 0, 0.0
@@ -211,7 +225,7 @@ def _inner_cut(
     before = 0.0
     for member in range(size):
         weight = links.weights[members[member]]
-        depths[members[member]] = 1 - (1 - (before + weight / 2) / total) ** constants.sweep
+        depths[members[member]] = 1 - (1 - (before + weight / 2) / total) ** 2
         before += weight
     flow = pairs = 0.0
     for member in range(size):

@@ -14,18 +14,19 @@ from densewatch.jit import kernel
 
 MOST_SITES = 2048  # the work is quadratic, so more micro-clusters than this are merged first
 HEAVIEST = 30.0  # times the median weight: a flood counts for no more
-COVERED = 2.8  # the squared radius of a uniform disc, in units of its spread
+DISC = 3.0  # about the squared radius of a uniform disc, in units of its spread
+MOST_EVIDENCE = 5000.0  # a weight above this makes no estimate steadier, since the sites are no more
 LANES = 32
 NEIGHBOURS = 14  # with the site itself
-MOST_EVIDENCE = 5000.0  # a weight above this makes no estimate steadier, since the sites are no more
-# Duplicates have no width, so they are given these shares of the data's extent and of a typical bandwidth.
-NARROWEST, NARROWEST_OF_TYPICAL = 0.005, 0.3
+NARROWEST = tuning.FINEST / 2  # the least bandwidth, since duplicates have no width
 
 
 class Sites(NamedTuple):
     """The micro-clusters, or groups of close ones. Lengths are in `unit`s of the model's scaled units."""
 
     site_of: Ints  # for each micro-cluster
+    points: Floats
+    variances: Floats
     weights: Floats
     typical_weight: float
     lone: Bools  # single records, where most records are in heavy sites
@@ -53,7 +54,7 @@ class Sites(NamedTuple):
         light = weights < SETTLED_WEIGHT
         says = np.where(light, 0.0, axis_weights.T).astype(np.float32, order="C")
         squares = _squares(columns, says, (light * axis_weights.max()).astype(np.float32))
-        variances = np.minimum(variances * axis_weights / unit**2, 1e24)
+        points, variances = columns.T.astype(np.float64), np.minimum(variances * axis_weights / unit**2, 1e24)
         # The root sum of squares is the radius squared on a line, and far less for a ball in many columns.
         spreads, radii = np.linalg.norm(variances, axis=1), np.sqrt(variances.sum(axis=1))
         # Where each cluster is one site among lone records, those sites are no floods.
@@ -63,18 +64,29 @@ class Sites(NamedTuple):
         neighbours = _nearest(squares, min(NEIGHBOURS, len(weights)))
         lengths = np.sqrt(np.take_along_axis(squares, neighbours, 1), dtype=np.float64)
         # Pooled models overlap. A wide site would be a peak among narrow ones, so it shares its weight out.
-        covered = lengths**2 <= COVERED * spreads[:, None]
+        covered = lengths**2 <= DISC * spreads[:, None]
         shares = covered * (weights / covered.sum(axis=1))[:, None]
         weights = np.bincount(neighbours.ravel(), shares.ravel()).astype(np.float64)
         return cls(
-            site_of, weights, _median(weights), lone, spreads, radii, squares, neighbours, lengths, unit
+            site_of,
+            points,
+            variances,
+            weights,
+            _median(weights),
+            lone,
+            spreads,
+            radii,
+            squares,
+            neighbours,
+            lengths,
+            unit,
         )
 
 
 class Graph(NamedTuple):
     sites: Sites
     bandwidths: Floats  # root mean square distance to the nearest records: small where dense
-    mass: float  # scaled up where the total weight overstates the evidence
+    mass: float  # the weight that a bandwidth covers
     affinities: Floats  # (n, k) to each neighbour, from 1 down to 0
     linked_weights: Floats  # of each site's neighbours and itself, by their affinity
     basins: Ints  # sites that climb to the same peak of density share a number
@@ -82,26 +94,28 @@ class Graph(NamedTuple):
     @classmethod
     def of(cls, sites: Sites, resolution: float, constants: Constants) -> "Graph":
         weights, neighbours = sites.weights, sites.neighbours
-        total, typical = float(weights.sum()), sites.typical_weight
+        total = float(weights.sum())
         # Enough records to steady the estimate, and enough sites to see across the gaps between them.
         mass = max(
-            constants.smoothing * np.cbrt(min(total, MOST_EVIDENCE)),
-            min(constants.smoothing_sites * typical, total / 20),
+            constants.smoothing * total / min(total, MOST_EVIDENCE) ** (2 / 3),
+            min(constants.smoothing * sites.typical_weight, total / 20),
         )
         squares, held = sites.lengths**2, weights[neighbours]
         taken = np.clip(mass - (held.cumsum(axis=1) - held), 0, held)
         shares = taken / taken.sum(axis=1, keepdims=True)
         spreads = np.maximum(sites.spreads, (shares * sites.spreads[neighbours]).sum(axis=1))
-        variances = (shares * squares).sum(axis=1) + constants.own_spread * spreads
-        variances += resolution**2 + NARROWEST_OF_TYPICAL**2 * _median(variances)
+        variances = (shares * squares).sum(axis=1) + DISC * spreads
+        variances += resolution**2 + constants.narrowest**2 * _median(variances)
         bandwidths = np.sqrt(variances)
-        widths = constants.link_width * bandwidths[:, None] * bandwidths[neighbours]
-        affinities = np.exp(-((squares / widths) ** constants.link_decay))
+        spans = squares / (constants.link_width * bandwidths[:, None] * bandwidths[neighbours])
+        # Two curves may lie closer than the gaps along each, so a link that leaves its curve is longer.
+        askew = _askew(sites.squares, neighbours, held * np.exp(-(spans**constants.link_decay)))
+        affinities = np.exp(-((spans * (1 + constants.stretch * askew**2)) ** constants.link_decay))
         linked = (affinities * held).sum(axis=1)
         basins = _basins(
             neighbours, affinities, np.argsort(-linked / variances, kind="stable"), constants.weakest_climb
         )
-        return cls(sites, bandwidths, float(mass) * max(total / MOST_EVIDENCE, 1), affinities, linked, basins)
+        return cls(sites, bandwidths, mass, affinities, linked, basins)
 
 
 def _median(values: Floats) -> float:
@@ -158,6 +172,28 @@ def _nearest(squares: Floats32, count: int) -> Ints:
                     place -= 1
                 best[place], found[place] = row[other], other
     return neighbours
+
+
+@kernel
+def _askew(squares: Floats32, neighbours: Ints, pulls: Floats) -> Floats:
+    """How much less each link agrees with its site's others than the best does: up to 1, across a line."""
+    askew = np.zeros(neighbours.shape)
+    for site in range(len(neighbours)):
+        near, row, best, total = neighbours[site], askew[site], 0.0, 1e-300
+        for place in range(1, len(near)):
+            one = np.float64(squares[site, near[place]])
+            for second in range(1, place + 1):
+                other = np.float64(squares[site, near[second]])
+                product = (one + other - squares[near[place], near[second]]) / 2
+                cosine_square = min(product * product / (one * other + 1e-300), 1.0)
+                row[place] += pulls[site, second] * cosine_square
+                row[second] += pulls[site, place] * cosine_square * (second < place)
+            total += pulls[site, place]
+        for place in range(len(near)):
+            best = max(best, row[place])
+        for place in range(len(near)):
+            row[place] = (best - row[place]) / total
+    return askew
 
 
 @kernel

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats, Ints
-from densewatch.clustering.offline import hysteresis, noise
-from densewatch.clustering.offline.bottlenecks import join_basins
+from densewatch.clustering.offline import bells, hysteresis, noise
+from densewatch.clustering.offline.bottlenecks import join_basins, steadiest
 from densewatch.clustering.offline.constants import FITTED
 from densewatch.clustering.offline.graph import MOST_SITES, NARROWEST, Graph, Sites
 from densewatch.clustering.offline.reachability import Preference, dbscan, predecon
-from densewatch.clustering.online import tuning
 from densewatch.clustering.online.index import NOWHERE, Finder
 from densewatch.clustering.online.kernel import Rules
 from densewatch.clustering.parameters import PAPER_MU, MicroClusterParameters
@@ -24,6 +23,7 @@ class OfflineStep:
         """Of the `rules`, it reads only those that the parameters fix."""
         self._parameters, self._rules = parameters, rules
         self._locator: _Locator | None = None
+        self._last_graph: tuple[MicroClusters, Graph] | None = None  # for `locate`, which often follows
 
     def preference(self, tight_variance: float, total_weight: float) -> Preference:
         weights = self._parameters.variant().predecon_weights or (1.0, 1.0)
@@ -34,6 +34,11 @@ class OfflineStep:
         if micro.preferred is None:
             return np.ones_like(micro.centers)
         return np.where(micro.preferred, self._rules.preferred_weight, self._rules.loose_weight)
+
+    def _spacing(self, micro: MicroClusters) -> float:
+        """In place of a chosen epsilon, since the micro-clusters may be pooled or from the past."""
+        graph = self._graph(micro)
+        return float(np.median(np.maximum(graph.bandwidths, graph.sites.radii))) * graph.sites.unit / 2
 
     def _group_as_paper(self, micro: MicroClusters, epsilon: float, mu: float) -> Ints:
         points = micro.centers / micro.scales
@@ -47,38 +52,44 @@ class OfflineStep:
             return np.empty(0, np.int64)
         granularity = min(max(granularity, 1e-6), 1e6)
         if method == "paper":
-            axis_weights = self._axis_weights(micro)
-            # A chosen epsilon is read off the micro-clusters, which may be pooled or from the past.
-            radii = np.sqrt((axis_weights * micro.variances / micro.scales**2).sum(axis=1))
-            epsilon = self._parameters.epsilon or max(
-                float(np.quantile(radii, 0.95)), tuning.neighbour_distance(micro.centers / micro.scales)
-            )
+            epsilon = self._parameters.epsilon or self._spacing(micro)
             mu = self._parameters.mu or (
                 PAPER_MU if self._parameters.epsilon else float(np.quantile(micro.weights, 0.1)) * (1 - 1e-9)
             )
             return self._group_as_paper(micro, epsilon / granularity, mu)
-        return self._readings(micro, granularity, [granularity])[0]
+        graph, factor = self._graph(micro, granularity), 1.0
+        if self._parameters.resolution is None:
+            factor, labels = steadiest(graph if granularity == 1 else self._graph(micro), FITTED)
+        if self._parameters.resolution is not None or granularity != 1:
+            labels = join_basins(graph, [factor * granularity], FITTED)[0]
+        return self._finish(graph, labels, granularity)
 
     def regroup(self, micro: MicroClusters, ancestors: Sequence[Ints]) -> Ints:
         # Without a resolution the finer reading breaks up uniform shapes, and they would never heal.
         if self._parameters.resolution is None or not len(micro):
             return self.group(micro, "hierarchical")
-        fine, coarse = self._readings(micro, 1.0, hysteresis.GRANULARITIES)
+        graph, granularities = self._graph(micro), hysteresis.GRANULARITIES
+        readings = zip(join_basins(graph, granularities, FITTED), granularities, strict=True)
+        fine, coarse = (self._finish(graph, *reading) for reading in readings)
         return hysteresis.settle(fine, coarse, micro.weights, ancestors)
 
-    def _readings(self, micro: MicroClusters, zoom: float, granularities: Sequence[float]) -> list[Ints]:
-        graph, mu = self._graph(micro, zoom), self._parameters.mu
-        joined = join_basins(graph, granularities, FITTED)
-        return [
-            noise.without_noise(graph, labels, granularity, mu, FITTED)[graph.sites.site_of]
-            for labels, granularity in zip(joined, granularities, strict=True)
-        ]
+    def _finish(self, graph: Graph, labels: Ints, granularity: float) -> Ints:
+        """Each micro-cluster's group, once noise is set aside and mixtures are divided."""
+        groups = noise.without_noise(graph, labels, granularity, self._parameters.mu, FITTED)
+        # A given scale says what divides clusters, and a projected model's are no bells on their loose axes.
+        if not (self._parameters.resolution or self._parameters.epsilon or self._rules.projected):
+            groups = bells.divide(groups, bells.candidates(graph.sites, groups), granularity, FITTED)
+        return groups[graph.sites.site_of]
 
     def _graph(self, micro: MicroClusters, zoom: float = 1.0) -> Graph:
         """Below a `zoom` of 1, fewer sites and wider links join what lies far apart."""
         sites = Sites.of(micro, self._axis_weights(micro), math.ceil(MOST_SITES * min(zoom, 1) ** 2))
         resolution = (self._parameters.resolution or self._parameters.epsilon or 0.0) / zoom / sites.unit
-        return Graph.of(sites, min(math.hypot(resolution, NARROWEST / min(zoom, 1) ** 4), 1e24), FITTED)
+        graph = Graph.of(sites, min(math.hypot(resolution, NARROWEST / min(zoom, 1) ** 4), 1e24), FITTED)
+        if zoom == 1:
+            # All the distances would be most of a model's memory, and `locate` needs none of them.
+            self._last_graph = micro, graph._replace(sites=sites._replace(squares=sites.squares[:0].copy()))
+        return graph
 
     def locate(self, clustering: Clustering, X: Floats) -> Ints:
         micro, locator = clustering.micro_clusters, self._locator
@@ -86,7 +97,8 @@ class OfflineStep:
             return np.full(len(X), NOISE)
         if locator is None or locator.clustering is not clustering:
             axis_weights = self._axis_weights(micro)
-            graph = self._graph(micro)
+            last = self._last_graph
+            graph = last[1] if last and last[0] is micro else self._graph(micro)
             labels = np.empty(len(graph.basins), np.int64)
             labels[graph.sites.site_of] = clustering.labels
             reaches = np.maximum(

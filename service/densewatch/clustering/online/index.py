@@ -5,7 +5,7 @@ moves widens those bounds instead of changing leaf. Ties go to the lowest slot, 
 shape of the tree, and the tree is never stored.
 """
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -14,8 +14,7 @@ from densewatch.arrays import Array, Floats, Ints, aligned_zeros
 from densewatch.clustering.online.lanes import LANES, closest_lanes
 from densewatch.jit import lean, lean_step
 
-# Each kind has a tree of its own. For a plain int, Numba would compile each callee once per value.
-POTENTIAL, OUTLIER = cast(int, np.int64(0)), cast(int, np.int64(1))
+POTENTIAL, OUTLIER = range(2)  # each kind has a tree of its own
 NOWHERE = -1
 HALF = LANES // 2
 # A child is a node's number, or ~n for leaf n. A parent is 2 * node + side. The bounds are the highest value
@@ -33,7 +32,7 @@ class Index(NamedTuple):
     sizes: Ints  # (leaf,)
     leaf_parents: Ints
     nodes: Array  # of NODE
-    places: Ints  # (slot,): leaf * LANES + lane
+    places: Ints  # (slot,): leaf * LANES + lane, or NOWHERE once removed
     n_leaves: Ints  # (1,)
     pending: Ints  # a search's stack of (child, a bit for each axis that its bound counts)
     pending_bounds: Floats
@@ -159,6 +158,14 @@ def remove(index: Index, slot: int) -> None:
     leaf, lane = divmod(index.places[slot], LANES)
     index.sizes[leaf] -= 1
     _move_lane(index, leaf, index.sizes[leaf], leaf, lane)
+    index.places[slot] = NOWHERE
+
+
+@lean_step
+def renumber(index: Index, slot: int, to: int) -> None:
+    place = index.places[to] = index.places[slot]
+    if place != NOWHERE:
+        index.slots[place // LANES, place % LANES] = to
 
 
 @lean_step
@@ -239,7 +246,10 @@ class Finder:
     def __init__(self, centers: Floats, axis_weights: Floats, scales: Floats) -> None:
         self._index = new_index(len(centers), centers.shape[1], axis_weights.min(initial=1.0))
         self._inverse_scales = 1 / scales
-        _insert_all(self._index, centers * self._inverse_scales, axis_weights)
+        # With a limit below 0, every centre is a leader.
+        _gather(
+            self._index, centers * self._inverse_scales, axis_weights, -1.0, np.empty(len(centers), np.int64)
+        )
 
     def __call__(self, X: Floats, limit: float) -> tuple[Ints, Floats]:
         """Each row's nearest centre, or NOWHERE if that is beyond `limit`, and the squared distance."""
@@ -258,13 +268,7 @@ def gather(points: Floats, reach: float, most: int) -> Ints | None:
     None if that takes more than `most` leaders.
     """
     leaders = np.empty(len(points), np.int64)
-    return leaders if _gather(new_index(most, points.shape[1]), points, reach**2, leaders) else None
-
-
-@lean
-def _insert_all(index: Index, centers: Floats, axis_weights: Floats) -> None:
-    for slot in range(len(centers)):
-        insert(index, slot, centers[slot], axis_weights[slot], POTENTIAL)
+    return leaders if _gather(new_index(most, points.shape[1]), points, points, reach**2, leaders) else None
 
 
 @lean
@@ -278,14 +282,14 @@ def _find_all(
 
 
 @lean
-def _gather(index: Index, points: Floats, limit: float, leaders: Ints) -> bool:
+def _gather(index: Index, points: Floats, axis_weights: Floats, limit: float, leaders: Ints) -> bool:
     count = 0
     for row in range(len(points)):
         leaders[row], _ = nearest(index, points[row], POTENTIAL, limit)
         if leaders[row] == NOWHERE:
             if count == len(index.places):
                 return False
-            insert(index, count, points[row], points[row], POTENTIAL)
+            insert(index, count, points[row], axis_weights[row], POTENTIAL)
             leaders[row] = count
             count += 1
     return True

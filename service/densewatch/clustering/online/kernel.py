@@ -22,6 +22,7 @@ from densewatch.clustering.online.index import (
     move,
     nearest,
     remove,
+    renumber,
 )
 from densewatch.clustering.online.table import Rows
 from densewatch.jit import lean, lean_step
@@ -29,6 +30,7 @@ from densewatch.jit import lean, lean_step
 SIZE, FOUNDED = range(2)  # Workspace.counts
 FADED_TO, NEXT_PRUNING, TOTAL_WEIGHT = range(3)  # Workspace.readings
 MOST_HALF_LIVES_UNFADED = 64.0
+DROPPED, NEVER = -1.0, math.inf  # as a weight, and as a time
 SETTLED_WEIGHT = 8.0  # with fewer records than this, an axis may look tight by chance
 
 
@@ -75,7 +77,10 @@ def learn(
     taken_by: Ints,
     distances: Floats,
 ) -> int:
-    """Merge rows until they end or the table is full, and return how many were merged."""
+    """Merge rows until they end or the table is full, and return how many were merged.
+
+    `distances` may be empty, which spares the search for micro-clusters that are too far to take a record.
+    """
     rows, readings = table.rows, table.readings
     for row in range(len(X)):
         if table.counts[SIZE] == len(rows.ids):
@@ -91,8 +96,9 @@ def learn(
         # Algorithm 1: the nearest potential micro-cluster, else the nearest outlier one, else a new one.
         slot = NOWHERE
         for kind in range(OUTLIER + 1):
-            slot, square, fits = _candidate(table, index, rules, x, unit, kind)
-            if kind == POTENTIAL:
+            measures = kind == POTENTIAL and len(distances) > 0
+            slot, square, fits = _candidate(table, index, rules, x, unit, kind, measures)
+            if measures:
                 distances[row] = math.sqrt(square)
             if fits:
                 _absorb(table, slot, x, unit)
@@ -110,18 +116,46 @@ def learn(
             insert(index, slot, table.center, table.axis_weights, OUTLIER)
         rows.last_hit[slot], taken_by[row] = time, rows.ids[slot]
 
-        if time >= readings[NEXT_PRUNING]:
-            prune(table, index, rules, time)
-            reindex(table, index, rules)
+        due = time >= readings[NEXT_PRUNING]
+        if due:
             readings[NEXT_PRUNING] = (np.floor(time / rules.pruning_period) + 1) * rules.pruning_period
-        elif exhausted(index):
-            reindex(table, index, rules)
+        if due or exhausted(index):
+            tidy(table, index, rules, time if due else NEVER, True)
     return len(X)
+
+
+@lean
+def tidy(table: Workspace, index: Index, rules: Rules, pruning_time: float, rebuild: bool) -> None:
+    """Prune, unless the time is NEVER, remove what is DROPPED, and bring the index up to date."""
+    if pruning_time != NEVER:
+        _prune(table, index, rules, pruning_time)
+        rebuild |= rules.reassigns  # which hides and moves centres
+    kept = 0
+    for slot in range(table.counts[SIZE]):
+        if table.rows.weights[slot] == DROPPED:
+            remove(index, slot)
+            continue
+        if kept < slot:
+            _copy_row(table.rows, slot, kept)
+            renumber(index, slot, kept)
+        kept += 1
+    table.counts[SIZE] = kept
+    while True:
+        if rebuild:
+            clear(index)
+        for slot in range(kept):
+            if rebuild or (index.places[slot] == NOWHERE and not exhausted(index)):
+                _describe(table, rules, slot)
+                kind = POTENTIAL if table.rows.potential[slot] else OUTLIER
+                insert(index, slot, table.center, table.axis_weights, kind)
+        if rebuild or not exhausted(index):
+            return
+        rebuild = True
 
 
 @lean_step
 def _candidate(
-    table: Workspace, index: Index, rules: Rules, x: Floats, unit: float, kind: int
+    table: Workspace, index: Index, rules: Rules, x: Floats, unit: float, kind: int, measures: bool
 ) -> tuple[int, float, bool]:
     """The nearest micro-cluster of a kind, its squared distance, and whether it can take the record."""
     limit = rules.epsilon**2
@@ -129,7 +163,7 @@ def _candidate(
     passed_over = False
     while True:
         slot, square = nearest(
-            index, table.point, kind, limit if rules.bounds_distance and kind == OUTLIER else np.inf
+            index, table.point, kind, limit if rules.bounds_distance and not measures else np.inf
         )
         # A record within epsilon of the centre cannot take a plain radius past epsilon.
         no_trial = rules.bounds_distance or (square <= limit and not rules.projected)
@@ -218,15 +252,6 @@ def _describe(table: Workspace, rules: Rules, slot: int) -> None:
             table.axis_weights[axis] = rules.preferred_weight if preferred else rules.loose_weight
 
 
-@lean
-def reindex(table: Workspace, index: Index, rules: Rules) -> None:
-    clear(index)
-    for slot in range(table.counts[SIZE]):
-        _describe(table, rules, slot)
-        kind = POTENTIAL if table.rows.potential[slot] else OUTLIER
-        insert(index, slot, table.center, table.axis_weights, kind)
-
-
 @lean_step
 def _fade(table: Workspace, rules: Rules, time: float) -> None:
     factor = np.exp2(-rules.decay * (time - table.readings[FADED_TO]))
@@ -236,11 +261,11 @@ def _fade(table: Workspace, rules: Rules, time: float) -> None:
     table.readings[FADED_TO] = time
 
 
-@lean
-def prune(table: Workspace, index: Index, rules: Rules, time: float) -> None:
-    """Algorithm 2. It leaves the index stale."""
+@lean_step
+def _prune(table: Workspace, index: Index, rules: Rules, time: float) -> None:
+    """Algorithm 2."""
     _fade(table, rules, time)
-    rows, kept = table.rows, 0
+    rows = table.rows
     if rules.reassigns:
         _reassign_overlaps(table, index, rules)
     for slot in range(table.counts[SIZE]):
@@ -248,6 +273,7 @@ def prune(table: Workspace, index: Index, rules: Rules, time: float) -> None:
             stays = rows.weights[slot] >= rules.least_weight
             if rules.demotes and not (stays and _few_preferred(table, rules, slot)):
                 rows.potential[slot], rows.born[slot], stays = False, time, True
+                remove(index, slot)
         elif rules.longest_idle < np.inf:
             stays = time - rows.last_hit[slot] < rules.longest_idle
         else:
@@ -255,10 +281,8 @@ def prune(table: Workspace, index: Index, rules: Rules, time: float) -> None:
             age = time - rows.born[slot]
             floor = math.expm1(rate * (age + rules.pruning_period)) / math.expm1(rate * rules.pruning_period)
             stays = rows.weights[slot] >= floor * (1 - 1e-12)  # a newborn sits exactly on the floor
-        if stays:
-            _copy_row(rows, slot, kept)
-            kept += 1
-    table.counts[SIZE] = kept
+        if not stays:
+            rows.weights[slot] = DROPPED
 
 
 @lean_step

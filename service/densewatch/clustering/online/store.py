@@ -29,7 +29,7 @@ class Store:
         self.rules, self.scales, self.tight_variance, self.budget = rules, scales, tight_variance, budget
         self._counts, self._readings = np.zeros(2, np.int64), np.array([0.0, rules.pruning_period, 0.0])
         self._allocate(min(FIRST_CAPACITY, budget))
-        self.reindex()
+        self._reindex()
 
     def __len__(self) -> int:
         return int(self._counts[SIZE])
@@ -80,8 +80,12 @@ class Store:
         return done
 
     def prune(self, time: float) -> None:
-        """Bring the weights to `time`, and drop the micro-clusters that have faded. Then call `reindex`."""
-        kernel.prune(self._table, self._index, self.rules, time)
+        """Bring the weights to `time`, and drop the micro-clusters that have faded."""
+        kernel.tidy(self._table, self._index, self.rules, time, False)
+
+    def drop(self, slots: Ints) -> None:
+        self._table.rows.weights[slots] = kernel.DROPPED
+        kernel.tidy(self._table, self._index, self.rules, kernel.NEVER, False)
 
     def replace(self, rows: Rows) -> None:
         size = len(rows.ids)
@@ -90,13 +94,17 @@ class Store:
         for column, values in zip(self._table.rows, rows, strict=True):
             column[:size] = values
         self._counts[SIZE] = size
-        self.reindex()
+        self._reindex()
 
-    def reindex(self) -> None:
-        """Call after changing `scales` or `tight_variance`."""
+    def rescale(self, scales: Floats, tight_variance: float) -> None:
+        if tight_variance != self.tight_variance or (scales != self.scales).any():
+            self.scales, self.tight_variance = scales, tight_variance
+            self._reindex()
+
+    def _reindex(self) -> None:
         self._table.inverse_scales[:] = 1 / self.scales
         self._table.tight_variances[:] = self.tight_variance * self.scales**2
-        kernel.reindex(self._table, self._index, self.rules)
+        kernel.tidy(self._table, self._index, self.rules, kernel.NEVER, True)
 
     def _allocate(self, capacity: int) -> None:
         width = len(self.scales)

@@ -35,7 +35,7 @@ class Rows(NamedTuple):
         return cls(np.arange(len(X)), weights, X, np.zeros_like(X), np.zeros(len(X), np.bool_), times, times)
 
     def take(self, selection: Array | slice) -> "Rows":
-        return Rows._make(column[selection] for column in self)
+        return Rows._make([column[selection] for column in self])
 
     def plus(self, other: "Rows") -> "Rows":
         return Rows._make(np.concatenate(pair) for pair in zip(self, other, strict=True))

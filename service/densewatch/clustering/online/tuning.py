@@ -4,14 +4,15 @@ A micro-cluster counts once however heavy it is, so a flood cannot take the meas
 """
 
 import logging
+import math
 
 import numpy as np
-import scipy  # its parts load on first use
 
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.online.index import gather
 from densewatch.clustering.online.store import Store
 from densewatch.clustering.online.table import Rows
+from densewatch.jit import lean
 
 LEAST_WEIGHT = 1.2  # two records, not too long apart
 SOME_NOVEL, MOSTLY_NOVEL = 0.05, 0.5  # shares of recent records that fitted no micro-cluster
@@ -28,19 +29,31 @@ def spreads(rows: Rows) -> Floats:
 
     This is the standard deviation of a bell. Unlike that, it is not small for a column that is mostly zero.
     """
-    ordered = np.sort(rows.centers, axis=0)
-    trimmed = len(ordered) // 50
-    ordered -= ordered[len(ordered) // 2]  # which leaves a constant column exactly 0
-    low, high = ordered[trimmed], ordered[-1 - trimmed]
-    reined = np.where(low < high, np.clip(ordered, low, high), ordered)
-    squares = (reined - reined.mean(axis=0)) ** 2
-    shares = squares / np.maximum(squares.sum(axis=0), np.finfo(float).tiny)
-    found: Floats = np.sqrt((shares * squares).sum(axis=0) / 3 + rows.variances.mean(axis=0))
+    found = np.empty(rows.centers.shape[1])
+    _spreads(np.sort(rows.centers.T.copy()), rows.variances, found)
     # Whoever scaled each row to length 1 has given the columns one unit already.
-    lengths = np.einsum("ij,ij->i", rows.centers, rows.centers) + rows.variances.sum(axis=1)
+    lengths = np.einsum("ij,ij->i", rows.centers, rows.centers) + np.einsum("ij->i", rows.variances)
     if 2 * np.count_nonzero(abs(lengths - 1) < 1e-4) > len(lengths):
         found[found > 0] = found.max()
     return found
+
+
+@lean
+def _spreads(ordered: Floats, variances: Floats, found: Floats) -> None:
+    count = ordered.shape[1]
+    for axis in range(len(found)):
+        values, middle = ordered[axis], ordered[axis, count // 2]  # which leaves a constant column exactly 0
+        low, high = values[count // 50] - middle, values[count - 1 - count // 50] - middle
+        mean = own = total = weighted = 0.0
+        for at in range(count):
+            values[at] = min(max(values[at] - middle, low), high) if low < high else values[at] - middle
+            mean, own = mean + values[at], own + variances[at, axis]
+        for at in range(count):
+            values[at] = (values[at] - mean / count) ** 2
+            total += values[at]
+        for at in range(count if total > 0 else 0):
+            weighted += values[at] / total * values[at]
+        found[axis] = math.sqrt(weighted / 3 + own / count)
 
 
 def scales(spreads: Floats) -> Floats:
@@ -59,22 +72,11 @@ def follow_spreads(known: Floats, measured: Floats, half_lives: float) -> Floats
     return np.where(measured > 0, kept, known)
 
 
-def neighbour_distance(points: Floats) -> float:
-    """A distance within which most distinct points have a few neighbours. 0 if they are all the same."""
-    distinct = np.unique(points, axis=0)
-    if len(distinct) < 2:
-        return 0.0
-    distances = np.sort(scipy.spatial.distance.cdist(distinct[:: 1 + len(distinct) // 128], distinct), axis=1)
-    spacing = float(np.median(distances[:, min(1 + len(distinct) // 10, 4)]))
-    # Among a few distinct points the neighbours may be whole clusters apart.
-    return min(spacing, extent(distinct) * min(len(distinct) / 100, 1.0))
-
-
 def extent(points: Floats) -> float:
     return float(np.sqrt((points - points[0]).var(axis=0).sum()))
 
 
-def next_epsilon(store: Store, potential: Rows, extent: float, novel: float) -> float:
+def next_epsilon(store: Store, potential: Rows, spreads: Floats, novel: float) -> float:
     """Larger while new micro-clusters crowd the budget; smaller if it has room and records to fill it."""
     epsilon, fill = store.rules.epsilon, len(potential.ids) / store.budget
     if novel > SOME_NOVEL and fill > CROWDED:
@@ -83,18 +85,23 @@ def next_epsilon(store: Store, potential: Rows, extent: float, novel: float) -> 
     if (len(store) / store.budget if novel > SOME_NOVEL else fill) > ROOMY:
         return epsilon
     # In many dimensions records lie on a shell, and an epsilon inside the shell would turn them all away.
-    axis_weights = store.axis_weights(potential)
-    radii = np.sqrt((axis_weights * potential.variances / store.scales**2).sum(axis=1))
-    shell = max(SHELL * float(np.median(radii)), subspace_reach(potential, store.scales, axis_weights))
-    return max(FINEST * extent or epsilon, min(epsilon, shell), STEP * epsilon)
+    radii = np.sqrt((store.axis_weights(potential) * potential.variances / store.scales**2).sum(axis=1))
+    shell = max(SHELL * float(np.median(radii)), subspace_reach(store, potential, spreads))
+    return max(FINEST * math.hypot(*spreads / store.scales) or epsilon, min(epsilon, shell), STEP * epsilon)
 
 
-def subspace_reach(rows: Rows, scales: Floats, axis_weights: Floats) -> float:
-    """The epsilon that the heavy micro-clusters whose spread is mostly discounted need, or 0 if none is."""
-    variances = rows.variances / scales**2
-    squares = (axis_weights * variances).sum(axis=1)
-    discounted = (4 * squares < variances.sum(axis=1)) & (rows.weights > 0.01 * rows.weights.sum())
-    return 2 * float(np.sqrt(squares[discounted].max(initial=0.0)))
+def subspace_reach(store: Store, rows: Rows, spreads: Floats) -> float:
+    """The epsilon that micro-clusters whose spread is mostly discounted need, or 0 if there is none.
+
+    No axis counts for more than the data's own spread. A few far records, or scales that a lull has shrunk,
+    would otherwise set an epsilon at which one micro-cluster takes everything.
+    """
+    if not store.rules.projected:
+        return 0.0
+    variances = np.minimum(rows.variances, spreads**2) / store.scales**2
+    squares = (store.axis_weights(rows) * variances).sum(axis=1)
+    weights = rows.weights * (4 * squares < variances.sum(axis=1))
+    return 2 * float(np.sqrt(weights @ squares / weights.sum())) if weights.any() else 0.0
 
 
 def gathered(points: Floats, weights: Floats, reach: float, most: int) -> tuple[Ints, float]:
