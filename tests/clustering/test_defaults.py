@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from densewatch import DenStream, HDDStream, HSDStream
 from densewatch.clustering.summary import MicroClusters
-from tests.support import tables
+from tests.support import hard_tables, tables
 from tests.support.public_vectors import battery, chameleon, kdd99
 from tests.support.shapes import hard_shapes, shapes, subspace_clusters
 
@@ -228,6 +228,9 @@ def test_wide_records_are_not_shattered():
         (tables.hosts, 0.9),
         (tables.wine, 0.5),
         (tables.digits, 0.6),
+        (tables.breast_cancer, 0.4),
+        (hard_tables.rays, 0.4),
+        (hard_tables.uneven_shapes_in_noise, 0.8),
     ],
 )
 def test_tables_of_many_kinds_are_clustered(kind, least, method):
@@ -237,7 +240,7 @@ def test_tables_of_many_kinds_are_clustered(kind, least, method):
 
 @pytest.mark.usefixtures("public_data")
 def test_the_public_battery_is_clustered_in_one_pass():
-    assert np.mean([score(DenStream().partial_fit(X), X, truth) for X, truth in battery().values()]) > 0.73
+    assert np.mean([score(DenStream().partial_fit(X), X, truth) for X, truth in battery().values()]) > 0.79
 
 
 @pytest.mark.parametrize("kind", [DenStream, HDDStream, HSDStream])
@@ -290,3 +293,67 @@ def test_wide_micro_clusters_pooled_with_narrow_ones_are_no_peaks():
 def test_rows_of_length_one_are_not_stretched():
     scales = DenStream().fit(tables.table(tables.hosts, 0)[0]).micro_clusters().scales
     assert scales.max() < 1.1 * scales.min()
+
+
+@pytest.mark.parametrize(
+    ("kind", "least"),
+    [
+        (hard_tables.lumpy_trails, 0.55),
+        (hard_tables.crossing_ellipses, 0.35),
+        (hard_tables.sparse_spirals, 0.6),
+    ],
+)
+def test_harder_kinds_are_clustered_on_average(kind, least):
+    sets = (tables.table(kind, seed) for seed in range(100, 108))
+    assert np.mean([score(DenStream().fit(X), X, truth) for X, truth in sets]) > least
+
+
+def _ring(random, size, thickness):
+    return tables.arc(random, size, 0, 1, (0, 2), thickness)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda random, size: random.random((size, 2)),
+        lambda random, size: _ring(random, size, 0.08),
+        lambda random, size: _ring(random, size, 0.2),
+        lambda random, size: random.lognormal(0, 0.6, (size, 4)),
+        lambda random, size: random.standard_t(3, (size, 3)),
+    ],
+    ids=["box", "ring", "thick ring", "skewed", "heavy tails"],
+)
+def test_one_shape_is_seldom_taken_for_a_mixture(draw):
+    random, model = np.random.default_rng(1), DenStream()
+    counts = [model.partial_fit(draw(random, 4000)).n_clusters_ for _ in range(12)]
+    assert counts.count(1) >= 11
+
+
+def test_a_lower_granularity_unites_crossing_lines():
+    model = DenStream().fit(tables.table(hard_tables.rays, 100)[0])
+    assert model.n_clusters_ > len(model.cluster(granularity=0.1)) == 1
+
+
+def test_a_lull_leaves_a_projected_model_its_detail():
+    random = np.random.default_rng(0)
+
+    def busy(size):
+        return random.standard_t(2, (size, 12)) * (random.random((size, 12)) < 0.5)
+
+    model = HSDStream().partial_fit(busy(5000)).partial_fit(random.normal(0, 1e-3, (150_000, 12)))
+    X, _, _ = subspace_clusters(0, 12, 5, size=20_000)
+    assert model.partial_fit(100 * X).epsilon_ < 2 * np.sqrt(12)
+
+
+def test_subspace_clusters_are_found_though_outliers_fill_the_budget_first():
+    X, truth, _ = subspace_clusters(1, 20, 5, size=6000, deviation=0.05)
+    model = HSDStream().partial_fit(X)
+    assert score(model, X, truth) > 0.95
+    assert len(model.micro_clusters()) < 50
+
+
+@pytest.mark.usefixtures("public_data")
+def test_the_projected_models_keep_their_detail_through_floods():
+    X, model = kdd99()[0], HDDStream()
+    assert max(model.partial_fit(part).epsilon_ for part in np.array_split(X, 50)) < 2 * np.sqrt(X.shape[1])
+    assert len(model.micro_clusters()) > 50

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
-from densewatch import DenStream
+from densewatch import DenStream, HSDStream, archive
 from densewatch.clustering.online.index import Finder
 from tests.clustering.transcription import PaperDenStream
 
@@ -24,3 +25,19 @@ def test_promoting_every_outlier_between_prunings_matches_the_transcription():
     taken_by = model.assign(X, timestamps=0).micro_cluster
     assert taken_by.tolist() == [literal.learn(x, 0) for x in X]
     assert len(model.micro_clusters()) == 120
+
+
+@pytest.mark.parametrize("kind", [DenStream, HSDStream])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_an_index_kept_through_evictions_answers_as_a_new_one_does(kind, standardize):
+    random = np.random.default_rng(0)
+    X = random.standard_t(3, (30_000, 3)) + np.linspace(0, 40, 30_000)[:, None]
+    kept = kind(max_micro_clusters=200, standardize=standardize)
+    rebuilt = clone(kept)
+    for part in np.split(X, 100):
+        # Only `assign` searches beyond epsilon, and restoring builds the index afresh.
+        rebuilt.assign(part)
+        rebuilt = kind.from_state(archive.unpack(archive.pack(rebuilt.state())))
+        kept.partial_fit(part)
+    np.testing.assert_array_equal(kept.micro_clusters().ids, rebuilt.micro_clusters().ids)
+    np.testing.assert_array_equal(kept.micro_clusters().centers, rebuilt.micro_clusters().centers)

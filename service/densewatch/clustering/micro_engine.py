@@ -200,12 +200,14 @@ class MicroClusterEngine(Engine):
         novel = (store.founded - epoch.founded) / (position - epoch.start)
         if novel > tuning.SOME_NOVEL and self._seed(store):
             return
-        rows, epsilon = store.rows, store.rules.epsilon
+        rows, scales = store.rows, store.scales
         # When most records fit nowhere, the outlier micro-clusters are the ones that describe the stream.
         mostly_novel = novel > tuning.MOSTLY_NOVEL
         typical = rows.take(rows.potential != mostly_novel)
         if len(typical.ids):
             self._follow_spreads(rows if mostly_novel else typical, store.rules.decay * (time - epoch.time))
+        # Epsilon grew to cover a leap in the data before the scales knew of it, and must not count it twice.
+        self._set_epsilon(epsilon := store.rules.epsilon * min(float((scales / store.scales).max()), 1.0))
         if len(typical.ids) and not mostly_novel:
             epsilon = tuning.next_epsilon(store, typical, self._spreads, novel)
         least = self.parameters.least_weight() or tuning.least_weight(rows.weights, store.budget)
@@ -218,6 +220,8 @@ class MicroClusterEngine(Engine):
 
     def _seed(self, store: Store) -> bool:
         """Turn any groups among the outlier micro-clusters into potential ones."""
+        if not (self._tuned and self._variant.seeks_subspaces):
+            return False
         rows, groups = store.rows, np.full(len(store), NOISE)
         groups[~rows.potential] = self._seed_groups(rows.centers[~rows.potential])
         if (groups == NOISE).all():
@@ -247,6 +251,9 @@ class MicroClusterEngine(Engine):
         mostly_novel = store.founded - epoch.founded > tuning.MOSTLY_NOVEL * max(
             position - epoch.start, SHORTEST_EPOCH / 2
         )
+        # Merging would blur for good any groups that the outliers hold.
+        if mostly_novel and self._seed(store):
+            return
         if self._tuned and (mostly_novel or rows.potential[lightest].all()):
             groups, epsilon = tuning.gathered(rows.centers / store.scales, rows.weights, epsilon, most)
             self._set_epsilon(epsilon)

@@ -1,63 +1,87 @@
 """Divides a cluster that is a mixture of bells, which may cross or overlap with no bottleneck between them.
 
 Any shape can be tiled with Gaussians, so a good fit proves little. But the tiles of a ring or a band are flat
-along their length, and real bells taper. Kurtosis tells the two apart.
+along their length, where real bells taper, and one skewed bell needs no tiles once its skew is taken out.
 """
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.offline.constants import Constants
-from densewatch.clustering.offline.graph import MOST_EVIDENCE, NARROWEST, NEIGHBOURS, Sites
+from densewatch.clustering.offline.graph import MOST_EVIDENCE, NEIGHBOURS, Sites
+from densewatch.clustering.offline.mixtures import MOST_BELLS, Mixture, Sample
 
-MOST_BELLS, EM_STEPS = 32, 4
-FEWEST_AXES, WEAKEST_AXIS = (
-    3,
-    0.25,
-)  # principal axes: so many, and others with this share of the first's variance
+POLE = 0.9  # how far a column's short tail may go towards the pole of its logarithm
 
 
-class Mixture(NamedTuple):
-    bell_of: Ints  # for each of a cluster's sites
-    size: int
-    likelihood: float  # its logarithm less the BIC's penalty, for each record of the whole data
-    kurtosis: float  # along each bell's longest axis: 3 if Gaussian, 1.8 if flat
+class Candidate:
+    """A cluster's mixtures, from many bells down to one."""
+
+    def __init__(self, points: Floats, variances: Floats, weights: Floats, all_weight: float) -> None:
+        self._sites, self._all_weight = (points, variances, weights), all_weight
+        self.mixtures = list(Sample(*self._sites).mixtures(all_weight))
+
+    @cached_property
+    def unskewed(self) -> list[Mixture]:
+        """With each column through the logarithm that makes a shifted log-normal of its skewness Gaussian."""
+        points, variances, weights = self._sites
+        shares = weights / weights.sum()
+        gaps = points - shares @ points
+        deviations = np.sqrt(shares @ (gaps**2 + variances)) + 1e-100
+        scores = gaps / deviations
+        bends = 2 * np.sinh(np.arcsinh(shares @ scores**3 / 2) / 3)
+        bends = np.copysign(abs(bends) + 1e-9, bends)
+        bends /= np.maximum(-(bends * scores).min(axis=0) / POLE, 1)
+        points, variances = (
+            deviations * np.log1p(bends * scores) / bends,
+            variances / (1 + bends * scores) ** 2,
+        )
+        return list(Sample(points, variances, weights).mixtures(self._all_weight))
+
+    def division(self, granularity: float, constants: Constants) -> Mixture | None:
+        """The fewest tapering bells that describe the cluster, if that is more than one."""
+        price = constants.bell_price / granularity**2
+
+        def worth(mixture: Mixture) -> float:
+            return mixture.likelihood - price * math.log(mixture.size)
+
+        # Among many mixtures some taper by chance, so the closest or the worthiest must be one of them.
+        closest = max(self.mixtures, key=lambda mixture: mixture.likelihood)
+        kurtosis = max(closest.kurtosis, max(self.mixtures, key=worth).kurtosis)
+        if closest.relief <= 0.5 or kurtosis <= constants.least_kurtosis:
+            return None
+        best = max((each for each in self.mixtures if each.kurtosis > constants.least_kurtosis), key=worth)
+        # It must beat one bell, even a flat one, and at a lower granularity by more.
+        gain = best.likelihood - self.mixtures[-1].likelihood
+        if best.size == 1 or gain <= (price - constants.bell_price) * math.log(best.size):
+            return None
+        if self.mixtures[-1].kurtosis > constants.least_kurtosis:
+            plain = max(self.unskewed, key=worth)
+            if plain.size == 1 and plain.kurtosis > constants.skewed_kurtosis:
+                return None
+        return best
 
 
-def candidates(sites: Sites, groups: Ints) -> dict[int, list[Mixture]]:
-    """Mixtures of every size, down to 1, for each cluster that is large enough to hold two bells."""
+def candidates(sites: Sites, groups: Ints) -> dict[int, Candidate]:
+    """The clusters that are large enough to hold two bells."""
     weights, found = sites.weights * min(MOST_EVIDENCE / sites.weights.sum(), 1), {}
     for group in range(groups.max() + 1):
         members = np.flatnonzero(groups == group)
         large = len(members) >= 2 * NEIGHBOURS and MOST_BELLS * weights[members].sum() > weights.sum()
-        if large and _is_continuous(sites.points[members]):
-            sample = _Sample(sites.points[members], sites.variances[members], weights[members])
-            found[group] = list(sample.mixtures(weights.sum()))
+        if large and _is_continuous(points := sites.points[members]):
+            found[group] = Candidate(points, sites.variances[members], weights[members], weights.sum())
     return found
 
 
-def divide(groups: Ints, found: dict[int, list[Mixture]], granularity: float, constants: Constants) -> Ints:
-    """The groups, with each that is a mixture of tapering bells replaced by the fewest that describe it."""
-    groups, price = groups.copy(), constants.bell_price / granularity**2
-
-    def worth(mixture: Mixture) -> float:
-        return mixture.likelihood - price * math.log(mixture.size)
-
-    for group, mixtures in found.items():
-        # Among many mixtures some taper by chance, so the closest or the worthiest must be one of them.
-        leaders = max(mixtures, key=lambda mixture: mixture.likelihood), max(mixtures, key=worth)
-        if any(mixture.kurtosis > constants.least_kurtosis for mixture in leaders):
-            best = max((each for each in mixtures if each.kurtosis > constants.least_kurtosis), key=worth)
-            # It must beat one bell, even a flat one, and at a lower granularity by more.
-            if best.likelihood - mixtures[-1].likelihood > (price - constants.bell_price) * math.log(
-                best.size
-            ):
-                bells = np.unique(best.bell_of, return_inverse=True)[1]
-                groups[groups == group] = np.where(bells, groups.max() + bells, group)
+def divide(groups: Ints, found: dict[int, Candidate], granularity: float, constants: Constants) -> Ints:
+    groups = groups.copy()
+    for group, candidate in found.items():
+        if mixture := candidate.division(granularity, constants):
+            bells = np.unique(mixture.bell_of, return_inverse=True)[1]
+            groups[groups == group] = np.where(bells, groups.max() + bells, group)
     return groups
 
 
@@ -65,121 +89,3 @@ def _is_continuous(points: Floats) -> bool:
     """Not if most columns mostly repeat one value, around which a Gaussian could narrow without end."""
     ordered, quarter = np.sort(points, axis=0), len(points) // 4
     return bool(2 * np.sum(ordered[quarter] < ordered[-1 - quarter]) > np.sum(ordered[0] < ordered[-1]))
-
-
-class _Bells(NamedTuple):
-    weights: Floats
-    means: Floats
-    covariances: Floats
-    log_volumes: Floats
-    penalties: Floats
-
-
-class _Sample:
-    """Sites on their principal axes. A bell is a sum of their moments, so EM is two matrix products."""
-
-    def __init__(self, points: Floats, variances: Floats, weights: Floats) -> None:
-        self.weights, self.total = weights, float(weights.sum())
-        centred = points - weights @ points / self.total
-        _, sizes, axes = np.linalg.svd(centred * np.sqrt(weights / self.total)[:, None], full_matrices=False)
-        strong = min(np.count_nonzero(sizes**2 > WEAKEST_AXIS * sizes[0] ** 2), len(points) // MOST_BELLS)
-        axes = axes[: max(strong, FEWEST_AXES)].T / sizes[0]
-        self.points, self.variances = centred @ axes, variances @ axes**2 + NARROWEST**2
-        self.width = axes.shape[1]
-        products = self.points[:, :, None] * self.points[:, None] + self.variances[:, None] * np.eye(
-            self.width
-        )
-        self.moments = np.column_stack([np.ones(len(points)), self.points, products.reshape(len(points), -1)])
-
-    def mixtures(self, all_weight: float) -> Iterator[Mixture]:
-        """From many bells down to one, each time uniting the two that cost least to unite."""
-        sums = (self._first_pieces() * self.weights) @ self.moments
-        while True:
-            for _ in range(EM_STEPS if len(sums) > 1 else 1):
-                logs = self._log_densities(self._bells(sums))
-                peaks = logs.max(axis=0)
-                claims = np.exp(np.maximum(logs - peaks, -30))
-                totals = claims.sum(axis=0)
-                claims *= self.weights / totals
-                sums = claims @ self.moments
-            bells, likelihood = self._bells(sums), self.weights @ (peaks + np.log(totals))
-            yield Mixture(
-                logs.argmax(axis=0),
-                len(sums),
-                (likelihood - bells.penalties.sum()) / all_weight,
-                self._kurtosis(sums, claims),
-            )
-            if len(sums) == 1:
-                return
-            ones, others = np.nonzero(np.tri(len(sums), k=-1))
-            costs = _costs(bells)
-            pair = np.argmin(_costs(self._bells(sums[ones] + sums[others])) - costs[ones] - costs[others])
-            sums[others[pair]] += sums[ones[pair]]
-            sums = np.delete(sums, ones[pair], axis=0)
-
-    def _first_pieces(self) -> Floats:
-        """Which sites are in each piece, after halving the widest piece again and again."""
-        pieces, widths = [np.arange(len(self.points))], [1.0]
-        while len(pieces) < min(MOST_BELLS, len(self.points) // NEIGHBOURS) and max(widths) > 0:
-            members = pieces.pop(widest := int(np.argmax(widths)))
-            del widths[widest]
-            gaps = self._centred(members)
-            upper = gaps @ np.linalg.eigh(gaps.T @ gaps)[1][:, -1] > 0
-            for half in filter(len, (members[upper], members[~upper])):
-                pieces.append(half)
-                widths.append(float((self._centred(half) ** 2).sum()) * (len(half) < len(members)))
-        claims = np.zeros((len(pieces), len(self.points)))
-        for row, members in zip(claims, pieces, strict=True):
-            row[members] = 1
-        return claims
-
-    def _centred(self, members: Ints) -> Floats:
-        points, weights = self.points[members], self.weights[members]
-        gaps: Floats = (points - weights @ points / weights.sum()) * np.sqrt(weights)[:, None]
-        return gaps
-
-    def _shapes(self, sums: Floats) -> tuple[Floats, Floats]:
-        means = sums[:, 1:] / sums[:, :1]
-        means, products = means[:, : self.width], means[:, self.width :].reshape(-1, self.width, self.width)
-        return means, products - means[:, :, None] * means[:, None]
-
-    def _bells(self, sums: Floats) -> _Bells:
-        """Each is round, unless the BIC prefers its full covariance."""
-        weights, width, (means, covariances) = sums[:, 0], self.width, self._shapes(sums)
-        variances = np.einsum("kii->k", covariances) / width
-        if_round, if_full = width * np.log(variances) / 2, np.linalg.slogdet(covariances)[1] / 2
-        parameter = np.log(max(self.total, 2)) / 2
-        extra = parameter * (width * (width + 1) / 2 - 1)
-        full = weights * (if_round - if_full) > extra
-        covariances[~full] = variances[~full, None, None] * np.eye(width)
-        penalties = parameter * (width + 2) + extra * full
-        return _Bells(weights, means, covariances, np.where(full, if_full, if_round), penalties)
-
-    def _log_densities(self, bells: _Bells) -> Floats:
-        """The mean over each site's records, up to a constant."""
-        precisions = np.linalg.inv(bells.covariances)
-        slopes = np.einsum("kij,kj->ki", precisions, bells.means)
-        heights = (
-            np.log(bells.weights / self.total) - bells.log_volumes - (slopes * bells.means).sum(axis=1) / 2
-        )
-        logs: Floats = (
-            np.column_stack([heights, slopes, -precisions.reshape(len(slopes), -1) / 2]) @ self.moments.T
-        )
-        return logs
-
-    def _kurtosis(self, sums: Floats, claims: Floats) -> float:
-        means, covariances = self._shapes(sums)
-        axes = np.linalg.eigh(covariances)[1][:, :, -1]
-        squares, own = (
-            (axes @ self.points.T - (axes * means).sum(axis=1)[:, None]) ** 2,
-            axes**2 @ self.variances.T,
-        )
-        second = (claims * (squares + own)).sum(axis=1)
-        fourth = (claims * (squares * (squares + 6 * own) + 2 * own * own)).sum(axis=1)  # a site is a disc
-        return float(np.exp(sums[:, 0] @ np.log(fourth * sums[:, 0] / second**2) / self.total))
-
-
-def _costs(bells: _Bells) -> Floats:
-    """Of describing each bell, and its records by it."""
-    costs: Floats = bells.weights * (bells.log_volumes - np.log(bells.weights)) + bells.penalties
-    return costs

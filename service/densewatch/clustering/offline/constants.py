@@ -30,6 +30,7 @@ class Constants(NamedTuple):
     reach: float = 0.5  # a record joins its nearest site within this many of the bandwidths at the fence
     bell_price: float = 0.085  # what e times as many bells must add to the mean log likelihood
     least_kurtosis: float = 2.68  # of bells that taper
+    skewed_kurtosis: float = 2.5  # the same, for one bell whose skew has been taken out
 
 
 FITTED = Constants()

@@ -17,10 +17,9 @@ from densewatch.jit import lean
 LEAST_WEIGHT = 1.2  # two records, not too long apart
 SOME_NOVEL, MOSTLY_NOVEL = 0.05, 0.5  # shares of recent records that fitted no micro-cluster
 STEP = 0.9  # by which epsilon changes at a retuning
-SHELL = 1.25  # times the median radius: the least epsilon
 CROWDED, ROOMY = 0.85, 0.7  # shares of the budget held by potential micro-clusters
 IDLE_HALF_LIVES = 1.5  # an outlier micro-cluster that takes nothing for this long is dropped
-LIKE_SPREADS, LIKE_SPREADS_ON_A_MAP = 3.0, 10.0  # a map has up to three columns, and may be long and narrow
+LIKE_SPREADS = 8.0  # the greatest ratio between them
 FINEST = 1e-2  # of the data's spread
 
 
@@ -59,8 +58,7 @@ def _spreads(ordered: Floats, variances: Floats, found: Floats) -> None:
 def scales(spreads: Floats) -> Floats:
     """Columns of like spread may well share a unit, as coordinates do, so they are evened out by half."""
     varying = spreads > 1e-100
-    like = LIKE_SPREADS_ON_A_MAP if len(spreads) <= 3 else LIKE_SPREADS
-    if varying.any() and spreads.max() <= like * spreads[varying].min():
+    if varying.any() and spreads.max() <= LIKE_SPREADS * spreads[varying].min():
         shared = float(spreads[varying].mean())
         return np.where(varying, np.sqrt(spreads * shared), shared)
     return np.where(varying, spreads, 1.0)
@@ -84,10 +82,8 @@ def next_epsilon(store: Store, potential: Rows, spreads: Floats, novel: float) -
     # Where outliers take up the room, a finer epsilon would only add more.
     if (len(store) / store.budget if novel > SOME_NOVEL else fill) > ROOMY:
         return epsilon
-    # In many dimensions records lie on a shell, and an epsilon inside the shell would turn them all away.
-    radii = np.sqrt((store.axis_weights(potential) * potential.variances / store.scales**2).sum(axis=1))
-    shell = max(SHELL * float(np.median(radii)), subspace_reach(store, potential, spreads))
-    return max(FINEST * math.hypot(*spreads / store.scales) or epsilon, min(epsilon, shell), STEP * epsilon)
+    needed = min(epsilon, subspace_reach(store, potential, spreads))
+    return max(FINEST * math.hypot(*spreads / store.scales) or epsilon, needed, STEP * epsilon)
 
 
 def subspace_reach(store: Store, rows: Rows, spreads: Floats) -> float:
