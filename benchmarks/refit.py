@@ -35,7 +35,7 @@ class Case(NamedTuple):
     distances: np.ndarray
     truth: np.ndarray
     epsilon: float
-    mixtures: dict | None  # for each grouping met so far, since they cost most; None if the model seeks none
+    mixtures: dict | None  # of the last grouping, since they cost most; None if the model seeks none
 
     @classmethod
     def of(cls, model, X, truth):
@@ -48,11 +48,11 @@ class Case(NamedTuple):
 
     def score(self, constants):
         graph = Graph.of(self.sites, np.hypot(NARROWEST, self.epsilon / self.sites.unit), constants)
-        groups = noise.without_noise(graph, steadiest(graph, constants)[1], 1.0, None, constants)
-        if self.mixtures is not None:
+        factor, labels = steadiest(graph, constants)
+        groups = noise.without_noise(graph, labels, 1.0, None, constants)
+        if factor >= 1 and self.mixtures is not None:
             if (key := groups.tobytes()) not in self.mixtures:
-                if len(self.mixtures) >= 2 * PAIRS:
-                    del self.mixtures[next(iter(self.mixtures))]
+                self.mixtures.clear()
                 self.mixtures[key] = bells.candidates(self.sites, groups)
             groups = bells.divide(groups, self.mixtures[key], 1.0, constants)
         reaches = np.maximum(noise.reaches(graph, groups, constants), self.epsilon)

@@ -200,7 +200,7 @@ KINDS = (
     *(coils, merging_bells, lumpy_trails, uneven_shapes_in_noise, long_bands, bells_of_many_sizes),
     *(nested_shells, one_ring, one_skewed),
 )
-# These played no part in the design, and no constant is fitted to them.
+# These were first scored when the design was all but final, and no constant is fitted to them.
 KEPT_ASIDE = (
     *(zigzags, slabs_with_gradients, topic_counts, latent_factors, bananas, satellites, crossing_planes),
     *(bells_in_a_cube, tiles, waves),

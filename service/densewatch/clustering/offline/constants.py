@@ -21,7 +21,7 @@ class Constants(NamedTuple):
     # The limit rises, by at most `uneven_depth`, as log densities vary by more than `evenness`.
     evenness: float = 1.28
     uneven_depth: float = 9.3
-    straying: float = 0.1  # how much steadier a reading must be, for each e-fold change of granularity
+    straying: float = 0.05  # how much steadier a reading must be, for each e-fold change of granularity
     # Noise begins, between two fences of log spacing, where halving the rest takes `long_step` first steps.
     first_fence: float = 0.55
     last_fence: float = 2.7

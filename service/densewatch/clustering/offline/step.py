@@ -57,29 +57,31 @@ class OfflineStep:
                 PAPER_MU if self._parameters.epsilon else float(np.quantile(micro.weights, 0.1)) * (1 - 1e-9)
             )
             return self._group_as_paper(micro, epsilon / granularity, mu)
-        graph, factor = self._graph(micro, granularity), 1.0
-        if self._parameters.resolution is None:
-            factor, labels = steadiest(graph if granularity == 1 else self._graph(micro), FITTED)
-        if self._parameters.resolution is not None or granularity != 1:
+        graph = self._graph(micro, granularity)
+        if self._parameters.resolution is not None:
+            return self._readings(graph, [granularity])[0]
+        factor, labels = steadiest(graph if granularity == 1 else self._graph(micro), FITTED)
+        if granularity != 1:
             labels = join_basins(graph, [factor * granularity], FITTED)[0]
-        return self._finish(graph, labels, granularity)
+        groups = noise.without_noise(graph, labels, granularity, self._parameters.mu, FITTED)
+        # Lumps that were just joined stay so. Nor are bells sought at a given scale, or on loose axes.
+        if factor >= 1 and self._parameters.epsilon is None and not self._rules.projected:
+            groups = bells.divide(groups, bells.candidates(graph.sites, groups), granularity, FITTED)
+        return groups[graph.sites.site_of]
 
     def regroup(self, micro: MicroClusters, ancestors: Sequence[Ints]) -> Ints:
         # Without a resolution the finer reading breaks up uniform shapes, and they would never heal.
         if self._parameters.resolution is None or not len(micro):
             return self.group(micro, "hierarchical")
-        graph, granularities = self._graph(micro), hysteresis.GRANULARITIES
-        readings = zip(join_basins(graph, granularities, FITTED), granularities, strict=True)
-        fine, coarse = (self._finish(graph, *reading) for reading in readings)
+        fine, coarse = self._readings(self._graph(micro), hysteresis.GRANULARITIES)
         return hysteresis.settle(fine, coarse, micro.weights, ancestors)
 
-    def _finish(self, graph: Graph, labels: Ints, granularity: float) -> Ints:
-        """Each micro-cluster's group, once noise is set aside and mixtures are divided."""
-        groups = noise.without_noise(graph, labels, granularity, self._parameters.mu, FITTED)
-        # A given scale says what divides clusters, and a projected model's are no bells on their loose axes.
-        if not (self._parameters.resolution or self._parameters.epsilon or self._rules.projected):
-            groups = bells.divide(groups, bells.candidates(graph.sites, groups), granularity, FITTED)
-        return groups[graph.sites.site_of]
+    def _readings(self, graph: Graph, granularities: Sequence[float]) -> list[Ints]:
+        joined, mu = join_basins(graph, granularities, FITTED), self._parameters.mu
+        return [
+            noise.without_noise(graph, labels, granularity, mu, FITTED)[graph.sites.site_of]
+            for labels, granularity in zip(joined, granularities, strict=True)
+        ]
 
     def _graph(self, micro: MicroClusters, zoom: float = 1.0) -> Graph:
         """Below a `zoom` of 1, fewer sites and wider links join what lies far apart."""
