@@ -156,3 +156,10 @@ def test_switched_times_that_are_dates_stay_so(first, last, options, start):
     record = {"IPV4_SRC_ADDR": "10.0.0.1", "IPV4_DST_ADDR": "10.0.0.2", "IN_BYTES": 9, "timestamp": "soon"}
     batch = decode([message(record, FIRST_SWITCHED=first, LAST_SWITCHED=last, sys_uptime=77)], **options)
     assert batch.records[["time", "duration"]].tolist() == [(start, 3)]
+
+
+def test_a_date_stays_one_while_the_routers_uptime_passes_the_same_number():
+    record = {"IPV4_SRC_ADDR": "10.0.0.1", "IPV4_DST_ADDR": "10.0.0.2", "IN_BYTES": 9}
+    record |= {"FIRST_SWITCHED": EXPORTED - 10, "LAST_SWITCHED": EXPORTED, "UNIX_SECS": EXPORTED + 5}
+    batch = decode([message(record, SYS_UPTIME=EXPORTED)])
+    assert batch.records[["time", "duration"]].tolist() == [(EXPORTED - 10, 10)]

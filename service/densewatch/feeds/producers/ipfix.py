@@ -15,7 +15,8 @@ def _adjust(record: RoleValues) -> None:
     latest = np.fmax(first, last)
     no_date = (latest < _EARLIEST) | ((latest > _LATEST) & (latest < 2**32))
     # In between, an uptime looks like a date. It shows only beside the router's uptime at the export.
-    uptimes = no_date | (np.abs(record["uptime"] - last) < 3_600_000)
+    is_now = np.abs(record["exported"] - last) < 3600
+    uptimes = no_date | ((np.abs(record["uptime"] - last) < 3_600_000) & ~is_now)
     for role, value in (("time", first), ("end", last)):
         record.put(role, np.nan, uptimes & (record[role] == value))
     date_by_uptime(record, uptimes & np.isnan(record["time"]), "exported")
