@@ -61,7 +61,7 @@ def test_a_backlog_waits_in_kafka_and_gives_the_findings_of_a_run_with_no_broker
 
 
 def test_partitions_take_turns_in_a_backlog_and_lose_nothing_by_it(kafka_broker, tmp_path, monkeypatch):
-    for name, value in (("_TICK_SECONDS", 0), ("_ROUND_MESSAGES", 1), ("BATCH_MESSAGES", 500)):
+    for name, value in (("_TICK_SECONDS", 0), ("_ROUND_RECORDS", 1), ("BATCH_MESSAGES", 500)):
         monkeypatch.setattr(consumer, name, value)
     monkeypatch.setattr("densewatch.kafka.worker.turns._TURN_SECONDS", 0)
     small = {"queued.min.messages": 1, "fetch.max.bytes": 1000, "message.max.bytes": 1000}
@@ -76,6 +76,16 @@ def test_partitions_take_turns_in_a_backlog_and_lose_nothing_by_it(kafka_broker,
     rig.work_off()
     assert set(order[: len(order) // 3]) == {0, 1, 2}
     rig.assert_same_models("a")
+
+
+def test_a_few_large_messages_are_not_taken_for_the_end_of_a_backlog(rig, monkeypatch):
+    rounds, read = [], consumer._Worker._read
+    monkeypatch.setattr(consumer._Worker, "_read", lambda *call: rounds.append(read(*call)) or rounds[-1])
+    monkeypatch.setattr(consumer, "_ENOUGH_RECORDS", 200)
+    flows = traffic(0)
+    rig.send_these([b"\n".join(itertools.islice(flows, 250)) for _ in range(8)])
+    rig.work_off()
+    assert {caught_up for count, caught_up in rounds if count} == {False}
 
 
 def test_a_topic_of_vectors_has_no_host_stage_to_report_or_wait_for(rig, monkeypatch):

@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 _MESSAGES = 64
 _SETTINGS = {
     "fetch.wait.max.ms": 200,  # a partition that is resumed waits for the fetch that is under way
-    "fetch.max.bytes": 4 << 20,
+    "fetch.max.bytes": 1 << 20,  # before it is decompressed
     "topic.metadata.refresh.interval.ms": 3000,
 }
 

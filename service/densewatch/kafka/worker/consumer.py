@@ -12,6 +12,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from densewatch.arrays import Ints
 from densewatch.errors import BrokerError, SettingsError, StateError
 from densewatch.findings import Finding
+from densewatch.flows.schema import FLOW
 from densewatch.kafka.checkpoints import CheckpointFinder, Publisher
 from densewatch.kafka.clients import (
     ASSIGNMENT_STRATEGY,
@@ -45,8 +46,8 @@ _log = logging.getLogger(__name__)
 # Messages are decoded a few at a time, while they are in the processor's cache. Their records are processed
 # in rounds, so that a partition's tables come into the cache once for many.
 BATCH_MESSAGES, BATCH_SECONDS = 2_000, 0.1
-_ROUND_MESSAGES, _ROUND_BYTES = 32_000, 4 << 20
-_ENOUGH_MESSAGES = 8_000  # with so many a round waits for no more, since they can be fetched while it works
+_ROUND_RECORDS = 32_000
+_ENOUGH_RECORDS = 8_000  # with so many a round waits for no more, since they can be fetched while it works
 _TICK_SECONDS = 0.7  # between rounds of commands, checkpoints, markers and status
 _SHARD_SECONDS = 0.5  # that a shard may work at a stretch
 # A fetch grows tenfold in memory once it is decompressed and split up.
@@ -132,7 +133,6 @@ class _Worker:
         self._shards: dict[Place, ShardTask] = {}  # by the place of their partitions
         self._just_released: set[Place] = set()
         self._commands: list[Command] = []
-        self._decoded_bytes = 0  # in this round
         self._troubles = OccasionalLog(_log)
         group = (
             {} if (clients.setting("group.protocol") or "").lower() == "consumer" else _CLASSIC_GROUP_SETTINGS
@@ -165,22 +165,19 @@ class _Worker:
             self._saver.close()
 
     def _read(self, seconds: float) -> tuple[int, bool]:
-        """One round. Returns how many messages it took, and whether no more were waiting."""
+        """One round. Returns how much it took, as `_decode` counts, and whether no more was waiting."""
         deadline, read, errors, drained = time.monotonic() + seconds, 0, list[Message](), False
-        self._decoded_bytes = 0
-        while not (drained or errors) and read < _ROUND_MESSAGES and self._decoded_bytes < _ROUND_BYTES:
-            messages = self._poll(max(deadline - time.monotonic(), 0) * (read < _ENOUGH_MESSAGES))
+        while not (drained or errors) and read < _ROUND_RECORDS:
+            messages = self._poll(max(deadline - time.monotonic(), 0) * (read < _ENOUGH_RECORDS))
             drained = len(messages) < BATCH_MESSAGES
             records, errors = separate_errors(messages)
-            read += len(records)
-            for place, values, offsets in by_partition(records, self._options.topic):
-                self._decode(place, values, offsets)
+            read += sum(self._decode(*run) for run in by_partition(records, self._options.topic))
         if seconds and read < BATCH_MESSAGES:  # those whose turn it is have little to give
             self._turns.resume()
         self._process(list(self._tasks))
         for message in errors:
             self._handle_error(message)
-        return read, drained and read < _ENOUGH_MESSAGES
+        return read, drained and read < _ENOUGH_RECORDS
 
     def _poll(self, seconds: float) -> list[Message]:
         self._just_released.clear()
@@ -196,16 +193,18 @@ class _Worker:
             self._reposition(self._tasks[place])
         return messages
 
-    def _decode(self, place: Place, values: Sequence[bytes | None], offsets: Ints) -> None:
+    def _decode(self, place: Place, values: Sequence[bytes | None], offsets: Ints) -> int:
+        """Returns the number of messages or, where they are large, of flows that would take their memory."""
         task = self._tasks.get(place)
         if task is None or place in self._just_released:
-            return
+            return len(values)
         if offsets[0] < task.next_offset:
             raise self._recovery.log_was_cut(task)
         self._turns.note(place)
         with self._compiling_for(place):
             task.decode(values, offsets)
-            self._decoded_bytes += task.decoded[-1].nbytes
+            return max(len(values), task.decoded[-1].nbytes // FLOW.itemsize)
+        return len(values)
 
     def _process(self, places: Sequence[Place]) -> None:
         for task in filter(None, map(self._tasks.get, places)):
