@@ -38,7 +38,7 @@ class OfflineStep:
     def _spacing(self, micro: MicroClusters) -> float:
         """In place of a chosen epsilon, since the micro-clusters may be pooled or from the past."""
         graph = self._graph(micro)
-        return float(np.median(np.maximum(graph.bandwidths, graph.sites.radii))) * graph.sites.unit / 2
+        return float(np.median(np.maximum(graph.bandwidths, graph.sites.radii))) * graph.sites.unit / 2**0.5
 
     def _group_as_paper(self, micro: MicroClusters, epsilon: float, mu: float) -> Ints:
         points = micro.centers / micro.scales
@@ -53,9 +53,7 @@ class OfflineStep:
         granularity = min(max(granularity, 1e-6), 1e6)
         if method == "paper":
             epsilon = self._parameters.epsilon or self._spacing(micro)
-            mu = self._parameters.mu or (
-                PAPER_MU if self._parameters.epsilon else float(np.quantile(micro.weights, 0.1)) * (1 - 1e-9)
-            )
+            mu = self._parameters.mu or (PAPER_MU if self._parameters.epsilon else 0.0)
             return self._group_as_paper(micro, epsilon / granularity, mu)
         graph = self._graph(micro, granularity)
         if self._parameters.resolution is not None:

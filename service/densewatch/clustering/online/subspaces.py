@@ -47,7 +47,6 @@ def _group_around(points: Floats, seed: int, tight_variance: float) -> Bools | N
         squares = np.minimum((points[:, tight] - center[tight]) ** 2, 9 * tight_variance).sum(axis=1)
 
     members = squares <= np.partition(squares, 2 * NEIGHBOURS - 1)[2 * NEIGHBOURS - 1]
-    members &= squares <= 3 * np.partition(squares, NEIGHBOURS)[NEIGHBOURS]
     group = _grown(points, members, tight_variance, 4.0, 2.0)
     # On many axes the members lie on a thin shell. If it is wide, only a close edge shuts out strangers.
     axes = int(tight.sum())
