@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.common import print_table, unit_scaled
 from densewatch import DenStream, HSDStream
-from densewatch.clustering.offline import bells, noise
+from densewatch.clustering.offline import division, noise
 from densewatch.clustering.offline.bottlenecks import steadiest
 from densewatch.clustering.offline.constants import FITTED, Constants
 from densewatch.clustering.offline.graph import MOST_SITES, NARROWEST, Graph, Sites
@@ -53,8 +53,8 @@ class Case(NamedTuple):
         if factor >= 1 and self.mixtures is not None:
             if (key := groups.tobytes()) not in self.mixtures:
                 self.mixtures.clear()
-                self.mixtures[key] = bells.candidates(self.sites, groups)
-            groups = bells.divide(groups, self.mixtures[key], 1.0, constants)
+                self.mixtures[key] = division.candidates(self.sites, groups)
+            groups = division.divide(groups, self.mixtures[key], 1.0, constants)
         reaches = np.maximum(noise.reaches(graph, groups, constants), self.epsilon)
         within = self.distances <= reaches[self.nearest]
         return agreement(self.truth, np.where(within, groups[self.nearest], -1))

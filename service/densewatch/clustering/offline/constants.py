@@ -28,9 +28,9 @@ class Constants(NamedTuple):
     long_step: float = 2.0
     support_power: float = 0.13  # how much a site's own weight, and that linked to it, lower its spacing
     reach: float = 0.5  # a record joins its nearest site within this many of the bandwidths at the fence
-    bell_price: float = 0.085  # what e times as many bells must add to the mean log likelihood
-    least_kurtosis: float = 2.68  # of bells that taper
-    skewed_kurtosis: float = 2.5  # the same, for one bell whose skew has been taken out
+    component_price: float = 0.085  # what e times as many Gaussians must add to the mean log likelihood
+    least_kurtosis: float = 2.68  # of Gaussians that taper
+    skewed_kurtosis: float = 2.5  # the same, for one Gaussian whose skew has been taken out
 
 
 FITTED = Constants()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densewatch.arrays import Floats, Ints
-from densewatch.clustering.offline import bells, hysteresis, noise
+from densewatch.clustering.offline import division, hysteresis, noise
 from densewatch.clustering.offline.bottlenecks import join_basins, steadiest
 from densewatch.clustering.offline.constants import FITTED
 from densewatch.clustering.offline.graph import MOST_SITES, NARROWEST, Graph, Sites
@@ -62,9 +62,9 @@ class OfflineStep:
         if granularity != 1:
             labels = join_basins(graph, [factor * granularity], FITTED)[0]
         groups = noise.without_noise(graph, labels, granularity, self._parameters.mu, FITTED)
-        # Lumps that were just joined stay so. Nor are bells sought at a given scale, or on loose axes.
+        # Lumps that were just joined stay so. Nor are Gaussians sought at a given scale, or on loose axes.
         if factor >= 1 and self._parameters.epsilon is None and not self._rules.projected:
-            groups = bells.divide(groups, bells.candidates(graph.sites, groups), granularity, FITTED)
+            groups = division.divide(groups, division.candidates(graph.sites, groups), granularity, FITTED)
         return groups[graph.sites.site_of]
 
     def regroup(self, micro: MicroClusters, ancestors: Sequence[Ints]) -> Ints:

@@ -26,7 +26,7 @@ FINEST = 1e-2  # of the data's spread
 def spreads(rows: Rows) -> Floats:
     """The size of each column's larger deviations over the micro-clusters, with the extremes reined in.
 
-    This is the standard deviation of a bell. Unlike that, it is not small for a column that is mostly zero.
+    For a Gaussian it is the standard deviation. Unlike that, it is not small for a mostly zero column.
     """
     found = np.empty(rows.centers.shape[1])
     _spreads(np.sort(rows.centers.T.copy()), rows.variances, found)

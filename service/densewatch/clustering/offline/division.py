@@ -1,7 +1,7 @@
-"""Divides a cluster that is a mixture of bells, which may cross or overlap with no bottleneck between them.
+"""Divides a cluster that is a mixture of Gaussians, which may overlap with no bottleneck between them.
 
-Any shape can be tiled with Gaussians, so a good fit proves little. But the tiles of a ring or a band are flat
-along their length, where real bells taper, and one skewed bell needs no tiles once its skew is taken out.
+Any shape can be covered with Gaussians, so a good fit proves little. But the pieces of a ring or a band are
+flat along their length, where real Gaussians taper, and a skewed cluster needs only one once it is unskewed.
 """
 
 import math
@@ -12,13 +12,13 @@ import numpy as np
 from densewatch.arrays import Floats, Ints
 from densewatch.clustering.offline.constants import Constants
 from densewatch.clustering.offline.graph import MOST_EVIDENCE, NEIGHBOURS, Sites
-from densewatch.clustering.offline.mixtures import MOST_BELLS, Mixture, Sample
+from densewatch.clustering.offline.mixtures import MOST_COMPONENTS, Mixture, Sample
 
 POLE = 0.9  # how far a column's short tail may go towards the pole of its logarithm
 
 
 class Candidate:
-    """A cluster's mixtures, from many bells down to one."""
+    """A cluster's mixtures, from many Gaussians down to one."""
 
     def __init__(self, points: Floats, variances: Floats, weights: Floats, all_weight: float) -> None:
         self._sites, self._all_weight = (points, variances, weights), all_weight
@@ -42,8 +42,8 @@ class Candidate:
         return list(Sample(points, variances, weights).mixtures(self._all_weight))
 
     def division(self, granularity: float, constants: Constants) -> Mixture | None:
-        """The fewest tapering bells that describe the cluster, if that is more than one."""
-        price = constants.bell_price / granularity**2
+        """The fewest tapering Gaussians that describe the cluster, if that is more than one."""
+        price = constants.component_price / granularity**2
 
         def worth(mixture: Mixture) -> float:
             return mixture.likelihood - price * math.log(mixture.size)
@@ -51,12 +51,12 @@ class Candidate:
         # Among many mixtures some taper by chance, so the closest or the worthiest must be one of them.
         closest = max(self.mixtures, key=lambda mixture: mixture.likelihood)
         kurtosis = max(closest.kurtosis, max(self.mixtures, key=worth).kurtosis)
-        if closest.relief <= 0.5 or kurtosis <= constants.least_kurtosis:
+        if closest.density_variance <= 0.5 or kurtosis <= constants.least_kurtosis:
             return None
         best = max((each for each in self.mixtures if each.kurtosis > constants.least_kurtosis), key=worth)
-        # It must beat one bell, even a flat one, and at a lower granularity by more.
+        # It must beat one Gaussian, even a flat one, and at a lower granularity by more.
         gain = best.likelihood - self.mixtures[-1].likelihood
-        if best.size == 1 or gain <= (price - constants.bell_price) * math.log(best.size):
+        if best.size == 1 or gain <= (price - constants.component_price) * math.log(best.size):
             return None
         if self.mixtures[-1].kurtosis > constants.least_kurtosis:
             plain = max(self.unskewed, key=worth)
@@ -66,11 +66,11 @@ class Candidate:
 
 
 def candidates(sites: Sites, groups: Ints) -> dict[int, Candidate]:
-    """The clusters that are large enough to hold two bells."""
+    """The clusters that are large enough to hold two Gaussians."""
     weights, found = sites.weights * min(MOST_EVIDENCE / sites.weights.sum(), 1), {}
     for group in range(groups.max() + 1):
         members = np.flatnonzero(groups == group)
-        large = len(members) >= 2 * NEIGHBOURS and MOST_BELLS * weights[members].sum() > weights.sum()
+        large = len(members) >= 2 * NEIGHBOURS and MOST_COMPONENTS * weights[members].sum() > weights.sum()
         if large and _is_continuous(points := sites.points[members]):
             found[group] = Candidate(points, sites.variances[members], weights[members], weights.sum())
     return found
@@ -80,8 +80,8 @@ def divide(groups: Ints, found: dict[int, Candidate], granularity: float, consta
     groups = groups.copy()
     for group, candidate in found.items():
         if mixture := candidate.division(granularity, constants):
-            bells = np.unique(mixture.bell_of, return_inverse=True)[1]
-            groups[groups == group] = np.where(bells, groups.max() + bells, group)
+            parts = np.unique(mixture.component_of, return_inverse=True)[1]
+            groups[groups == group] = np.where(parts, groups.max() + parts, group)
     return groups
 
 
