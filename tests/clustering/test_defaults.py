@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from densewatch import DenStream, HDDStream, HSDStream
 from densewatch.clustering.summary import MicroClusters
 from tests.support import hard_tables, tables
+from tests.support.cluster_scores import agreement
 from tests.support.public_vectors import battery, chameleon, kdd99
 from tests.support.shapes import hard_shapes, shapes, subspace_clusters
 
@@ -179,6 +180,23 @@ def test_long_thin_arms_in_noise_are_seldom_cut():
 def test_clusters_of_one_micro_cluster_each_stay_apart(size, width, count):
     X, truth = make_blobs(size, width, centers=count, random_state=10)
     assert score(DenStream().fit(X), X, truth) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("columns", [[1], [1, 2, -3, 4]])
+def test_data_on_a_line_is_not_shattered(seed, columns):
+    random, truth = np.random.default_rng(seed), np.arange(3000) % 3
+    groups = DenStream().fit_predict((random.normal(size=(3000, 1)) + 12 * truth[:, None]) * columns)
+    assert agreement(truth, groups) > 0.75
+    assert DenStream().fit_predict(random.random((3000, 1)) * columns).max() <= 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_identical_rows_do_not_turn_the_cluster_around_them_into_noise(seed):
+    truth = np.arange(3000) % 3
+    X = np.random.default_rng(seed).normal(size=(3000, 2)) + np.array([[0, 0], [12, 0], [0, 12]])[truth]
+    groups = DenStream().fit_predict(np.vstack([X, np.zeros_like(X)]))
+    assert np.mean(groups[:3000][truth == 0] == -1) < 0.05
 
 
 def test_a_lattice_of_repeated_values_is_one_cluster():

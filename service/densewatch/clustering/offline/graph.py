@@ -57,8 +57,8 @@ class Sites(NamedTuple):
         points, variances = columns.T.astype(np.float64), np.minimum(variances * axis_weights / unit**2, 1e24)
         # The root sum of squares is the radius squared on a line, and far less for a ball in many columns.
         spreads, radii = np.linalg.norm(variances, axis=1), np.sqrt(variances.sum(axis=1))
-        # Where each cluster is one site among lone records, those sites are no floods.
-        settled = _median(weights[~light]) if not light.all() else 0.0
+        # Where each cluster is one site among lone records, those sites are no floods. The heaviest may be.
+        settled = _median(np.sort(weights[~light])[:-1]) if (~light).sum() > 1 else 0.0
         lone = (weights < tuning.LEAST_WEIGHT) & (2 * weights[~light].sum() > weights.sum())
         weights = np.minimum(weights, max(HEAVIEST * _median(weights), settled))
         neighbours = _nearest(squares, min(NEIGHBOURS, len(weights)))
@@ -106,6 +106,8 @@ class Graph(NamedTuple):
         spreads = np.maximum(sites.spreads, (shares * sites.spreads[neighbours]).sum(axis=1))
         variances = (shares * squares).sum(axis=1) + DISC * spreads
         variances += resolution**2 + constants.narrowest**2 * _median(variances)
+        # On a line few sites hold that mass, and a chance gap between them would be a bottleneck.
+        variances = np.clip(squares[:, -1] / 8, variances, 4 * variances)
         bandwidths = np.sqrt(variances)
         spans = squares / (constants.link_width * bandwidths[:, None] * bandwidths[neighbours])
         # Two curves may lie closer than the gaps along each, so a link that leaves its curve is longer.
