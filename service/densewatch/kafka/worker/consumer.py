@@ -56,6 +56,7 @@ CONSUMER_SETTINGS: ClientConfig = {
     "queued.max.messages.kbytes": 12_288,
     "fetch.max.bytes": 1 << 20,
     "fetch.queue.backoff.ms": 5,
+    "fetch.wait.max.ms": 100,  # a partition that is resumed waits for the fetch that is under way
     "topic.metadata.refresh.interval.ms": 3000,
 }
 # The shortest session that brokers allow by default, since a killed worker's partitions wait that long.

@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from densewatch.kafka.topics import Place
 
-_TURN_SECONDS = 2.0  # pausing throws away what was fetched ahead
+_TURN_SECONDS = 5.0  # a change of turn can cost 0.2 s, since it throws away what was fetched ahead
 
 
 class Turns:
