@@ -15,9 +15,9 @@ from densewatch.clustering import discoveries
 from densewatch.findings import Finding, Pattern
 from densewatch.flows.records import Batch
 from densewatch.jit import lean
-from densewatch.scoring.baseline import IGNORED, NOVEL, ORDINARY, OUTLIER, UNSEEN_DIRECTION
 from densewatch.scoring.calibration import TAIL, Calibration
 from densewatch.scoring.flow_space import FlowSpace
+from densewatch.scoring.labels import IGNORED, NOVEL, ORDINARY, OUTLIER, UNSEEN_DIRECTION
 from densewatch.scoring.options import DetectionOptions
 from densewatch.scoring.patterns import PatternSet
 from densewatch.scoring.schedule import WINDOW_RECORDS, TimedRecords, WarmUpProgress, WindowSchedule

@@ -7,7 +7,8 @@ from densewatch.findings import Pattern
 from densewatch.flows.features import RETURNED, SENT, UNANSWERED
 from densewatch.scoring import flow_patterns
 from densewatch.scoring.activity import HOSTS_PROBED, NEW_SERVICE, PORTS_PROBED, WIDTH, RecentActivity
-from densewatch.scoring.baseline import ORDINARY, UNSEEN_DIRECTION, Baseline
+from densewatch.scoring.baseline import Baseline
+from densewatch.scoring.labels import ORDINARY, UNSEEN_DIRECTION
 from densewatch.scoring.services import Services
 from densewatch.scoring.spaces import Matcher, Placed, Space
 

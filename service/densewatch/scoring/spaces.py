@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 from densewatch.arrays import Array, Bools, Floats, Floats32, Ints, State
 from densewatch.findings import Pattern
-from densewatch.scoring.baseline import Baseline, Distances
+from densewatch.scoring.baseline import Baseline
+from densewatch.scoring.distances import Distances
 
 Matcher: TypeAlias = Callable[[Array, Floats32], Bools]  # of records and their points
 
