@@ -16,7 +16,7 @@ from pathlib import Path
 from densewatch.cli.supervisor import stop_on_signal
 from densewatch.kafka import clients
 from densewatch.kafka.clients import Clients
-from densewatch.kafka.worker.consumer import run_worker
+from densewatch.kafka.worker.startup import run_worker
 from densewatch.pipeline.options import StreamOptions
 from densewatch.state.directory import StateDirectory
 from tests.worker.rig import FIRST_ALERTS, PATIENCE, Rig, until

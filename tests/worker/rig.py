@@ -20,7 +20,7 @@ from densewatch.kafka.clients import Clients
 from densewatch.kafka.mirror import run_mirror
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.topics import KafkaCluster, StateTopics
-from densewatch.kafka.worker.consumer import run_worker
+from densewatch.kafka.worker.startup import run_worker
 from densewatch.pipeline.blocks import Block
 from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.shard import Shard

@@ -79,8 +79,8 @@ def test_partitions_take_turns_in_a_backlog_and_lose_nothing_by_it(kafka_broker,
 
 
 def test_a_few_large_messages_are_not_taken_for_the_end_of_a_backlog(rig, monkeypatch):
-    rounds, read = [], consumer._Worker._read
-    monkeypatch.setattr(consumer._Worker, "_read", lambda *call: rounds.append(read(*call)) or rounds[-1])
+    rounds, read = [], consumer.Worker._read
+    monkeypatch.setattr(consumer.Worker, "_read", lambda *call: rounds.append(read(*call)) or rounds[-1])
     monkeypatch.setattr(consumer, "_ENOUGH_RECORDS", 200)
     flows = traffic(0)
     rig.send_these([b"\n".join(itertools.islice(flows, 250)) for _ in range(8)])

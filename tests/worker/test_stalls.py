@@ -65,8 +65,8 @@ def test_a_transaction_that_hangs_shows_is_given_up_and_holds_up_no_exit(rig, ha
 
 
 def test_a_partition_that_is_no_longer_fetched_shows(rig, monkeypatch):
-    consumers, on_assign = [], consumer._Worker._on_assign
-    monkeypatch.setattr(consumer._Worker, "_on_assign", lambda *a: consumers.append(a[1]) or on_assign(*a))
+    consumers, on_assign = [], consumer.Worker._on_assign
+    monkeypatch.setattr(consumer.Worker, "_on_assign", lambda *a: consumers.append(a[1]) or on_assign(*a))
     rig.send(600)
     with rig.working(broker_timeout=1.0) as job:
         rig.await_end("a", job)

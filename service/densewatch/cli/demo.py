@@ -26,7 +26,7 @@ from densewatch.feeds.files import Messages
 from densewatch.flows.records import Batch
 from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.replay import send
-from densewatch.kafka.worker.consumer import run_worker
+from densewatch.kafka.worker.startup import run_worker
 from densewatch.pipeline.options import StreamOptions
 from densewatch.state.directory import StateDirectory
 from densewatch.views.catalog import Catalog

@@ -14,7 +14,7 @@ from densewatch.state.directory import StateDirectory
 
 def run_worker(settings: Settings, stop: threading.Event, *, alone: bool = True) -> None:
     from densewatch.cli.first_start import helper_compilers
-    from densewatch.kafka.worker import consumer
+    from densewatch.kafka.worker import startup
     from densewatch.pipeline.models import build_model
 
     start_logging()
@@ -23,7 +23,7 @@ def run_worker(settings: Settings, stop: threading.Event, *, alone: bool = True)
         build_model(settings.stream_options(topic), flows=True)
     # Several workers would each start their own, and leave them no core.
     with helper_compilers() if alone else nullcontext():
-        consumer.run_worker(settings, settings.stream_options, StateDirectory(settings.state_dir), stop)
+        startup.run_worker(settings, settings.stream_options, StateDirectory(settings.state_dir), stop)
 
 
 def run_api(settings: Settings, stop: threading.Event) -> None:

@@ -1,11 +1,9 @@
 """The worker: a member of the consumer group, with a pipeline for each partition that it is given."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -13,7 +11,7 @@ from densewatch.arrays import Ints
 from densewatch.errors import BrokerError, SettingsError, StateError
 from densewatch.findings import Finding
 from densewatch.flows.schema import FLOW
-from densewatch.kafka.checkpoints import CheckpointFinder, Publisher
+from densewatch.kafka.checkpoints import Publisher
 from densewatch.kafka.clients import (
     ASSIGNMENT_STRATEGY,
     AccessError,
@@ -22,10 +20,8 @@ from densewatch.kafka.clients import (
     OccasionalLog,
     explained,
 )
-from densewatch.kafka.mirror import Mirror
-from densewatch.kafka.options import KafkaOptions
 from densewatch.kafka.outbox import Outbox
-from densewatch.kafka.topics import KafkaCluster, Place, StateTopics
+from densewatch.kafka.topics import Place, StateTopics
 from densewatch.kafka.worker.allocator import MANY_PARTITIONS, spare_memory
 from densewatch.kafka.worker.batches import by_partition, separate_errors
 from densewatch.kafka.worker.compiling import CompilationAbandoned, between_compiler_passes
@@ -38,7 +34,6 @@ from densewatch.kafka.worker.task import PartitionTask, Task
 from densewatch.kafka.worker.turns import Turns
 from densewatch.kafka.worker.watch import TopicWatch
 from densewatch.pipeline.commands import Command, Silence
-from densewatch.pipeline.options import StreamOptions
 from densewatch.pipeline.partition import Outcome
 from densewatch.state.directory import StateDirectory
 
@@ -70,55 +65,7 @@ _CLASSIC_GROUP_SETTINGS = {
 _INCURABLE = (KafkaError.INVALID_SESSION_TIMEOUT, KafkaError.INCONSISTENT_GROUP_PROTOCOL)
 
 
-def run_worker(
-    kafka: KafkaOptions,
-    stream_options: Callable[[str], StreamOptions],
-    state: StateDirectory,
-    stop: threading.Event,
-) -> None:
-    """Consume until `stop`, then checkpoint and leave the group."""
-    clients, topics = Clients(kafka), StateTopics.of(kafka.group)
-    if looped := {kafka.dead_letter_topic, *topics}.intersection(kafka.topic):
-        raise SettingsError(f"the worker writes to topic {looped.pop()}, so it cannot also read it")
-    state.claim(kafka.group)
-    try:
-        cluster = KafkaCluster(clients, stop)
-    except BrokerError:
-        if stop.is_set():
-            return
-        raise
-    watch, mirror = TopicWatch(cluster, kafka.topic), Mirror(clients, cluster, state, models=False)
-    if kafka.dead_letter_topic:
-        cluster.ensure(kafka.dead_letter_topic)
-    watch.refresh()
-
-    # When a helper fails, the worker stops cleanly and the failure is raised here.
-    with ThreadPoolExecutor(2, "helper") as threads:
-        finished = threading.Event()
-        helpers = [threads.submit(mirror.run, finished), threads.submit(watch.run, finished)]
-
-        def stopping() -> bool:
-            return stop.is_set() or any(helper.done() for helper in helpers)
-
-        try:
-            while not (stopping() or watch.facts):
-                state.note_heartbeat()
-                if not stop.wait(0.3):
-                    with suppress(BrokerError):
-                        watch.refresh(1.0)
-            with (
-                closing(Outbox(clients, topics)) as outbox,
-                closing(CheckpointFinder(clients, topics.checkpoints)) as finder,
-            ):
-                recovery = Recovery(state, stream_options, finder, mirror.has_commands)
-                _Worker(clients, state, watch, outbox, recovery, stopping).run()
-        finally:
-            finished.set()
-    for helper in helpers:
-        helper.result()
-
-
-class _Worker:
+class Worker:
     def __init__(
         self,
         clients: Clients,
