@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 from densewatch.arrays import Bools, Floats
 from densewatch.flows.schema import FIELDS, LAST_TIME, Field
 
+CLOCK_NEVER_SET = 8e8  # in 1995, before any flow was exported
 MAX_MESSAGE_BYTES = 4 << 20
 MAX_NESTING = 600
 MAX_FIELDS = 2048

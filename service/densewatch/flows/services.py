@@ -108,7 +108,7 @@ def kind_code(flow: np.void, reply: bool) -> int:
     return _code(np.int64(flow["proto"]), service_port(flow, reply), _is_unanswered(flow, reply))  # type: ignore[arg-type]
 
 
-@portable
+@lean_step
 def _code(protocol: int, port: int, unanswered: bool) -> int:
     return (protocol - ABSENT) << _PROTOCOL_SHIFT | port << 1 | (1 if unanswered else 0)
 

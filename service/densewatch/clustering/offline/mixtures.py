@@ -18,9 +18,7 @@ class Mixture(NamedTuple):
     component_of: Ints  # for each site
     size: int
     likelihood: float  # its logarithm less the BIC's penalty, for each record of the whole data
-    density_variance: (
-        float  # the variance of the log density: d / 2 for a Gaussian, 1/2 for a band and 0 for a box
-    )
+    density_variance: float  # of the log density: d / 2 for a Gaussian, 1/2 for a band and 0 for a box
     kurtosis: float  # along each Gaussian's longest axis: 3 if Gaussian, 1.8 if flat
 
 

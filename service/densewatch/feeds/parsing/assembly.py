@@ -7,7 +7,7 @@ import numpy as np
 from densewatch.arrays import Array, Bools, Floats, Ints
 from densewatch.feeds.parsing.columns import ADDRESSES, Columns
 from densewatch.feeds.parsing.protocols import ICMP, ICMPV6, TCP, WITH_PORTS
-from densewatch.feeds.schema import ROLES
+from densewatch.feeds.schema import CLOCK_NEVER_SET, ROLES
 from densewatch.flows.addresses import IPV4_MAPPED
 from densewatch.flows.schema import ABSENT, FLOW, LARGEST_COUNT
 from densewatch.jit import lean, lean_step
@@ -22,7 +22,6 @@ _WHOLE = np.array([field.kind in ("count", "code") for field in ROLES.values()])
 _OPTIONAL = np.array([field.optional for field in ROLES.values()])
 
 _UPTIME_WRAP = 2**32 / 1000  # routers count milliseconds in 32 bits, which last 49.7 days
-_CLOCK_NEVER_SET = 8e8  # in 1995, before any flow was exported
 _HOUR, _FAR, _YEAR = 3600.0, 2 * 86400.0, 365 * 86400.0
 
 
@@ -54,7 +53,7 @@ def _own_times(
     """The start and duration. Where start and end disagree, the one near the third time is believed."""
     third = received if not math.isnan(received) else logged if not math.isnan(logged) else previous
     if math.isnan(start):
-        if duration > _CLOCK_NEVER_SET:  # counted from an unset start
+        if duration > CLOCK_NEVER_SET:  # counted from an unset start
             return duration, math.nan
         end = received if math.isnan(end) and math.isnan(logged) else end
         return logged if math.isnan(end) else end - (duration if duration > 0 else 0.0), duration
@@ -64,11 +63,11 @@ def _own_times(
     if not (
         duration < 0
         or _wrapped(duration)
-        or (start < _CLOCK_NEVER_SET <= end)
+        or (start < CLOCK_NEVER_SET <= end)
         or (end - received > _FAR and abs(start - received) <= _FAR)
     ):
         return start, duration
-    sound_start = end < _CLOCK_NEVER_SET <= start or abs(start - third) <= _FAR < abs(end - third)
+    sound_start = end < CLOCK_NEVER_SET <= start or abs(start - third) <= _FAR < abs(end - third)
     return start if sound_start else end, math.nan
 
 
@@ -78,7 +77,7 @@ def _beside_received(start: float, duration: float, received: float) -> tuple[fl
     lag = received - start - (duration if duration > 0 else 0.0)
     if _wrapped(lag):
         return start + math.copysign(_UPTIME_WRAP, lag), received
-    if lag < -_YEAR or (start < _CLOCK_NEVER_SET and lag > _FAR):
+    if lag < -_YEAR or (start < CLOCK_NEVER_SET and lag > _FAR):
         return start + lag, received
     # Days later, it is an old capture that was played to a collector.
     return start, received if lag <= _FAR else 0.0
@@ -103,7 +102,7 @@ def _assemble(
 
     for row in range(len(flows)):
         flow, proto = flows[row], _whole(values[_PROTO, row])
-        received = values[_RECEIVED, row] if values[_RECEIVED, row] >= _CLOCK_NEVER_SET else math.nan
+        received = values[_RECEIVED, row] if values[_RECEIVED, row] >= CLOCK_NEVER_SET else math.nan
         start, duration = _own_times(
             values[_TIME, row],
             values[_DURATION, row],

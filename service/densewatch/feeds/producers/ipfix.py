@@ -4,16 +4,16 @@ import numpy as np
 
 from densewatch.feeds.producers import firewalls
 from densewatch.feeds.producers.uptime import date_by_uptime
-from densewatch.feeds.schema import Feed, Form, RoleValues, Source, unless_zero
+from densewatch.feeds.schema import CLOCK_NEVER_SET, Feed, Form, RoleValues, Source, unless_zero
 
-_EARLIEST, _LATEST = 8e8, 2.5e9  # 1995 and 2049, as epoch seconds
+_LATEST = 2.5e9  # 2049, as epoch seconds
 
 
 def _adjust(record: RoleValues) -> None:
     """nProbe writes the SWITCHED fields as dates. Other collectors leave them as the router's uptime."""
     first, last = record["first_uptime"], record["last_uptime"]
     latest = np.fmax(first, last)
-    no_date = (latest < _EARLIEST) | ((latest > _LATEST) & (latest < 2**32))
+    no_date = (latest < CLOCK_NEVER_SET) | ((latest > _LATEST) & (latest < 2**32))
     # In between, an uptime looks like a date. It shows only beside the router's uptime at the export.
     is_now = np.abs(record["exported"] - last) < 3600
     uptimes = no_date | ((np.abs(record["uptime"] - last) < 3_600_000) & ~is_now)
